@@ -1,0 +1,35 @@
+//! Starts real processes for the tests, the benchmarks and the regression gate.
+//!
+//! Everything listens on loopback, and is killed and deleted when its owner is dropped.
+
+mod maven;
+mod ports;
+mod process;
+mod server;
+
+use std::path::{Path, PathBuf};
+
+pub use maven::classpath;
+pub use ports::Ports;
+pub use process::{Process, run};
+pub use server::Server;
+
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    let harness = Path::new(env!("CARGO_MANIFEST_DIR"));
+    harness.ancestors().nth(2).expect("the harness is in tools/")
+}
+
+/// Where fetched packages, compiled drivers and temporary stores go.
+///
+/// It is beside the build rather than in `/tmp`, which is often a tmpfs and has no direct I/O.
+pub fn scratch() -> std::io::Result<PathBuf> {
+    let path = repository().join("target/scratch");
+    std::fs::create_dir_all(&path)?;
+    Ok(path)
+}
+
+/// A new directory that is deleted on drop.
+pub fn temporary_directory() -> std::io::Result<tempfile::TempDir> {
+    tempfile::tempdir_in(scratch()?)
+}

@@ -1,0 +1,102 @@
+//! The real `kerolox serve`, with its own ports and store.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::{Ports, Process, temporary_directory};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Server {
+    // First, so that the process is gone before its store and ports are released.
+    process: Option<Process>,
+    program: Vec<OsString>,
+    /// `key=value` arguments for the next start. A later one overrides an earlier one.
+    pub settings: Vec<String>,
+    pub ports: Ports,
+    directory: tempfile::TempDir,
+}
+
+impl Server {
+    /// A server that has not been started. `program` is the binary, after any wrapper such as
+    /// `taskset -c 0`.
+    pub fn new(program: &[impl Into<OsString> + Clone], settings: &[&str]) -> Result<Self> {
+        Ok(Self {
+            process: None,
+            program: program.iter().cloned().map(Into::into).collect(),
+            settings: settings.iter().map(ToString::to_string).collect(),
+            ports: Ports::reserve()?,
+            directory: temporary_directory()?,
+        })
+    }
+
+    /// A server that is ready for clients.
+    pub fn started(program: &[impl Into<OsString> + Clone], settings: &[&str]) -> Result<Self> {
+        let mut server = Self::new(program, settings)?;
+        server.start()?;
+        Ok(server)
+    }
+
+    /// The command that [`Server::start`] runs.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.program[0]);
+        command
+            .args(&self.program[1..])
+            .arg("serve")
+            .arg(format!("namesrvListenPort={}", self.ports.name_server))
+            .arg(format!("listenPort={}", self.ports.broker))
+            .arg(format!("storePathRootDir={}", self.store().display()))
+            .args(&self.settings)
+            .env_remove("NAMESRV_ADDR");
+        command
+    }
+
+    /// Starts the broker on the same store and ports as before, and waits until it is ready.
+    pub fn start(&mut self) -> Result<()> {
+        let log = File::options().create(true).append(true).open(self.log_path())?;
+        let process = Process::spawn(self.command().stderr(log))?;
+        process.wait_for_line("Kerolox is ready", PATIENCE).with_context(|| self.log())?;
+        self.process = Some(process);
+        Ok(())
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// SIGTERM.
+    pub fn terminate(&mut self) -> Result<ExitStatus> {
+        self.process.take().context("not running")?.terminate(PATIENCE)
+    }
+
+    pub fn process_id(&self) -> Result<u32> {
+        Ok(self.process.as_ref().context("not running")?.id())
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.directory.path().join("store")
+    }
+
+    /// What every run so far wrote to standard error.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log_path()).unwrap_or_default()
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.directory.path().join("kerolox.log")
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- broker log ---\n{}", self.log());
+        }
+    }
+}
