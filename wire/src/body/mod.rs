@@ -1,0 +1,36 @@
+//! JSON bodies. Unknown keys are ignored, and absent ones take Apache's defaults.
+
+mod group;
+mod heartbeat;
+mod registration;
+mod route;
+
+pub use group::{ConsumerList, GroupConfig};
+pub use heartbeat::{ClientConfig, Consumer, Heartbeat, Subscription};
+pub use registration::{DataVersion, Registration, TopicConfig, TopicTable};
+pub use route::{BrokerData, ClusterInfo, IdStyle, QueueData, Route, TopicList};
+
+/// Bits of a topic's `perm`.
+pub mod permission {
+    /// New topics may be created as copies of this one.
+    pub const INHERIT: u32 = 1;
+    pub const WRITE: u32 = 2;
+    pub const READ: u32 = 4;
+}
+
+pub fn encode(body: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::to_vec(body).expect("bodies hold only strings, numbers and string-keyed maps")
+}
+
+pub fn decode<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, serde_json::Error> {
+    serde_json::from_slice(body)
+}
+
+/// Go writes an empty slice, and C++ an empty array, as null.
+fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::Deserialize<'de> + Default,
+{
+    Ok(<Option<T> as serde::Deserialize>::deserialize(deserializer)?.unwrap_or_default())
+}

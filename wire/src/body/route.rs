@@ -1,0 +1,102 @@
+//! What a name server tells clients.
+//!
+//! Maps keyed by broker id are written by hand, because old clients need their keys bare, which is
+//! not JSON. Nothing has white space: the Go client splits these maps on commas and colons.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// How the broker ids in `brokerAddrs` are written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IdStyle {
+    Bare,
+    Quoted,
+}
+
+impl IdStyle {
+    /// RocketMQ 4.9.4, since when clients ask for standard JSON.
+    const FIRST_QUOTED_VERSION: i32 = 401;
+
+    pub fn for_client(version: i32, standard_json_only: bool) -> Self {
+        let quoted = standard_json_only || version >= Self::FIRST_QUOTED_VERSION;
+        if quoted { Self::Quoted } else { Self::Bare }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BrokerData {
+    pub cluster: String,
+    pub broker_name: String,
+    /// By broker id; 0 is the master.
+    pub broker_addrs: BTreeMap<u64, String>,
+}
+
+impl BrokerData {
+    fn encode(&self, style: IdStyle) -> String {
+        let quote = if style == IdStyle::Quoted { "\"" } else { "" };
+        let addresses = self.broker_addrs.iter();
+        let addresses = join(addresses.map(|(id, at)| format!("{quote}{id}{quote}:{}", json!(at))));
+        let (name, cluster) = (json!(self.broker_name), json!(self.cluster));
+        format!(r#"{{"brokerAddrs":{{{addresses}}},"brokerName":{name},"cluster":{cluster}}}"#)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueData {
+    pub broker_name: String,
+    pub read_queue_nums: u32,
+    pub write_queue_nums: u32,
+    pub perm: u32,
+    #[serde(default)]
+    pub topic_sys_flag: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Route {
+    pub broker_datas: Vec<BrokerData>,
+    pub queue_datas: Vec<QueueData>,
+}
+
+impl Route {
+    pub fn encode(&self, style: IdStyle) -> String {
+        let brokers = join(self.broker_datas.iter().map(|broker| broker.encode(style)));
+        let queues = json!(self.queue_datas);
+        format!(r#"{{"brokerDatas":[{brokers}],"filterServerTable":{{}},"queueDatas":{queues}}}"#)
+    }
+
+    pub fn master_address(&self, broker_name: &str) -> Option<&str> {
+        let broker = self.broker_datas.iter().find(|broker| broker.broker_name == broker_name)?;
+        broker.broker_addrs.get(&0).map(String::as_str)
+    }
+}
+
+pub struct ClusterInfo {
+    pub brokers: Vec<BrokerData>,
+}
+
+impl ClusterInfo {
+    pub fn encode(&self, style: IdStyle) -> String {
+        let mut clusters = BTreeMap::<_, BTreeSet<_>>::new();
+        for broker in &self.brokers {
+            clusters.entry(&broker.cluster).or_default().insert(&broker.broker_name);
+        }
+        let entry = |b: &BrokerData| format!("{}:{}", json!(b.broker_name), b.encode(style));
+        let brokers = join(self.brokers.iter().map(entry));
+        format!(r#"{{"brokerAddrTable":{{{brokers}}},"clusterAddrTable":{}}}"#, json!(clusters))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TopicList {
+    pub topic_list: Vec<String>,
+}
+
+fn join(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,33 @@
+//! What RocketMQ allows in names, and the names it gives a meaning.
+
+/// The topic whose route a producer borrows for a topic that does not exist yet.
+pub const AUTO_CREATE_TOPIC: &str = "TBW102";
+pub const RETRY_PREFIX: &str = "%RETRY%";
+pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
+
+/// The longest name that a version 1 record holds.
+pub const MAX_TOPIC_BYTES: usize = 127;
+const MAX_DERIVED_TOPIC_BYTES: usize = 255;
+const MAX_GROUP_BYTES: usize = MAX_DERIVED_TOPIC_BYTES - RETRY_PREFIX.len();
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("a {kind} name is 1 to {limit} letters, digits, %, |, _ or -")]
+pub struct InvalidName {
+    kind: &'static str,
+    limit: usize,
+}
+
+pub fn check_topic(name: &str) -> Result<(), InvalidName> {
+    let derived = name.starts_with(RETRY_PREFIX) || name.starts_with(DEAD_LETTER_PREFIX);
+    check(name, "topic", if derived { MAX_DERIVED_TOPIC_BYTES } else { MAX_TOPIC_BYTES })
+}
+
+pub fn check_group(name: &str) -> Result<(), InvalidName> {
+    check(name, "group", MAX_GROUP_BYTES)
+}
+
+fn check(name: &str, kind: &'static str, limit: usize) -> Result<(), InvalidName> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"%|_-".contains(&byte);
+    let valid = (1..=limit).contains(&name.len()) && name.bytes().all(allowed);
+    valid.then_some(()).ok_or(InvalidName { kind, limit })
+}

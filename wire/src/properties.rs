@@ -1,0 +1,56 @@
+//! Message properties: `name 0x01 value 0x02`, repeated. The last 0x02 may be left out.
+
+pub const MAX_BYTES: usize = i16::MAX as usize;
+
+pub const CLUSTER: &str = "CLUSTER";
+pub const DELAY: &str = "DELAY";
+pub const KEYS: &str = "KEYS";
+pub const POP_CK: &str = "POP_CK";
+pub const TAGS: &str = "TAGS";
+pub const TIMER_DELAY_MS: &str = "TIMER_DELAY_MS";
+pub const TIMER_DELAY_SEC: &str = "TIMER_DELAY_SEC";
+pub const TIMER_DELIVER_MS: &str = "TIMER_DELIVER_MS";
+pub const TRAN_MSG: &str = "TRAN_MSG";
+pub const UNIQ_KEY: &str = "UNIQ_KEY";
+
+const AFTER_NAME: u8 = 1;
+const AFTER_VALUE: u8 = 2;
+
+/// Each name with its value. Like the clients, it passes over a pair that has no separator.
+#[inline]
+pub fn iter(mut properties: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    std::iter::from_fn(move || {
+        loop {
+            let name_end = properties.iter().position(|&b| b == AFTER_NAME || b == AFTER_VALUE)?;
+            let (name, rest) = (&properties[..name_end], &properties[name_end + 1..]);
+            if properties[name_end] == AFTER_VALUE {
+                properties = rest;
+                continue;
+            }
+            let value_end = memchr::memchr(AFTER_VALUE, rest).unwrap_or(rest.len());
+            properties = rest.get(value_end + 1..).unwrap_or_default();
+            return Some((name, &rest[..value_end]));
+        }
+    })
+}
+
+#[inline]
+pub fn get<'a>(properties: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    iter(properties).find(|&(candidate, _)| candidate == name.as_bytes()).map(|(_, value)| value)
+}
+
+/// Whether `text` can be a name or a value, which have no way to escape the separators.
+pub fn can_hold(text: &str) -> bool {
+    !text.bytes().any(|byte| byte == AFTER_NAME || byte == AFTER_VALUE)
+}
+
+#[inline]
+pub fn push(properties: &mut Vec<u8>, name: &[u8], value: &[u8]) {
+    if properties.last().is_some_and(|&last| last != AFTER_VALUE) {
+        properties.push(AFTER_VALUE);
+    }
+    properties.extend_from_slice(name);
+    properties.push(AFTER_NAME);
+    properties.extend_from_slice(value);
+    properties.push(AFTER_VALUE);
+}
