@@ -110,6 +110,10 @@ fn json_head(out: &mut Vec<u8>, head: Head, remark: &str) {
         escape(out, remark);
         out.push(b'"');
     }
+    if !head.is_reply() {
+        // Nobody needs this, but Java sends it, and load should cost a broker what Java's does.
+        out.extend_from_slice(b",\"serializeTypeCurrentRPC\":\"JSON\"");
+    }
     out.extend_from_slice(b",\"version\":");
     decimal(out, head.version);
     out.extend_from_slice(b",\"extFields\":{");
