@@ -1,0 +1,178 @@
+//! The reading workload. Like Java's push consumer, it keeps one long poll open on each queue and
+//! commits its progress with every pull.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use kerolox_wire::code::{request, response};
+use kerolox_wire::pull::{PullReply, PullRequest, TAG_EXPRESSION};
+use kerolox_wire::{Frame, record};
+
+use crate::driver::{Workload, nanoseconds};
+use crate::report::Tally;
+use crate::target::GROUP;
+use crate::template::BROKER_NAME;
+use crate::verify::Verifier;
+use crate::{Fault, Receipt, Report, Target};
+
+const LONG_POLL_MS: u64 = 15_000;
+
+struct Queue {
+    /// The offsets still to be read.
+    unread: Range<u64>,
+    /// When the pull that is in flight was sent.
+    pulled_at: Option<u64>,
+}
+
+pub(crate) struct Consumer<'a> {
+    target: &'a Target,
+    messages_per_pull: u32,
+    queues: Vec<Queue>,
+    /// The run whose messages are timed from send to arrival. Without one, pulls are timed.
+    live_run: Option<u64>,
+    /// When the last message arrived or, if later, when the end of the queues became known.
+    advanced_at: u64,
+    verifier: Verifier<'a>,
+    tally: Tally,
+}
+
+impl<'a> Consumer<'a> {
+    pub fn of_backlog(
+        target: &'a Target,
+        messages_per_pull: u32,
+        offsets: &[Range<u64>],
+    ) -> Result<Self> {
+        target.check()?;
+        ensure!(messages_per_pull > 0, "a pull must ask for at least one message");
+        let queue = |unread: &Range<u64>| Queue { unread: unread.clone(), pulled_at: None };
+        Ok(Self {
+            target,
+            messages_per_pull,
+            queues: offsets.iter().map(queue).collect(),
+            live_run: None,
+            advanced_at: 0,
+            verifier: Verifier::new(target),
+            tally: Tally::new(),
+        })
+    }
+
+    /// Follows the queues from their present ends, until told where to [stop](Self::stop_after).
+    pub fn of_live_run(target: &'a Target, messages_per_pull: u32, run: u64) -> Result<Self> {
+        let future: Vec<_> = target.offsets()?.iter().map(|held| held.end..u64::MAX).collect();
+        Ok(Self { live_run: Some(run), ..Self::of_backlog(target, messages_per_pull, &future)? })
+    }
+
+    pub fn stop_after(&mut self, receipt: &Receipt, now: u64) {
+        for (queue, acknowledged) in self.queues.iter_mut().zip(receipt.offsets()) {
+            queue.unread.end = acknowledged.end;
+        }
+        self.advanced_at = now;
+    }
+
+    pub fn finish(self, receipt: Option<&Receipt>) -> Result<Report> {
+        let (count, report) = (self.unread(), self.tally.report());
+        let mut outcome = if count > 0 { Err(Fault::Missing { count }) } else { Ok(()) };
+        if let Some(receipt) = receipt {
+            outcome = self.verifier.check_complete(receipt).and(outcome);
+        }
+        match report.refusals.first_key_value() {
+            Some((code, refusal)) => outcome.with_context(|| {
+                format!("pulls were refused with code {code}: {}", refusal.first_remark)
+            })?,
+            None => outcome?,
+        }
+        Ok(report)
+    }
+
+    fn unread(&self) -> u64 {
+        self.queues.iter().map(|queue| queue.unread.end.saturating_sub(queue.unread.start)).sum()
+    }
+
+    fn take_records(&mut self, queue: u32, now: u64, records: &[u8]) -> Result<(), Fault> {
+        let next = &mut self.queues[queue as usize].unread.start;
+        for record in record::iter(records) {
+            let record = record.ok_or(Fault::Corrupt { queue, offset: *next })?;
+            let stamp = self.verifier.check(queue, *next, &record)?;
+            *next += 1;
+            self.advanced_at = now;
+            match self.live_run {
+                Some(run) if run != stamp.run => continue,
+                Some(_) => self.tally.add_latency(stamp.started, now),
+                None => {}
+            }
+            self.tally.add_message(record.body.len(), now);
+        }
+        Ok(())
+    }
+}
+
+impl Workload for Consumer<'_> {
+    fn connections(&self) -> usize {
+        self.target.connections.min(self.queues.len())
+    }
+
+    fn write_requests(&mut self, connection: usize, now: u64, out: &mut Vec<u8>) {
+        let connections = self.connections();
+        for (id, queue) in self.queues.iter_mut().enumerate().skip(connection).step_by(connections)
+        {
+            if queue.pulled_at.is_some() || queue.unread.is_empty() {
+                continue;
+            }
+            queue.pulled_at = Some(now);
+            let Range { start, end } = queue.unread;
+            let pull = PullRequest {
+                group: GROUP,
+                topic: &self.target.topic,
+                queue_id: id as u32,
+                offset: start as i64,
+                max_messages: (end - start).min(self.messages_per_pull.into()) as u32,
+                max_bytes: None,
+                commit_offset: Some(start),
+                wait_ms: LONG_POLL_MS,
+                // With the expression in each pull, there is no need for heartbeats.
+                expression: Some("*"),
+                expression_type: TAG_EXPRESSION,
+                subscription_version: 0,
+            };
+            let frame = self.target.request(out, request::PULL_MESSAGE, id as i32);
+            pull.write(frame).text("bname", BROKER_NAME).finish(&[]);
+        }
+    }
+
+    fn handle_reply(&mut self, _connection: usize, now: u64, reply: &Frame) -> Result<()> {
+        let queue = reply.head.opaque as u32;
+        let pulled_at =
+            self.queues.get_mut(queue as usize).and_then(|queue| queue.pulled_at.take());
+        let pulled_at =
+            pulled_at.context("the broker answered a pull that was not awaiting an answer")?;
+        match reply.head.code {
+            response::SUCCESS => {
+                self.take_records(queue, now, reply.body)?;
+                if self.live_run.is_none() {
+                    self.tally.add_latency(pulled_at, now);
+                }
+            }
+            response::PULL_NOT_FOUND
+            | response::PULL_RETRY_IMMEDIATELY
+            | response::PULL_OFFSET_MOVED => {}
+            _ => {
+                self.tally.add_refusal(reply);
+                return Ok(());
+            }
+        }
+        // Real clients go on from the broker's figure, so a wrong one skips or repeats messages.
+        let expected = self.queues[queue as usize].unread.start;
+        let found = PullReply::parse(reply.fields)?.next_offset;
+        ensure!(found == expected, Fault::NotDense { queue, expected, found });
+        Ok(())
+    }
+
+    /// Gives up quietly, and leaves it to [`Consumer::finish`] to say what is missing.
+    fn poll_finished(&mut self, now: u64) -> Result<bool> {
+        Ok(self.unread() == 0 || now - self.advanced_at >= nanoseconds(self.target.timeout))
+    }
+
+    fn progress(&self) -> (u64, u64) {
+        self.tally.progress()
+    }
+}

@@ -1,0 +1,116 @@
+//! Where the load goes, and the few requests that prepare for it.
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use kerolox_wire::body::permission;
+use kerolox_wire::code::request;
+use kerolox_wire::{Decoder, Encoding, Frame, FrameWriter, Head, names};
+
+/// The producer group and the consumer group.
+pub(crate) const GROUP: &str = "loadgen";
+
+#[derive(Debug, Clone)]
+pub struct Target {
+    /// A broker, not a name server.
+    pub address: SocketAddr,
+    pub topic: String,
+    pub queues: u32,
+    /// For producers, and as many again for consumers.
+    pub connections: usize,
+    pub encoding: Encoding,
+    /// How long to wait for a reply, or for a message that should be there.
+    pub timeout: Duration,
+}
+
+impl Target {
+    /// 16 queues, 4 connections and JSON headers.
+    pub fn new(address: SocketAddr, topic: &str) -> Self {
+        Self {
+            address,
+            topic: topic.to_owned(),
+            queues: 16,
+            connections: 4,
+            encoding: Encoding::Json,
+            timeout: Duration::from_secs(30),
+        }
+    }
+
+    /// Creates the topic, or sets its number of queues if it exists.
+    pub fn create_topic(&self) -> Result<()> {
+        let mut request = Vec::new();
+        self.request(&mut request, request::UPDATE_AND_CREATE_TOPIC, 0)
+            .text("topic", &self.topic)
+            .text("defaultTopic", names::AUTO_CREATE_TOPIC)
+            .number("readQueueNums", self.queues)
+            .number("writeQueueNums", self.queues)
+            .number("perm", permission::READ | permission::WRITE)
+            .text("topicFilterType", "SINGLE_TAG")
+            .number("topicSysFlag", 0)
+            .boolean("order", false)
+            .finish(&[]);
+        call(&mut self.connect()?, &request, |_| Ok(()))
+            .with_context(|| format!("cannot create the topic {}", self.topic))
+    }
+
+    /// The offsets that each queue holds.
+    pub fn offsets(&self) -> Result<Vec<Range<u64>>> {
+        let mut socket = self.connect()?;
+        let mut ask = |code, queue: u32| {
+            let mut request = Vec::new();
+            let frame = self.request(&mut request, code, 0);
+            frame.text("topic", &self.topic).number("queueId", queue).finish(&[]);
+            call(&mut socket, &request, |reply| Ok(reply.fields.value("offset")?))
+                .with_context(|| format!("cannot get the offsets of {} queue {queue}", self.topic))
+        };
+        let range =
+            |queue| Ok(ask(request::GET_MIN_OFFSET, queue)?..ask(request::GET_MAX_OFFSET, queue)?);
+        (0..self.queues).map(range).collect()
+    }
+
+    pub(crate) fn request<'out>(
+        &self,
+        out: &'out mut Vec<u8>,
+        code: i32,
+        opaque: i32,
+    ) -> FrameWriter<'out> {
+        FrameWriter::new(out, Head::request(self.encoding, code, opaque))
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(self.queues > 0, "there must be at least one queue");
+        ensure!(self.connections > 0, "there must be at least one connection");
+        Ok(names::check_topic(&self.topic)?)
+    }
+
+    pub(crate) fn connect(&self) -> Result<TcpStream> {
+        self.check()?;
+        let socket = TcpStream::connect_timeout(&self.address, self.timeout)
+            .with_context(|| format!("cannot connect to {}", self.address))?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(self.timeout))?;
+        Ok(socket)
+    }
+}
+
+/// Makes one blocking request, which must succeed.
+fn call<T>(
+    socket: &mut TcpStream,
+    request: &[u8],
+    parse: impl FnOnce(&Frame) -> Result<T>,
+) -> Result<T> {
+    socket.write_all(request)?;
+    let (mut decoder, mut input, mut chunk) = (Decoder::default(), Vec::new(), [0; 1024]);
+    loop {
+        if let Some(reply) = decoder.decode(&input)? {
+            ensure!(reply.is_success(), "code {}: {}", reply.head.code, reply.remark_text());
+            return parse(&reply);
+        }
+        let received = socket.read(&mut chunk).context("no reply")?;
+        ensure!(received > 0, "the broker closed the connection");
+        input.extend_from_slice(&chunk[..received]);
+    }
+}
