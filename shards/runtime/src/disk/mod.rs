@@ -1,0 +1,48 @@
+//! Files. The store reaches them only through [`Disk`], so that a test can hand it another. Every
+//! call may block, and belongs on a helper thread or in start-up. The exception is the log's own
+//! write path, [`SegmentWriter`].
+
+mod real;
+mod segment_writer;
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use real::RealDisk;
+pub use segment_writer::SegmentWriter;
+
+/// The unit of direct I/O: a multiple of every sector size, and the usual file-system block.
+pub const PAGE_BYTES: u64 = 4096;
+
+pub trait Disk: Send + Sync {
+    /// Makes the directory if it is missing, durably, and lists the names in it.
+    fn open_directory(&self, path: &Path) -> io::Result<Vec<String>>;
+    fn sync_directory(&self, path: &Path) -> io::Result<()>;
+    fn open(&self, path: &Path) -> io::Result<Box<dyn File>>;
+    /// Opens the file, making it empty if it is missing.
+    fn open_or_create(&self, path: &Path) -> io::Result<Box<dyn File>>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+}
+
+pub trait File: Send + Sync {
+    fn length(&self) -> io::Result<u64>;
+    fn set_length(&self, length: u64) -> io::Result<()>;
+    /// Fills all of `buffer`.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    /// A read-only view of the first `length` bytes, which the file need not have yet.
+    fn map(self: Box<Self>, length: usize) -> io::Result<Arc<dyn Mapping>>;
+}
+
+pub trait Mapping: Send + Sync {
+    /// Brings the ranges into memory. They ascend.
+    fn fetch(&self, ranges: &[Range<usize>]) -> io::Result<()>;
+    /// Bytes that were fetched lately. Reading any others could wait for the disk.
+    fn bytes(&self, range: Range<usize>) -> &[u8];
+    /// The file, for sendfile.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>>;
+}

@@ -1,0 +1,12 @@
+//! TCP servers: connections are accepted on the first core, dealt to all cores in turn, and then
+//! stay where they are.
+
+mod connection;
+mod inbox;
+mod outbox;
+mod server;
+
+pub use connection::Connection;
+pub use inbox::Inbox;
+pub use outbox::Part;
+pub use server::{Server, ServerPort, listen, server};

@@ -1,0 +1,231 @@
+//! The bytes of a log: blocks, each a header and then runs, each a header and then records.
+//!
+//! A run's checksum covers its own header and records, so a read verifies only the runs it needs. A
+//! block's covers its header, which holds a checksum of its runs' checksums and that of the block
+//! before. Every byte of a record is therefore summed once.
+
+use kerolox_runtime::disk::PAGE_BYTES;
+use zerocopy::little_endian::{I64, U16, U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::{FormatId, LogId, QueueId};
+
+pub const MAGIC: [u8; 4] = *b"KLOX";
+/// Zero until a release fixes the format.
+pub const VERSION: u16 = 0;
+
+pub const BLOCK_HEADER_BYTES: usize = size_of::<BlockHeader>();
+pub const RUN_HEADER_BYTES: usize = size_of::<RunHeader>();
+/// No record starts further than this from the start of its run.
+pub const MAX_RECORD_DISTANCE: usize = u16::MAX as usize;
+/// A block of this size is padded to a page boundary, so the next can be written alongside it.
+pub const LARGE_BLOCK_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct BlockHeader {
+    pub magic: [u8; 4],
+    pub version: U16,
+    pub log: U16,
+    /// Random, the same throughout a log, and never shown to a client, so that no message body can
+    /// pass for a block while recovery searches a torn tail.
+    pub lineage: U64,
+    pub position: U64,
+    /// Everything before this was on stable storage when the block was sealed.
+    pub durable: U64,
+    /// Of the master that wrote the block. Zero on a broker that has no replicas.
+    pub epoch: U32,
+    /// Header, runs and padding.
+    pub length: U32,
+    pub runs: U32,
+    pub runs_checksum: U32,
+    pub previous_checksum: U32,
+    pub checksum: U32,
+}
+
+impl BlockHeader {
+    fn expected_checksum(&self) -> u32 {
+        crc32fast::hash(&self.as_bytes()[..BLOCK_HEADER_BYTES - 4])
+    }
+
+    pub fn is_intact(&self) -> bool {
+        self.magic == MAGIC
+            && self.checksum == self.expected_checksum()
+            && self.length.get() as usize >= BLOCK_HEADER_BYTES
+    }
+}
+
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct RunHeader {
+    pub checksum: U32,
+    /// Of the records alone.
+    pub length: U32,
+    pub queue: U64,
+    pub first_offset: U64,
+    pub first_number: U64,
+    pub stored_ms: U64,
+    pub earliest_born_ms: I64,
+    pub latest_born_ms: I64,
+    pub messages: U32,
+    pub format: u8,
+    reserved: [u8; 3],
+}
+
+impl RunHeader {
+    pub fn new(queue: QueueId, format: FormatId) -> Self {
+        Self { queue: queue.0.into(), format: format.0, ..Self::new_zeroed() }
+    }
+
+    pub fn total_length(&self) -> usize {
+        RUN_HEADER_BYTES + self.length.get() as usize
+    }
+}
+
+/// A run whose checksum has been verified.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub position: u64,
+    pub header: &'a RunHeader,
+    pub records: &'a [u8],
+}
+
+impl<'a> Run<'a> {
+    /// The run that `bytes` starts with.
+    pub fn verify(position: u64, bytes: &'a [u8]) -> Option<Self> {
+        let (header, _) = RunHeader::ref_from_prefix(bytes).ok()?;
+        let whole = bytes.get(..header.total_length())?;
+        let run = Self { position, header, records: &whole[RUN_HEADER_BYTES..] };
+        (header.checksum == crc32fast::hash(&whole[4..])).then_some(run)
+    }
+
+    pub fn queue(&self) -> QueueId {
+        QueueId(self.header.queue.get())
+    }
+
+    pub fn format(&self) -> FormatId {
+        FormatId(self.header.format)
+    }
+
+    pub fn offsets(&self) -> std::ops::Range<u64> {
+        let first = self.header.first_offset.get();
+        first..first + u64::from(self.header.messages.get())
+    }
+}
+
+/// The runs of a whole block, or `None` if any of them is not as it was written.
+pub fn verify_runs<'a>(header: &BlockHeader, block: &'a [u8]) -> Option<Vec<Run<'a>>> {
+    let (mut at, mut checksums, mut runs) = (BLOCK_HEADER_BYTES, crc32fast::Hasher::new(), vec![]);
+    for _ in 0..header.runs.get() {
+        let run = Run::verify(header.position.get() + at as u64, &block[at..])?;
+        checksums.update(run.header.checksum.as_bytes());
+        at += run.header.total_length();
+        runs.push(run);
+    }
+    (header.runs_checksum == checksums.finalize()).then_some(runs)
+}
+
+/// Where a log ends, which is all that its next block needs to know of those before.
+#[derive(Debug, Clone, Copy)]
+pub struct Tip {
+    pub log: LogId,
+    pub lineage: u64,
+    pub position: u64,
+    pub checksum: u32,
+}
+
+pub struct BlockBuilder {
+    position: u64,
+    bytes: Vec<u8>,
+    /// The run being written, and where it starts.
+    open: Option<(RunHeader, usize)>,
+    runs: u32,
+    checksums: crc32fast::Hasher,
+}
+
+impl BlockBuilder {
+    pub fn new(position: u64, capacity: usize) -> Self {
+        let mut bytes = Vec::with_capacity(capacity);
+        bytes.resize(BLOCK_HEADER_BYTES, 0);
+        Self { position, bytes, open: None, runs: 0, checksums: crc32fast::Hasher::new() }
+    }
+
+    /// The most bytes that a block can take for `appends` appends of `length` bytes in all.
+    pub fn bound(appends: usize, length: usize) -> usize {
+        let runs = appends + length / (MAX_RECORD_DISTANCE - RUN_HEADER_BYTES);
+        let packed = BLOCK_HEADER_BYTES + runs * RUN_HEADER_BYTES + length;
+        packed + if packed >= LARGE_BLOCK_BYTES { PAGE_BYTES as usize } else { 0 }
+    }
+
+    /// Whether the open run can take another record of this queue and format.
+    #[inline]
+    pub fn continues(&self, queue: QueueId, format: FormatId) -> bool {
+        self.open.as_ref().is_some_and(|(header, start)| {
+            (header.queue.get(), header.format) == (queue.0, format.0)
+                && self.bytes.len() - start <= MAX_RECORD_DISTANCE
+        })
+    }
+
+    pub fn start_run(&mut self, header: RunHeader) {
+        self.end_run();
+        self.open = Some((header, self.bytes.len()));
+        self.bytes.extend_from_slice(&[0; RUN_HEADER_BYTES]);
+    }
+
+    /// Copies a record into the open run.
+    #[inline]
+    pub fn push(&mut self, record: &[u8]) -> Pushed<'_> {
+        let (run, start) = self.open.as_mut().expect("a run has been started");
+        let at = self.bytes.len();
+        self.bytes.extend_from_slice(record);
+        let (run_position, distance) = (self.position + *start as u64, at - *start);
+        Pushed { run, run_position, distance, record: &mut self.bytes[at..] }
+    }
+
+    fn end_run(&mut self) {
+        let Some((mut header, start)) = self.open.take() else { return };
+        let run = &mut self.bytes[start..];
+        header.length.set((run.len() - RUN_HEADER_BYTES) as u32);
+        run[..RUN_HEADER_BYTES].copy_from_slice(header.as_bytes());
+        let checksum = crc32fast::hash(&run[4..]).to_le_bytes();
+        run[..4].copy_from_slice(&checksum);
+        self.checksums.update(&checksum);
+        self.runs += 1;
+    }
+
+    /// Returns the block, and moves `tip` past it.
+    pub fn seal(mut self, tip: &mut Tip, durable: u64) -> Vec<u8> {
+        self.end_run();
+        if self.bytes.len() >= LARGE_BLOCK_BYTES {
+            let end = (self.position + self.bytes.len() as u64).next_multiple_of(PAGE_BYTES);
+            self.bytes.resize((end - self.position) as usize, 0);
+        }
+        let mut header = BlockHeader {
+            magic: MAGIC,
+            version: VERSION.into(),
+            log: tip.log.0.into(),
+            lineage: tip.lineage.into(),
+            position: self.position.into(),
+            durable: durable.into(),
+            epoch: 0.into(),
+            length: (self.bytes.len() as u32).into(),
+            runs: self.runs.into(),
+            runs_checksum: self.checksums.finalize().into(),
+            previous_checksum: tip.checksum.into(),
+            checksum: 0.into(),
+        };
+        header.checksum.set(header.expected_checksum());
+        self.bytes[..BLOCK_HEADER_BYTES].copy_from_slice(header.as_bytes());
+        tip.position = self.position + self.bytes.len() as u64;
+        tip.checksum = header.checksum.get();
+        self.bytes
+    }
+}
+
+/// A record that has just been copied into a block, with the run that it is in.
+pub struct Pushed<'a> {
+    pub run: &'a mut RunHeader,
+    pub run_position: u64,
+    pub distance: usize,
+    pub record: &'a mut [u8],
+}

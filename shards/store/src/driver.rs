@@ -1,0 +1,92 @@
+//! Carries out a log's actions on the core that owns it.
+
+use std::io;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use kerolox_runtime::disk::SegmentWriter;
+use kerolox_runtime::{Now, Signal, on_helper, spawn};
+
+use crate::{Action, Flush, Log, Write};
+
+/// Whatever holds a log on a core.
+pub trait LogOwner: Clone + 'static {
+    type Token;
+
+    /// Lends the log for a moment.
+    fn with_log<R>(&self, action: impl FnOnce(&mut Log<Self::Token>) -> R) -> R;
+
+    /// The log has had input, and so may have output and more actions.
+    fn log_changed(&self);
+}
+
+/// Polls the log each time `wake` is raised, until it is closed.
+pub async fn drive(owner: impl LogOwner, wake: &Signal) {
+    let mut open = None;
+    while !owner.with_log(|log| log.is_closed()) {
+        wake.wait().await;
+        while let Some(action) = owner.with_log(|log| log.poll_action(Now::read())) {
+            match action {
+                Action::Write(write) => {
+                    let durable = owner.with_log(|log| log.flush() == Flush::Sync);
+                    let writer = prepare(&mut open, &write, durable).await;
+                    let end_position = write.end_position;
+                    let written = async move { carry_out(&*writer?, write).await };
+                    report(&owner, written, move |log, result| {
+                        log.handle_written(end_position, result, Now::read());
+                    });
+                }
+                Action::Sync => {
+                    let (_, writer) = open.clone().expect("a sync follows a write");
+                    report(&owner, async move { writer.sync().await }, Log::handle_synced);
+                }
+                Action::Job(job) => report(&owner, on_helper(|| job.run()), |log, finished| {
+                    log.handle_finished(finished, Now::read());
+                }),
+            }
+        }
+    }
+}
+
+/// Starts `work`, and hands the log its result.
+fn report<O: LogOwner, R>(
+    owner: &O,
+    work: impl Future<Output = R> + 'static,
+    handle: impl FnOnce(&mut Log<O::Token>, R) + 'static,
+) {
+    let owner = owner.clone();
+    spawn(async move {
+        let result = work.await;
+        owner.with_log(|log| handle(log, result));
+        owner.log_changed();
+    });
+}
+
+async fn prepare(
+    open: &mut Option<(PathBuf, Rc<SegmentWriter>)>,
+    write: &Write,
+    durable: bool,
+) -> io::Result<Rc<SegmentWriter>> {
+    let writer = match open {
+        Some((path, writer)) if path.as_os_str() == write.path() => writer.clone(),
+        _ => {
+            let writer = Rc::new(SegmentWriter::open(write.path(), durable).await?);
+            open.insert((write.path().to_owned(), writer)).1.clone()
+        }
+    };
+    if let Some(space) = &write.allocate {
+        // This only saves time. If there is really no room, the write will say so.
+        let _ = writer.allocate(space.start, space.end - space.start).await;
+    }
+    Ok(writer)
+}
+
+async fn carry_out(writer: &SegmentWriter, write: Write) -> io::Result<()> {
+    if write.cached {
+        let mut pages = vec![0; write.length];
+        write.fill(&mut pages);
+        writer.write_cached(write.offset, &pages)
+    } else {
+        writer.write_direct(write.offset, write.length, |pages| write.fill(pages)).await
+    }
+}

@@ -1,0 +1,51 @@
+//! The little that the store needs to know about a protocol's records.
+
+use crate::Handle;
+
+/// Stored with each run, so a value never changes its meaning.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FormatId(pub u8);
+
+impl FormatId {
+    /// A change to the state of the log's owner.
+    pub(crate) const NOTE: Self = Self(254);
+    pub(crate) const SNAPSHOT: Self = Self(255);
+}
+
+pub trait RecordFormat: Sync {
+    fn id(&self) -> FormatId;
+
+    /// Describes the record that `records` starts with, or returns `None` if it is malformed.
+    fn describe<'a>(&self, records: &'a [u8]) -> Option<Description<'a>>;
+
+    /// Writes what the store decided into a record that `describe` accepted.
+    fn stamp(&self, record: &mut [u8], stamp: Stamp);
+}
+
+pub struct Description<'a> {
+    pub length: usize,
+    /// How many queue offsets and handles the record takes: more than one if it is a sealed batch.
+    pub messages: u32,
+    /// What tag filters match. Empty if there is none.
+    pub tag: &'a [u8],
+    /// By the producer's clock.
+    pub born_ms: i64,
+}
+
+/// Of a record's first message.
+#[derive(Debug, Clone, Copy)]
+pub struct Stamp {
+    pub offset: u64,
+    pub handle: Handle,
+    pub stored_ms: u64,
+}
+
+/// Every format that the logs may hold.
+#[derive(Clone, Copy)]
+pub struct Formats(pub &'static [&'static dyn RecordFormat]);
+
+impl Formats {
+    pub(crate) fn get(self, id: FormatId) -> Option<&'static dyn RecordFormat> {
+        self.0.iter().copied().find(|format| format.id() == id)
+    }
+}

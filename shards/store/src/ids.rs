@@ -1,0 +1,33 @@
+//! Names for logs, queues and messages. None is ever given out twice.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize,
+)]
+pub struct LogId(pub u16);
+
+impl LogId {
+    /// Holds topics, groups and placement, and no messages.
+    pub const METADATA: Self = Self(0);
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize,
+)]
+pub struct QueueId(pub u64);
+
+impl QueueId {
+    /// What notes and snapshots belong to. It sorts last, so they follow their block's messages.
+    pub(crate) const NONE: Self = Self(u64::MAX);
+}
+
+/// Names one message wherever it is moved or copied: its log, and its number in that log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Handle(pub u64);
+
+impl Handle {
+    pub(crate) fn new(log: LogId, number: u64) -> Self {
+        Self(u64::from(log.0) << 48 | number)
+    }
+}

@@ -1,0 +1,31 @@
+//! Commit logs: their format, indexes, reads and recovery. `docs/format.md` has the bytes.
+//!
+//! A [`Log`] is a state machine that one core owns. It is told the time, does no I/O of its own and
+//! knows no protocol: records are opaque but for the few functions of their [`RecordFormat`].
+//! [`drive`] carries out a log's [`Action`]s on a core, and a test can do the same by hand.
+
+mod batch;
+mod block;
+pub mod codec;
+mod directory;
+mod driver;
+mod error;
+mod files;
+mod format;
+mod ids;
+mod index;
+mod log;
+mod read;
+mod recovery;
+mod scan;
+mod snapshot;
+
+pub use batch::{Batch, MAX_APPEND_BYTES, Placed};
+pub use directory::Directory;
+pub use driver::{LogOwner, drive};
+pub use error::{Damage, OpenError, ReadError, WriteError};
+pub use format::{Description, FormatId, Formats, RecordFormat, Stamp};
+pub use ids::{Handle, LogId, QueueId};
+pub use log::{Action, Committed, Finished, Flush, Job, Log, LogOptions, QueueSpan, Write};
+pub use read::{Found, Limits, Search, TagFilter};
+pub use recovery::Replay;

@@ -1,0 +1,77 @@
+//! A log's queues, as their readers see them.
+
+use std::ops::Range;
+
+use super::Log;
+use crate::read::Source;
+use crate::{Found, Limits, QueueId, ReadError, Search, TagFilter};
+
+/// The messages of a queue that can be read.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct QueueSpan {
+    pub offsets: Range<u64>,
+    /// When the very first was stored, if there has been one.
+    pub first_stored_ms: Option<u64>,
+}
+
+impl<T> Log<T> {
+    /// Queues are added in the order of their ids.
+    pub fn add_queue(&mut self, id: QueueId) {
+        self.queues.add(id);
+    }
+
+    pub fn remove_queue(&mut self, id: QueueId) {
+        self.queues.remove(id);
+    }
+
+    /// Recovery finds every queue that the log ever had. This drops those since deleted.
+    pub fn retain_queues(&mut self, keep: impl Fn(QueueId) -> bool) {
+        self.queues.retain(keep);
+    }
+
+    /// `None` if the queue has been removed.
+    pub fn span(&self, id: QueueId) -> Option<QueueSpan> {
+        let Some(queue) = self.queues.get(id) else {
+            return (!self.queues.is_removed(id)).then(QueueSpan::default);
+        };
+        let first_stored_ms = (queue.committed > 0).then_some(queue.summary.first_stored_ms);
+        Some(QueueSpan { offsets: 0..queue.committed, first_stored_ms })
+    }
+
+    /// Reads from an offset within the queue's span, or at its end. `None` means that the disk has
+    /// been asked: try again when [`Log::poll_readable`] names the queue.
+    pub fn read(
+        &mut self,
+        id: QueueId,
+        offset: u64,
+        filter: &TagFilter,
+        limits: Limits,
+    ) -> Result<Option<Found>, ReadError> {
+        let mut found = Found::new(offset, limits);
+        let Some(queue) = self.queues.get(id).filter(|queue| offset < queue.committed) else {
+            return Ok(Some(found));
+        };
+        let is_backlog = |offset| offset < queue.committed && !self.cache.holds(queue, offset);
+        if !is_backlog(offset) {
+            self.cache.read(queue, filter, &mut found);
+            return Ok(Some(found));
+        }
+        Ok(self.backlog.read(id, filter, &mut found, is_backlog)?.then_some(found))
+    }
+
+    /// A queue that has new messages, or whose read from disk has finished.
+    pub fn poll_readable(&mut self) -> Option<QueueId> {
+        self.readable.pop()
+    }
+
+    /// `None` if the queue has no messages. An error goes to [`Log::handle_read_error`].
+    pub fn search(&self, id: QueueId, time_ms: u64) -> Option<Search> {
+        Some(Search { source: self.source(id, 0..u64::MAX)?, time_ms })
+    }
+
+    pub(super) fn source(&self, id: QueueId, offsets: Range<u64>) -> Option<Source> {
+        let queue = self.queues.get(id)?;
+        let queue = queue.view(id, offsets.start..offsets.end.min(queue.committed));
+        Some(Source { files: self.files.clone(), segments: self.segments.clone(), queue })
+    }
+}

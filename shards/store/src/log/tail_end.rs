@@ -1,0 +1,134 @@
+//! The end of a log: where the next block goes, and how it is written.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kerolox_runtime::disk::PAGE_BYTES;
+
+use super::Flush;
+use crate::block::{BlockBuilder, LARGE_BLOCK_BYTES, Tip};
+use crate::files::Segment;
+
+/// A durable write into blocks that the file already has, and has written, needs no change to the
+/// file's metadata, and takes about half the time. So a small write that reaches new space brings
+/// this many zeros with it. Large writes do not, since that would double their bytes.
+const ZEROED_AHEAD_BYTES: u64 = 256 << 10;
+const SMALL_WRITE_BYTES: usize = 32 << 10;
+/// Large writes get space in steps that grow with the segment, up to this.
+const ALLOCATED_AHEAD_BYTES: u64 = 64 << 20;
+
+/// One block, in whole pages: what was already in its first page, the block, then zeros.
+///
+/// Writing that first page again with the same leading bytes is what lets small blocks be packed.
+/// It is safe if the disk writes each sector wholly or not at all.
+pub struct Write {
+    segment: Arc<Segment>,
+    pub offset: u64,
+    pub length: usize,
+    /// Whether it goes through the page cache, which is faster when it is small and need not be
+    /// durable yet.
+    pub cached: bool,
+    /// Space to give the file first.
+    pub allocate: Option<Range<u64>>,
+    /// Names the write to [`super::Log::handle_written`].
+    pub end_position: u64,
+    leading: Vec<u8>,
+    pub(super) block: Bytes,
+}
+
+impl Write {
+    pub fn path(&self) -> &Path {
+        &self.segment.path
+    }
+
+    /// Fills a buffer of `self.length` bytes.
+    pub fn fill(&self, buffer: &mut [u8]) {
+        let (leading, rest) = buffer.split_at_mut(self.leading.len());
+        let (block, zeros) = rest.split_at_mut(self.block.len());
+        leading.copy_from_slice(&self.leading);
+        block.copy_from_slice(&self.block);
+        zeros.fill(0);
+    }
+}
+
+pub(crate) struct TailEnd {
+    pub tip: Tip,
+    flush: Flush,
+    segment_bytes: u64,
+    segment: Arc<Segment>,
+    /// The bytes of the last page that are in use.
+    last_page: Vec<u8>,
+    /// How far the file has been written, with blocks or zeros, and how far it has space.
+    touched_to: u64,
+    allocated_to: u64,
+}
+
+impl TailEnd {
+    /// Of a segment that is synced and ends at `tip`.
+    pub fn new(
+        tip: Tip,
+        segment: Arc<Segment>,
+        last_page: Vec<u8>,
+        flush: Flush,
+        segment_bytes: u64,
+    ) -> Self {
+        let length = tip.position - segment.base;
+        let (touched_to, allocated_to) = (length, length);
+        Self { tip, flush, segment_bytes, segment, last_page, touched_to, allocated_to }
+    }
+
+    fn length(&self) -> u64 {
+        self.tip.position - self.segment.base
+    }
+
+    /// A block that is larger than a segment gets one to itself.
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        self.length() == 0 || self.length() + bytes as u64 <= self.segment_bytes
+    }
+
+    pub fn next_segment_base(&self) -> u64 {
+        self.tip.position.next_multiple_of(PAGE_BYTES)
+    }
+
+    /// Moves on to a new segment, the last one having been synced.
+    pub fn roll(&mut self, segment: Arc<Segment>) {
+        let tip = Tip { position: segment.base, ..self.tip };
+        *self = Self::new(tip, segment, Vec::new(), self.flush, self.segment_bytes);
+    }
+
+    pub fn seal(&mut self, block: BlockBuilder, durable: u64) -> Write {
+        let offset = self.length() - self.last_page.len() as u64;
+        let block = block.seal(&mut self.tip, durable);
+        let leading = std::mem::take(&mut self.last_page);
+        let partial = (self.length() % PAGE_BYTES) as usize;
+        let from_leading = partial.saturating_sub(block.len());
+        self.last_page =
+            [&leading[..from_leading], &block[block.len() + from_leading - partial..]].concat();
+
+        let limit = self.segment_bytes.next_multiple_of(PAGE_BYTES);
+        let mut end = self.length().next_multiple_of(PAGE_BYTES);
+        let mut allocate = None;
+        if block.len() < SMALL_WRITE_BYTES {
+            if self.flush == Flush::Sync && end > self.touched_to {
+                end = (end + ZEROED_AHEAD_BYTES).min(limit).max(end);
+            }
+        } else if end > self.allocated_to {
+            self.allocated_to = (end + (end / 4).min(ALLOCATED_AHEAD_BYTES)).min(limit).max(end);
+            allocate = Some(offset..self.allocated_to);
+        }
+        self.touched_to = self.touched_to.max(end);
+
+        Write {
+            segment: self.segment.clone(),
+            offset,
+            length: (end - offset) as usize,
+            cached: self.flush != Flush::Sync && block.len() < LARGE_BLOCK_BYTES,
+            allocate,
+            end_position: self.tip.position,
+            leading,
+            block: block.into(),
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The reads that wait for the disk, and so run on helper threads.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use kerolox_runtime::disk::Mapping;
+use kerolox_runtime::net::Part;
+use zerocopy::FromBytes;
+
+use super::{Found, TagFilter};
+use crate::ReadError;
+use crate::block::{RUN_HEADER_BYTES, Run, RunHeader};
+use crate::files::{Files, Segment, Segments};
+use crate::index::{Entry, QueueView};
+
+pub(super) const MAX_WINDOW_RECORDS: usize = 2048;
+
+/// Part of a queue, as a helper thread sees it.
+pub struct Source {
+    pub files: Arc<Files>,
+    pub segments: Segments,
+    pub queue: QueueView,
+}
+
+/// The records that match a filter in a range of a queue: verified, and in the page cache.
+pub struct Window {
+    pub offsets: Range<u64>,
+    mapping: Option<Arc<dyn Mapping>>,
+    hits: Vec<Hit>,
+}
+
+struct Hit {
+    /// Past the record's last message.
+    end_offset: u64,
+    bytes: Range<u32>,
+}
+
+impl Window {
+    /// Continues `found`, whose next offset is in this window.
+    pub fn read(&self, found: &mut Found) {
+        let first = self.hits.partition_point(|hit| hit.end_offset <= found.next_offset);
+        let admit = |hit: &&Hit| found.admit(hit.bytes.len());
+        let taken = &self.hits[first..][..self.hits[first..].iter().take_while(admit).count()];
+        if let Some(mapping) = &self.mapping {
+            for stretch in taken.chunk_by(|before, after| before.bytes.end == after.bytes.start) {
+                let (start, end) = (stretch[0].bytes.start, stretch[stretch.len() - 1].bytes.end);
+                found.parts.push(Part::File(mapping.clone(), start as usize..end as usize));
+            }
+        }
+        found.next_offset = match taken.last() {
+            _ if first + taken.len() == self.hits.len() => self.offsets.end,
+            Some(last) => last.end_offset,
+            None => found.next_offset,
+        };
+    }
+}
+
+impl Source {
+    /// A window of about `length` bytes from the start of the source. It ends early at the end of a
+    /// segment, or before a damaged run: that is an error only once a reader gets to it.
+    pub fn load(&self, filter: &TagFilter, length: usize) -> Result<Window, ReadError> {
+        let mut offsets = self.queue.offsets.clone();
+        let entries = self.queue.entries(&self.files, offsets.clone())?;
+        let mut matching =
+            offsets.clone().zip(entries).filter(|&(_, e)| filter.matches(e)).peekable();
+        let Some(&(_, first)) = matching.peek() else {
+            return Ok(Window { offsets, mapping: None, hits: Vec::new() });
+        };
+        let segments = self.segments.from(first.run_position);
+        let (segment, segment_end) = (&segments[0], segments.get(1).map_or(u64::MAX, |s| s.base));
+
+        let (mut wanted, mut wanted_bytes) = (Vec::<(Range<u64>, Entry)>::new(), 0);
+        for (offset, entry) in matching {
+            if let Some((messages, _)) = wanted.last_mut().filter(|(_, last)| *last == entry) {
+                messages.end = offset + 1;
+                continue;
+            }
+            let full = wanted_bytes >= length || wanted.len() == MAX_WINDOW_RECORDS;
+            if full || entry.run_position >= segment_end {
+                offsets.end = offset;
+                break;
+            }
+            wanted_bytes += entry.length();
+            wanted.push((offset..offset + 1, entry));
+        }
+
+        let mapping = segment.map(&*self.files.disk)?;
+        let record = |entry: Entry| {
+            let start = segment.locate(entry.position());
+            start..start + entry.length()
+        };
+        let runs = || wanted.chunk_by(|(_, a), (_, b)| a.run_position == b.run_position);
+        let known_part = |run: &[(_, Entry)]| {
+            segment.locate(run[0].1.run_position)..record(run[run.len() - 1].1).end
+        };
+        mapping.fetch(&runs().map(known_part).collect::<Vec<_>>())?;
+
+        let mut hits = Vec::with_capacity(wanted.len());
+        for run in runs() {
+            let (messages, entry) = &run[0];
+            match self.verify(segment, &*mapping, known_part(run), messages.start, *entry) {
+                Ok(_) => hits.extend(run.iter().map(|(messages, entry)| {
+                    let bytes = record(*entry).start as u32..record(*entry).end as u32;
+                    Hit { end_offset: messages.end, bytes }
+                })),
+                Err(error) if hits.is_empty() => return Err(error),
+                Err(_) => {
+                    offsets.end = messages.start;
+                    break;
+                }
+            }
+        }
+        Ok(Window { offsets, mapping: Some(mapping), hits })
+    }
+
+    /// Verifies the run that `entry` is in, of which `fetched` is the start.
+    fn verify(
+        &self,
+        segment: &Segment,
+        mapping: &dyn Mapping,
+        fetched: Range<usize>,
+        offset: u64,
+        entry: Entry,
+    ) -> Result<RunHeader, ReadError> {
+        let damage = || segment.damage(entry.run_position, "a run of messages fails its checksum");
+        let header = RunHeader::ref_from_prefix(mapping.bytes(fetched.clone())).ok();
+        let whole = fetched.start..fetched.start + header.ok_or_else(damage)?.0.total_length();
+        if whole.end > fetched.end {
+            // A damaged length can point past the end of the file.
+            mapping.fetch(std::slice::from_ref(&whole)).map_err(|_| damage())?;
+        }
+        let run =
+            Run::verify(entry.run_position, mapping.bytes(whole.clone())).ok_or_else(damage)?;
+        let expected = run.queue() == self.queue.id && run.offsets().contains(&offset);
+        if expected && whole.end >= fetched.end { Ok(*run.header) } else { Err(ReadError::Index) }
+    }
+
+    fn stored_ms(&self, offset: u64) -> Result<u64, ReadError> {
+        let entry = self.queue.entries(&self.files, offset..offset + 1)?[0];
+        let segment = &self.segments.from(entry.run_position)[0];
+        let mapping = segment.map(&*self.files.disk)?;
+        let start = segment.locate(entry.run_position);
+        let header = start..start + RUN_HEADER_BYTES;
+        mapping.fetch(std::slice::from_ref(&header))?;
+        Ok(self.verify(segment, &*mapping, header, offset, entry)?.stored_ms.get())
+    }
+}
+
+/// A search for the first message stored at or after a time.
+pub struct Search {
+    pub(crate) source: Source,
+    pub(crate) time_ms: u64,
+}
+
+impl Search {
+    /// Its offset, or the end of the queue if there is none.
+    pub fn run(&self) -> Result<u64, ReadError> {
+        let mut candidates = self.source.queue.offsets.clone();
+        while !candidates.is_empty() {
+            let middle = candidates.start.midpoint(candidates.end);
+            if self.source.stored_ms(middle)? < self.time_ms {
+                candidates.start = middle + 1;
+            } else {
+                candidates.end = middle;
+            }
+        }
+        Ok(candidates.start)
+    }
+}

@@ -1,0 +1,75 @@
+//! Reading a queue. Nothing here waits for the disk on a core.
+//!
+//! Direct writes leave nothing in the page cache, so the newest blocks stay in a [`TailCache`].
+//! Anything older is read and verified by a helper thread, a window at a time and ahead of the
+//! reader, and then served from the page cache.
+
+mod backlog;
+mod load;
+mod tail;
+
+use std::sync::Arc;
+
+use kerolox_runtime::net::Part;
+
+pub(crate) use backlog::{Backlog, WindowKey};
+pub use load::Search;
+pub(crate) use load::{Source, Window};
+pub(crate) use tail::TailCache;
+
+use crate::index::{Entry, tag_hash};
+
+/// The most entries that one read, or one window, passes over in search of a match.
+const MAX_SCANNED_ENTRIES: u64 = 32 << 10;
+
+/// Which tags a reader wants. It compares hashes, so a few unwanted messages can get through.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TagFilter(Option<Arc<[u32]>>);
+
+impl TagFilter {
+    /// With no tags, it lets every message through.
+    pub fn any_of<'a>(tags: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut hashes: Vec<_> = tags.into_iter().map(|tag| tag_hash(tag.as_bytes())).collect();
+        hashes.sort_unstable();
+        Self((!hashes.is_empty()).then(|| hashes.into()))
+    }
+
+    fn matches(&self, entry: Entry) -> bool {
+        self.0.as_ref().is_none_or(|hashes| hashes.binary_search(&entry.tag_hash()).is_ok())
+    }
+}
+
+/// A read returns at least one record if any matches, whatever its size.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub records: u32,
+    pub bytes: usize,
+}
+
+/// Whole records, in order. The parts keep them readable for as long as they are held.
+pub struct Found {
+    pub parts: Vec<Part>,
+    pub length_bytes: usize,
+    /// Past the last entry that was looked at, matching or not.
+    pub next_offset: u64,
+    records: u32,
+    limits: Limits,
+}
+
+impl Found {
+    pub(crate) fn new(offset: u64, limits: Limits) -> Self {
+        Self { parts: Vec::new(), length_bytes: 0, next_offset: offset, records: 0, limits }
+    }
+
+    /// Counts a record in, unless that would pass a limit.
+    fn admit(&mut self, length: usize) -> bool {
+        let fits =
+            self.records < self.limits.records && self.length_bytes + length <= self.limits.bytes;
+        let admitted = fits || self.records == 0;
+        if admitted {
+            self.records += 1;
+            self.length_bytes += length;
+        }
+        admitted
+    }
+}

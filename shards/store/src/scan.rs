@@ -1,0 +1,177 @@
+//! Reads a log's blocks in order, for recovery and for rebuilding the index, and tells a torn tail
+//! from damage. When the next block cannot be read:
+//!
+//! | | segment | what is there | verdict |
+//! |---|---|---|---|
+//! | A | not the last | zeros to its end, where the next one starts | go on with the next |
+//! | B | not the last | anything else: it was synced before the next was made | damage |
+//! | C | the last | zeros to its end | the end of the log |
+//! | D | the last | a later block says that this position was durable | damage |
+//! | E | the last | anything else | a torn tail |
+//! | F | any | an intact block that does not follow the one before | damage |
+//! | G | any | a block of another format version | refused |
+
+use std::sync::Arc;
+
+use kerolox_runtime::disk::{Mapping, PAGE_BYTES};
+use zerocopy::FromBytes;
+
+use crate::block::{self, BLOCK_HEADER_BYTES, BlockHeader, MAGIC, Run, VERSION};
+use crate::files::{Files, Segment};
+use crate::{Damage, OpenError};
+
+const FETCH_BYTES: usize = 4 << 20;
+
+pub struct Block<'a> {
+    pub segment: &'a Segment,
+    pub header: BlockHeader,
+    pub runs: Vec<Run<'a>>,
+}
+
+impl Block<'_> {
+    pub fn damage(&self, problem: &'static str) -> Damage {
+        self.segment.damage(self.header.position.get(), problem)
+    }
+}
+
+/// Where a scan stopped.
+pub struct End {
+    pub position: u64,
+    pub last_block: Option<BlockHeader>,
+    pub torn: bool,
+}
+
+/// Visits each block from the one at `start`, which is in the first of `segments`. With `limit`, it
+/// stops there, and so can run while the log is being written.
+pub fn scan(
+    files: &Files,
+    segments: &[Arc<Segment>],
+    start: u64,
+    limit: Option<u64>,
+    mut visit: impl FnMut(Block) -> Result<(), OpenError>,
+) -> Result<End, OpenError> {
+    let mut end = End { position: start, last_block: None, torn: false };
+    for (number, segment) in segments.iter().enumerate() {
+        end.position = end.position.max(segment.base);
+        let mut reader = Reader::open(files, segment, end.position, limit)?;
+        while let Some(block) = reader.block_at(end.position, end.last_block.as_ref())? {
+            end.position += u64::from(block.header.length.get());
+            end.last_block = Some(block.header);
+            visit(block)?;
+        }
+        let next_base = segments.get(number + 1).map(|next| next.base);
+        let clean = reader.is_zero_from(end.position)?;
+        let problem = match next_base {
+            Some(base) if clean && base == end.position.next_multiple_of(PAGE_BYTES) => continue,
+            Some(_) => "the block here is unreadable or missing, and a later segment follows it",
+            None if clean => break,
+            None if reader.was_durable(end.position, end.last_block.as_ref()) => {
+                "the block here is unreadable, and a later one shows that it had been synced"
+            }
+            None => return Ok(End { torn: true, ..end }),
+        };
+        return Err(segment.damage(end.position, problem).into());
+    }
+    Ok(end)
+}
+
+/// One segment, fetched a little ahead of where it is being read.
+pub struct Reader<'a> {
+    files: &'a Files,
+    segment: &'a Segment,
+    mapping: Arc<dyn Mapping>,
+    length: usize,
+    fetched_to: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(
+        files: &'a Files,
+        segment: &'a Segment,
+        start: u64,
+        limit: Option<u64>,
+    ) -> Result<Self, OpenError> {
+        let open = || {
+            let file = files.disk.open(&segment.path)?;
+            let limit = limit.map_or(u64::MAX, |limit| limit.saturating_sub(segment.base));
+            let length = file.length()?.min(limit) as usize;
+            Ok((file.map(length)?, length))
+        };
+        let (mapping, length) = open().map_err(OpenError::at(&segment.path))?;
+        Ok(Self { files, segment, mapping, length, fetched_to: segment.locate(start) })
+    }
+
+    /// Makes the bytes before `end` readable, or returns false if the file is shorter.
+    fn fetch_to(&mut self, end: usize) -> Result<bool, OpenError> {
+        if end > self.fetched_to && end <= self.length {
+            let range = self.fetched_to..(end + FETCH_BYTES).min(self.length);
+            self.fetched_to = range.end;
+            self.mapping.fetch(&[range]).map_err(OpenError::at(&self.segment.path))?;
+        }
+        Ok(end <= self.length)
+    }
+
+    /// The intact block at `position`, if there is one.
+    pub fn block_at(
+        &mut self,
+        position: u64,
+        previous: Option<&BlockHeader>,
+    ) -> Result<Option<Block<'_>>, OpenError> {
+        let at = self.segment.locate(position);
+        if !self.fetch_to(at + BLOCK_HEADER_BYTES)? {
+            return Ok(None);
+        }
+        let Some(header) = self.header_at(at) else { return Ok(None) };
+        if header.magic == MAGIC && header.version != VERSION && (at == 0 || header.is_intact()) {
+            let (path, version) = (self.segment.path.clone(), header.version.get());
+            return Err(OpenError::Version { path, version });
+        }
+        if !header.is_intact() {
+            return Ok(None);
+        }
+        if !self.belongs(&header, at, previous)
+            || previous.is_some_and(|previous| previous.checksum != header.previous_checksum)
+        {
+            let problem = "the block here does not follow the one before it";
+            return Err(self.segment.damage(position, problem).into());
+        }
+        let block_end = at + header.length.get() as usize;
+        if !self.fetch_to(block_end)? {
+            return Ok(None);
+        }
+        let runs = block::verify_runs(&header, self.mapping.bytes(at..block_end));
+        Ok(runs.map(|runs| Block { segment: self.segment, header, runs }))
+    }
+
+    fn header_at(&self, at: usize) -> Option<BlockHeader> {
+        let bytes = self.mapping.bytes(at..(at + BLOCK_HEADER_BYTES).min(self.length));
+        BlockHeader::read_from_bytes(bytes).ok()
+    }
+
+    /// Whether a header found at `at` was written there, by the log that wrote `known`.
+    fn belongs(&self, header: &BlockHeader, at: usize, known: Option<&BlockHeader>) -> bool {
+        header.log == self.files.log.0
+            && header.position == self.segment.base + at as u64
+            && known.is_none_or(|known| known.lineage == header.lineage)
+    }
+
+    fn rest(&self, position: u64) -> &[u8] {
+        self.mapping.bytes(self.segment.locate(position).min(self.length)..self.length)
+    }
+
+    fn is_zero_from(&mut self, position: u64) -> Result<bool, OpenError> {
+        self.fetch_to(self.length)?;
+        // A fold has no early exit, so it is vectorised.
+        Ok(self.rest(position).iter().fold(0, |any, byte| any | byte) == 0)
+    }
+
+    /// Whether any block after `position` was sealed once `position` was durable.
+    fn was_durable(&self, position: u64, known: Option<&BlockHeader>) -> bool {
+        memchr::memmem::find_iter(self.rest(position), &MAGIC).any(|distance| {
+            let at = self.segment.locate(position) + distance;
+            self.header_at(at).is_some_and(|header| {
+                header.is_intact() && self.belongs(&header, at, known) && header.durable > position
+            })
+        })
+    }
+}
