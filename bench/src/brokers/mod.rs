@@ -1,0 +1,70 @@
+//! The brokers under test.
+
+mod apache;
+mod kerolox;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use kerolox_harness::Ports;
+
+use crate::machine::Cpus;
+use crate::toolkit::Toolkit;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Product {
+    Kerolox,
+    Apache,
+}
+
+impl Product {
+    /// A JVM is slow until it has compiled its hot paths, so it gets long warm-ups and one process
+    /// serves many scenarios. Anything else gets a new process and an empty store for each.
+    pub fn runs_on_jvm(self) -> bool {
+        self == Self::Apache
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Flush {
+    Async,
+    Sync,
+}
+
+impl Flush {
+    fn setting(self) -> &'static str {
+        match self {
+            Self::Async => "flushDiskType=ASYNC_FLUSH",
+            Self::Sync => "flushDiskType=SYNC_FLUSH",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Setup {
+    pub product: Product,
+    pub cpus: usize,
+    pub flush: Flush,
+}
+
+impl Setup {
+    pub fn start(self, toolkit: &Toolkit, cpus: &Cpus) -> Result<Box<dyn Broker>> {
+        let pinned = cpus.broker_prefix(self.cpus);
+        Ok(match self.product {
+            Product::Kerolox => Box::new(kerolox::Kerolox::start(self, toolkit, &pinned)?),
+            Product::Apache => Box::new(apache::Apache::start(self, toolkit, &pinned)?),
+        })
+    }
+}
+
+/// A running broker. Dropping it kills it and deletes its store.
+pub trait Broker {
+    fn ports(&self) -> &Ports;
+    fn process_id(&self) -> u32;
+    fn store(&self) -> PathBuf;
+    /// From the start of the process to its saying that it is ready.
+    fn start_up_time(&self) -> Duration;
+    /// What it has complained of.
+    fn log(&self) -> String;
+}

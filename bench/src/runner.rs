@@ -1,0 +1,105 @@
+//! Runs scenarios with one broker alive at a time, and as few JVM warm-ups as will do.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::brokers::{Broker, Product, Setup};
+use crate::machine::Cpus;
+use crate::report::{Outcome, quantity};
+use crate::scenarios::Scenario;
+use crate::toolkit::Toolkit;
+use crate::trial::{Effort, Figure, Trial};
+use crate::{measure, usage};
+
+struct Running {
+    setup: Setup,
+    broker: Box<dyn Broker>,
+    needs_first_warm_up: bool,
+}
+
+pub struct Runner {
+    toolkit: Toolkit,
+    effort: Effort,
+    cpus: Cpus,
+    interrupted: Arc<AtomicBool>,
+    started: Instant,
+    running: Option<Running>,
+}
+
+impl Runner {
+    pub fn new(toolkit: Toolkit, effort: Effort) -> Result<Self> {
+        // To die of a signal would leave gigabytes of store behind. An error deletes them.
+        let interrupted = Arc::<AtomicBool>::default();
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, interrupted.clone())?;
+        }
+        let cpus = Cpus::pin_load()?;
+        Ok(Self { toolkit, effort, cpus, interrupted, started: Instant::now(), running: None })
+    }
+
+    pub fn run(
+        mut self,
+        scenarios: Vec<&'static Scenario>,
+        only: Option<Product>,
+    ) -> Result<Vec<Outcome>> {
+        let blank = |row| Outcome { row, figures: [None; 2] };
+        let mut outcomes: Vec<Vec<_>> =
+            scenarios.iter().map(|scenario| scenario.rows.iter().map(blank).collect()).collect();
+
+        let mut jobs = Vec::new();
+        for (index, scenario) in scenarios.iter().enumerate() {
+            let sides = scenario.setups.into_iter().enumerate();
+            jobs.extend(sides.map(|(side, setup)| (setup, index, side)));
+        }
+        jobs.retain(|(setup, ..)| only.is_none_or(|product| product == setup.product));
+        jobs.sort_by_key(|&(setup, index, _)| (setup, !scenarios[index].from_start_up));
+
+        for (setup, index, side) in jobs {
+            let figures = self.measure(scenarios[index], setup)?;
+            assert_eq!(figures.len(), outcomes[index].len(), "a figure for each row");
+            for (outcome, figure) in outcomes[index].iter_mut().zip(figures) {
+                let (label, value) = (outcome.row.label, quantity(figure.value, outcome.row.unit));
+                eprintln!(
+                    "{:>4} s  {:?}: {label}: {value}",
+                    self.started.elapsed().as_secs(),
+                    setup.product
+                );
+                outcome.figures[side] = Some(figure);
+            }
+        }
+        Ok(outcomes.into_iter().flatten().collect())
+    }
+
+    fn measure(&mut self, scenario: &Scenario, setup: Setup) -> Result<Vec<Figure>> {
+        let reusable = setup.product.runs_on_jvm() && !scenario.from_start_up;
+        let mut running = match self.running.take().filter(|it| reusable && it.setup == setup) {
+            Some(running) => running,
+            None => {
+                usage::sync_stores()?;
+                let broker = setup.start(&self.toolkit, &self.cpus)?;
+                Running { setup, broker, needs_first_warm_up: setup.product.runs_on_jvm() }
+            }
+        };
+        let trial = Trial {
+            name: scenario.name,
+            product: setup.product,
+            broker: &*running.broker,
+            toolkit: &self.toolkit,
+            effort: self.effort,
+            interrupted: &self.interrupted,
+        };
+        let failure =
+            || format!("{} failed on {:?}\n{}", scenario.name, setup.product, trial.broker.log());
+        if running.needs_first_warm_up && !scenario.from_start_up {
+            measure::first_warm_up(&trial).with_context(failure)?;
+            running.needs_first_warm_up = false;
+        }
+        let figures = (scenario.measure)(&trial).with_context(failure)?;
+        self.running = Some(running);
+        Ok(figures)
+    }
+}

@@ -1,0 +1,151 @@
+//! What is measured, and what Kerolox should reach.
+
+use anyhow::Result;
+
+use crate::brokers::{Flush, Product, Setup};
+use crate::measure;
+use crate::trial::{Figure, Trial};
+
+pub struct Scenario {
+    pub name: &'static str,
+    /// Kerolox, then the peer that it is compared with.
+    pub setups: [Setup; 2],
+    /// Needs a broker that has done nothing yet, even if that means a cold JVM.
+    pub from_start_up: bool,
+    pub rows: &'static [Row],
+    /// Returns a figure for each row.
+    pub measure: fn(&Trial) -> Result<Vec<Figure>>,
+}
+
+pub struct Row {
+    pub label: &'static str,
+    pub unit: Unit,
+    pub goal: Goal,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Unit {
+    /// The only one of which more is better.
+    MessagesPerSecond,
+    Cost(&'static str),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Goal {
+    TimesBetter(f64),
+    AtMost(f64),
+    None,
+}
+
+const fn rate(label: &'static str, goal: Goal) -> Row {
+    Row { label, unit: Unit::MessagesPerSecond, goal }
+}
+
+const fn cost(label: &'static str, unit: &'static str, goal: Goal) -> Row {
+    Row { label, unit: Unit::Cost(unit), goal }
+}
+
+const fn against_apache(cpus: usize, kerolox: Flush, apache: Flush) -> [Setup; 2] {
+    [
+        Setup { product: Product::Kerolox, cpus, flush: kerolox },
+        Setup { product: Product::Apache, cpus, flush: apache },
+    ]
+}
+
+/// Each broker in its default mode, in which only Kerolox's acknowledgements survive power loss.
+const DEFAULTS: [Setup; 2] = against_apache(1, Flush::Sync, Flush::Async);
+
+pub const JAVA_CLIENT: &str = "java-client";
+
+pub const ALL: &[Scenario] = &[
+    Scenario {
+        name: "send-1k",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("1 KiB sends, 1,024 in flight", Goal::TimesBetter(10.0))],
+        measure: |trial| measure::sends(trial, 1024, 1024),
+    },
+    Scenario {
+        name: "send-128",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("128 B sends, 1,024 in flight", Goal::TimesBetter(10.0))],
+        measure: |trial| measure::sends(trial, 128, 1024),
+    },
+    Scenario {
+        name: "send-64k",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("64 KiB sends, 32 in flight", Goal::TimesBetter(5.0))],
+        measure: |trial| measure::sends(trial, 64 << 10, 32),
+    },
+    Scenario {
+        name: "lone-sync",
+        setups: against_apache(1, Flush::Sync, Flush::Sync),
+        from_start_up: false,
+        rows: &[rate("One blocking 1 KiB sender, both SYNC_FLUSH", Goal::TimesBetter(1.2))],
+        measure: |trial| measure::sends(trial, 1024, 1),
+    },
+    Scenario {
+        name: "lone-async",
+        setups: against_apache(1, Flush::Async, Flush::Async),
+        from_start_up: false,
+        rows: &[rate("One blocking 1 KiB sender, both ASYNC_FLUSH", Goal::TimesBetter(1.2))],
+        measure: |trial| measure::sends(trial, 1024, 1),
+    },
+    Scenario {
+        name: "backlog",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[
+            rate("Reading a 1 KiB backlog, 32 a pull", Goal::TimesBetter(2.0)),
+            rate("Reading that backlog for the first time", Goal::None),
+        ],
+        measure: measure::backlog,
+    },
+    Scenario {
+        name: "latency",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[
+            cost("Producer to consumer at 10,000/s, p99", "ms", Goal::TimesBetter(4.0)),
+            cost("Producer to consumer at 10,000/s, p50", "ms", Goal::None),
+        ],
+        measure: |trial| measure::delivery_latency(trial, 10_000),
+    },
+    Scenario {
+        name: JAVA_CLIENT,
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[
+            cost("Broker CPU per 1 KiB send from the Java client", "µs", Goal::None),
+            rate("Sends from that client, which has one CPU", Goal::None),
+        ],
+        measure: measure::java_sends,
+    },
+    Scenario {
+        name: "idle",
+        setups: DEFAULTS,
+        from_start_up: true,
+        rows: &[
+            cost("Time to ready", "ms", Goal::AtMost(1000.0)),
+            cost("Resident memory when idle", "MB", Goal::AtMost(64.0)),
+            cost("CPU when idle", "%", Goal::AtMost(2.0)),
+        ],
+        measure: measure::idle,
+    },
+    Scenario {
+        name: "memory",
+        setups: against_apache(2, Flush::Sync, Flush::Async),
+        from_start_up: true,
+        rows: &[cost("Peak anonymous memory at full load on two CPUs", "MB", Goal::AtMost(300.0))],
+        measure: measure::peak_memory,
+    },
+    Scenario {
+        name: "disk",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[cost("Disk space per message, one 200 B sender", "B", Goal::AtMost(700.0))],
+        measure: |trial| measure::disk_space(trial, 200),
+    },
+];

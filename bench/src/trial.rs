@@ -1,0 +1,157 @@
+//! One scenario on one broker: the steps that all measurements share.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use kerolox_loadgen::{Limit, Load, Pace, Report, Target};
+
+use crate::brokers::{Broker, Product};
+use crate::toolkit::Toolkit;
+use crate::usage;
+
+/// A broker is quiet once it uses less than this share of a CPU over one such interval.
+const QUIET: (f64, Duration) = (0.15, Duration::from_millis(200));
+const LONGEST_SETTLING: Duration = Duration::from_secs(5);
+
+/// How long and how large the runs are.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    /// The best of them counts.
+    pub runs: usize,
+    pub run: Duration,
+    /// Ends a run early. Kerolox can fill a small disk within a scenario.
+    pub run_bytes: u64,
+    /// Of pipelined sends, before anything is measured on a new JVM.
+    pub first_jvm_warm_up: Duration,
+    /// On each kind of load.
+    pub jvm_warm_up: Duration,
+    pub native_warm_up: Duration,
+    pub backlog_messages: u64,
+}
+
+impl Effort {
+    pub const FULL: Self = Self {
+        runs: 3,
+        run: Duration::from_secs(4),
+        run_bytes: 4_000_000_000,
+        first_jvm_warm_up: Duration::from_secs(40),
+        jvm_warm_up: Duration::from_secs(12),
+        native_warm_up: Duration::from_millis(500),
+        backlog_messages: 1_000_000,
+    };
+
+    pub const QUICK: Self = Self {
+        runs: 1,
+        run: Duration::from_secs(1),
+        run_bytes: 500_000_000,
+        first_jvm_warm_up: Duration::from_secs(2),
+        jvm_warm_up: Duration::from_millis(500),
+        native_warm_up: Duration::from_millis(100),
+        backlog_messages: 50_000,
+    };
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Figure {
+    pub value: f64,
+    pub cpu_us_per_message: Option<f64>,
+    /// Requests that the broker refused during the run that gave the value.
+    pub refused: u64,
+}
+
+impl Figure {
+    pub fn plain(value: f64) -> Self {
+        Self { value, cpu_us_per_message: None, refused: 0 }
+    }
+}
+
+/// One measured run.
+pub struct Run {
+    pub report: Report,
+    cpu_seconds: f64,
+}
+
+impl Run {
+    pub fn figure(&self, value: f64) -> Figure {
+        let cpu_us_per_message = Some(self.cpu_seconds * 1e6 / self.report.messages as f64);
+        Figure { value, cpu_us_per_message, refused: self.report.refused() }
+    }
+
+    pub fn rate(&self) -> Figure {
+        self.figure(self.report.messages_per_second)
+    }
+}
+
+pub struct Trial<'a> {
+    pub name: &'static str,
+    pub product: Product,
+    pub broker: &'a dyn Broker,
+    pub toolkit: &'a Toolkit,
+    pub effort: Effort,
+    pub interrupted: &'a AtomicBool,
+}
+
+impl Trial<'_> {
+    /// Creates a topic of this trial's own.
+    pub fn topic(&self, purpose: &str) -> Result<Target> {
+        let address = self.broker.ports().broker_address().parse()?;
+        let target = Target::new(address, &format!("{}-{purpose}", self.name));
+        target.create_topic()?;
+        Ok(target)
+    }
+
+    /// A load that stops after `duration`, or before it has written too much.
+    pub fn load(&self, body_bytes: usize, pace: Pace, duration: Duration) -> Load {
+        /// About what headers, properties and indexes add to a stored message.
+        const OVERHEAD_BYTES: u64 = 250;
+        let sends = self.effort.run_bytes / (body_bytes as u64 + OVERHEAD_BYTES);
+        Load { body_bytes, pace, limit: Limit { sends, duration } }
+    }
+
+    pub fn warm_up_time(&self) -> Duration {
+        if self.product.runs_on_jvm() {
+            self.effort.jvm_warm_up
+        } else {
+            self.effort.native_warm_up
+        }
+    }
+
+    /// Warms the broker up on a load that lasts as long as it is told, then measures that load.
+    pub fn warm_runs(&self, load: impl Fn(Duration) -> Result<Report>) -> Result<Vec<Run>> {
+        load(self.warm_up_time())?;
+        self.runs(|| load(self.effort.run))
+    }
+
+    pub fn runs(&self, load: impl Fn() -> Result<Report>) -> Result<Vec<Run>> {
+        let run = |_| {
+            self.settle()?;
+            let before = self.cpu_seconds()?;
+            let report = load()?;
+            ensure!(report.messages > 0, "every request was refused: {:?}", report.refusals);
+            Ok(Run { report, cpu_seconds: self.cpu_seconds()? - before })
+        };
+        (0..self.effort.runs).map(run).collect()
+    }
+
+    /// Lets the broker and the disk finish what earlier load left them to do.
+    pub fn settle(&self) -> Result<()> {
+        let (quiet_share, interval) = QUIET;
+        let deadline = Instant::now() + LONGEST_SETTLING;
+        while self.cpu_share(interval)? >= quiet_share && Instant::now() < deadline {}
+        ensure!(!self.interrupted.load(Ordering::Relaxed), "interrupted");
+        usage::sync_stores()
+    }
+
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        usage::cpu_seconds(self.broker.process_id())
+    }
+
+    /// Waits, and returns the share of one CPU that the broker used meanwhile.
+    pub fn cpu_share(&self, interval: Duration) -> Result<f64> {
+        let before = self.cpu_seconds()?;
+        sleep(interval);
+        Ok((self.cpu_seconds()? - before) / interval.as_secs_f64())
+    }
+}

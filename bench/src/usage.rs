@@ -1,0 +1,40 @@
+//! What a broker takes from the machine, as the kernel counts it.
+
+use std::fs::File;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use kerolox_harness::{run, scratch};
+use procfs::process::{Process, Status};
+
+/// User and system time of all threads, which include io_uring's workers.
+pub fn cpu_seconds(process_id: u32) -> Result<f64> {
+    let stat = Process::new(process_id as i32)?.stat()?;
+    Ok((stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64)
+}
+
+pub fn resident_mb(process_id: u32) -> Result<f64> {
+    memory_mb(process_id, |status| status.vmrss)
+}
+
+/// Leaves out mapped files, whose pages the kernel can take back.
+pub fn anonymous_mb(process_id: u32) -> Result<f64> {
+    memory_mb(process_id, |status| status.rssanon)
+}
+
+fn memory_mb(process_id: u32, kib: fn(Status) -> Option<u64>) -> Result<f64> {
+    let kib = kib(Process::new(process_id as i32)?.status()?).context("the broker has exited")?;
+    Ok(kib as f64 * 1024.0 / 1e6)
+}
+
+/// The size of the blocks that the files have, whatever their length.
+pub fn allocated_bytes(directory: &Path) -> Result<u64> {
+    let printed = run(Command::new("du").args(["--summarize", "--block-size=1"]).arg(directory))?;
+    Ok(printed.split_whitespace().next().context("du printed nothing")?.parse()?)
+}
+
+/// Finishes the writes and deletions of earlier runs, so that the next does not pay for them.
+pub fn sync_stores() -> Result<()> {
+    Ok(rustix::fs::syncfs(File::open(scratch()?)?)?)
+}
