@@ -1,0 +1,99 @@
+//! Builds the programs that hold the scenarios, and gives their command lines.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use anyhow::{Result, anyhow, ensure};
+use kerolox_harness::{Ports, classpath, repository, run, scratch};
+
+const JAVA_SOURCES: &str = "tests/clients/java";
+const GO_SOURCES: &str = "tests/clients/go";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Client {
+    Java { release: &'static str },
+    Go,
+}
+
+#[derive(Clone)]
+pub enum Driver {
+    Java { classpath: OsString },
+    Go { program: PathBuf },
+}
+
+impl Client {
+    /// Builds the client's driver on the first call, and remembers how that went.
+    pub fn driver(self) -> Result<Driver> {
+        // One build at a time, since two Mavens that fill one empty cache can corrupt it.
+        static BUILT: Mutex<BTreeMap<Client, Result<Driver>>> = Mutex::new(BTreeMap::new());
+        let mut built = BUILT.lock().expect("building does not panic");
+        let driver = built.entry(self).or_insert_with(|| match self {
+            Self::Java { release } => build_java(release),
+            Self::Go => build_go(),
+        });
+        driver.as_ref().cloned().map_err(|error| anyhow!("{error:#}"))
+    }
+}
+
+impl Driver {
+    /// The command that runs `suite`. The client keeps its logs and offset files under `home`.
+    pub fn command(&self, suite: &str, ports: &Ports, home: &Path) -> Command {
+        let (name_server, broker) = (ports.name_server_address(), ports.broker_address());
+        let mut command;
+        match self {
+            Self::Java { classpath } => {
+                command = Command::new("java");
+                command
+                    // A run is too short to repay the optimising compiler or a parallel collector.
+                    .args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx768m"])
+                    .arg(format!("-Duser.home={}", home.display()))
+                    .arg(format!("-Djava.io.tmpdir={}", home.display()))
+                    // Where a client with no name server would look for one is a public host.
+                    .arg("-Drocketmq.namesrv.domain=127.0.0.1")
+                    .arg("-cp")
+                    .arg(classpath)
+                    .args(["Driver", suite, &name_server, &broker]);
+            }
+            Self::Go { program } => {
+                command = Command::new(program);
+                command
+                    .args(["-test.v", "-test.parallel=6", &format!("-test.run=^Test{suite}")])
+                    .args(["-name-server", &name_server, "-broker", &broker])
+                    .env("ROCKETMQ_GO_LOG_LEVEL", "warn");
+            }
+        }
+        command.env("HOME", home).env_remove("NAMESRV_ADDR");
+        command
+    }
+}
+
+fn build_java(release: &str) -> Result<Driver> {
+    let jars = classpath(JAVA_SOURCES, release)?;
+    let classes = scratch()?.join(format!("java-driver-{release}"));
+    let mut javac = Command::new("javac");
+    // The plain pull consumer is deprecated, but applications still use it.
+    javac.args(["-Xlint:all,-deprecation", "-Werror", "-proc:none", "-encoding", "UTF-8"]);
+    javac.args(["-cp", &jars, "-d"]).arg(&classes);
+    for directory in ["common", release] {
+        for source in repository().join(JAVA_SOURCES).join(directory).read_dir()? {
+            javac.arg(source?.path());
+        }
+    }
+    run(&mut javac)?;
+    let mut classpath = classes.into_os_string();
+    classpath.push(format!(":{jars}"));
+    Ok(Driver::Java { classpath })
+}
+
+fn build_go() -> Result<Driver> {
+    let sources = repository().join(GO_SOURCES);
+    let unformatted = run(Command::new("gofmt").arg("-l").arg(&sources))?;
+    ensure!(unformatted.is_empty(), "gofmt would change:\n{unformatted}");
+    run(Command::new("go").arg("vet").current_dir(&sources))?;
+    let program = scratch()?.join("go-driver");
+    run(Command::new("go").args(["test", "-c", "-o"]).arg(&program).current_dir(&sources))?;
+    Ok(Driver::Go { program })
+}

@@ -1,0 +1,85 @@
+//! RocketMQ's own Java and Go clients against the real binary.
+//!
+//! The scenarios are in `java/` and `go/`. Each test here starts a broker and runs one suite of
+//! them with one client, so `cargo test --test clients go::two_cores` picks a part of the matrix.
+//! Java 17, Maven, Go and `taskset` must be installed; the clients are fetched on the first run.
+
+mod drivers;
+mod report;
+mod run;
+
+use anyhow::Result;
+
+use drivers::Client;
+use run::{Run, Suite};
+
+const NO_AUTO_CREATION: &[&str] =
+    &["autoCreateTopicEnable=false", "autoCreateSubscriptionGroup=false"];
+const SYNC_FLUSH: &str = "flushDiskType=SYNC_FLUSH";
+const ASYNC_FLUSH: &str = "flushDiskType=ASYNC_FLUSH";
+const SMALL_SEGMENTS: &str = "mappedFileSizeCommitLog=1048576";
+
+/// Each flush mode gets segments that roll under the load with one core count, and the default
+/// size with the other.
+macro_rules! client_tests {
+    ($name:ident, $client:expr) => {
+        mod $name {
+            use super::*;
+            core_tests!(two_cores, $client, 2, &[SYNC_FLUSH], &[ASYNC_FLUSH, SMALL_SEGMENTS]);
+            core_tests!(four_cores, $client, 4, &[SYNC_FLUSH, SMALL_SEGMENTS], &[ASYNC_FLUSH]);
+        }
+    };
+}
+
+macro_rules! core_tests {
+    ($name:ident, $client:expr, $cores:expr, $sync_flush:expr, $async_flush:expr) => {
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn everyday_use() -> Result<()> {
+                Run::new($client, Suite::Everyday, $cores).check()
+            }
+
+            #[test]
+            fn without_auto_creation() -> Result<()> {
+                Run::new($client, Suite::Strict, $cores).with(NO_AUTO_CREATION).check()
+            }
+
+            #[test]
+            fn restarts_under_sync_flush() -> Result<()> {
+                Run::new($client, Suite::Restart, $cores).with($sync_flush).check()
+            }
+
+            #[test]
+            fn restarts_under_async_flush() -> Result<()> {
+                Run::new($client, Suite::Restart, $cores).with($async_flush).check()
+            }
+        }
+    };
+}
+
+/// The Go client can send only JSON headers.
+macro_rules! binary_header_test {
+    ($name:ident, $client:expr, $cores:expr) => {
+        #[test]
+        fn $name() -> Result<()> {
+            Run::new($client, Suite::Everyday, $cores).with_binary_headers().check()
+        }
+    };
+}
+
+const JAVA_5: Client = Client::Java { release: "5.5.1" };
+const JAVA_4: Client = Client::Java { release: "4.9.8" };
+
+client_tests!(java_5, JAVA_5);
+client_tests!(java_4, JAVA_4);
+client_tests!(go, Client::Go);
+
+mod binary_headers {
+    use super::*;
+    binary_header_test!(java_5_on_two_cores, JAVA_5, 2);
+    binary_header_test!(java_5_on_four_cores, JAVA_5, 4);
+    binary_header_test!(java_4_on_two_cores, JAVA_4, 2);
+    binary_header_test!(java_4_on_four_cores, JAVA_4, 4);
+}
