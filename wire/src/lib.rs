@@ -15,8 +15,10 @@ pub mod names;
 pub mod properties;
 pub mod pull;
 pub mod record;
+mod refusal;
 pub mod send;
 
 pub use error::{FieldError, FrameError};
 pub use frame::{Decoder, Frame, MAX_FRAME_BYTES, frame_length};
 pub use header::{Encoding, Fields, FrameWriter, Head, MAX_HEADER_BYTES, VERSION};
+pub use refusal::Refusal;

@@ -2,6 +2,8 @@
 
 /// The topic whose route a producer borrows for a topic that does not exist yet.
 pub const AUTO_CREATE_TOPIC: &str = "TBW102";
+/// The group that command-line tools read as. It exists even where groups are not created on use.
+pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
 pub const RETRY_PREFIX: &str = "%RETRY%";
 pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 

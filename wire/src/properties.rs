@@ -2,16 +2,16 @@
 
 pub const MAX_BYTES: usize = i16::MAX as usize;
 
-pub const CLUSTER: &str = "CLUSTER";
-pub const DELAY: &str = "DELAY";
-pub const KEYS: &str = "KEYS";
-pub const POP_CK: &str = "POP_CK";
-pub const TAGS: &str = "TAGS";
-pub const TIMER_DELAY_MS: &str = "TIMER_DELAY_MS";
-pub const TIMER_DELAY_SEC: &str = "TIMER_DELAY_SEC";
-pub const TIMER_DELIVER_MS: &str = "TIMER_DELIVER_MS";
-pub const TRAN_MSG: &str = "TRAN_MSG";
-pub const UNIQ_KEY: &str = "UNIQ_KEY";
+pub const CLUSTER: &[u8] = b"CLUSTER";
+pub const DELAY: &[u8] = b"DELAY";
+pub const KEYS: &[u8] = b"KEYS";
+pub const POP_CK: &[u8] = b"POP_CK";
+pub const TAGS: &[u8] = b"TAGS";
+pub const TIMER_DELAY_MS: &[u8] = b"TIMER_DELAY_MS";
+pub const TIMER_DELAY_SEC: &[u8] = b"TIMER_DELAY_SEC";
+pub const TIMER_DELIVER_MS: &[u8] = b"TIMER_DELIVER_MS";
+pub const TRAN_MSG: &[u8] = b"TRAN_MSG";
+pub const UNIQ_KEY: &[u8] = b"UNIQ_KEY";
 
 const AFTER_NAME: u8 = 1;
 const AFTER_VALUE: u8 = 2;
@@ -35,8 +35,8 @@ pub fn iter(mut properties: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 }
 
 #[inline]
-pub fn get<'a>(properties: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    iter(properties).find(|&(candidate, _)| candidate == name.as_bytes()).map(|(_, value)| value)
+pub fn get<'a>(properties: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    iter(properties).find(|&(candidate, _)| candidate == name).map(|(_, value)| value)
 }
 
 /// Whether `text` can be a name or a value, which have no way to escape the separators.
@@ -53,4 +53,11 @@ pub fn push(properties: &mut Vec<u8>, name: &[u8], value: &[u8]) {
     properties.push(AFTER_NAME);
     properties.extend_from_slice(value);
     properties.push(AFTER_VALUE);
+}
+
+/// A value for [`UNIQ_KEY`], as long as the ones that the Java client makes.
+pub fn unique_id(bits: u128) -> [u8; 32] {
+    let mut id = [0; 32];
+    const_hex::encode_to_slice_upper(bits.to_be_bytes(), &mut id).expect("two digits a byte");
+    id
 }

@@ -57,7 +57,7 @@ fn a_cut_batch_ends_with_one_error() {
 #[test]
 fn properties_need_no_final_separator() {
     let mut bytes = b"junk\x02a\x01x\x01y".to_vec();
-    assert_eq!(properties::get(&bytes, "a"), Some(&b"x\x01y"[..]));
+    assert_eq!(properties::get(&bytes, b"a"), Some(&b"x\x01y"[..]));
     properties::push(&mut bytes, b"b", b"2");
     let pairs: Vec<_> = properties::iter(&bytes).collect();
     assert_eq!(pairs, [(&b"a"[..], &b"x\x01y"[..]), (b"b", b"2")]);

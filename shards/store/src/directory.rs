@@ -1,11 +1,13 @@
 //! The directory that holds a broker's logs, and the lock that keeps it to one process.
 
+use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kerolox_runtime::disk::{Disk, RealDisk};
 
+use crate::files::segment_base;
 use crate::{Damage, Formats, Log, LogId, LogOptions, OpenError, Replay};
 
 const LOG_PREFIX: &str = "log-";
@@ -13,31 +15,34 @@ const LOG_PREFIX: &str = "log-";
 pub struct Directory {
     root: PathBuf,
     formats: Formats,
-    /// The logs that were here when it was locked.
-    found: Vec<LogId>,
     /// The kernel releases it when the process ends, however it ends.
     _lock: File,
 }
 
 impl Directory {
     pub fn lock(root: &Path, formats: Formats) -> Result<Self, OpenError> {
-        let names = RealDisk.open_directory(root).map_err(OpenError::at(root))?;
+        RealDisk.open_directory(root).map_err(OpenError::at(root))?;
         let lock = File::create(root.join("lock")).map_err(OpenError::at(root))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => OpenError::Locked(root.to_owned()),
             TryLockError::Error(error) => OpenError::at(root)(error),
         })?;
-        let id = |name: &String| name.strip_prefix(LOG_PREFIX)?.parse().ok().map(LogId);
-        Ok(Self {
-            root: root.to_owned(),
-            formats,
-            found: names.iter().filter_map(id).collect(),
-            _lock: lock,
-        })
+        Ok(Self { root: root.to_owned(), formats, _lock: lock })
     }
 
-    pub fn found(&self) -> &[LogId] {
-        &self.found
+    /// The logs that have been started here.
+    pub fn logs(&self) -> Result<BTreeSet<LogId>, OpenError> {
+        let list = |path: &Path| RealDisk.open_directory(path).map_err(OpenError::at(path));
+        let mut logs = BTreeSet::new();
+        for name in list(&self.root)? {
+            if let Some(id) =
+                name.strip_prefix(LOG_PREFIX).and_then(|id| id.parse().ok()).map(LogId)
+                && list(&self.root.join(name))?.iter().any(|name| segment_base(name).is_some())
+            {
+                logs.insert(id);
+            }
+        }
+        Ok(logs)
     }
 
     /// Opens a log, or starts it.

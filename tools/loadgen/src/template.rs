@@ -44,9 +44,9 @@ impl Template {
         let unique_key = format!("{run:016X}{SEQUENCE_PLACEHOLDER}");
         let mut list = Vec::new();
         for (name, value) in
-            [(properties::UNIQ_KEY, &*unique_key), ("WAIT", "true"), (properties::TAGS, "load")]
+            [(properties::UNIQ_KEY, &*unique_key), (b"WAIT", "true"), (properties::TAGS, "load")]
         {
-            properties::push(&mut list, name.as_bytes(), value.as_bytes());
+            properties::push(&mut list, name, value.as_bytes());
         }
         let send = SendRequest {
             producer_group: GROUP.as_bytes(),

@@ -67,12 +67,19 @@ impl Connection {
     ///
     /// It always waits through the ring, so a busy connection cannot keep the core to itself.
     pub async fn receive(&self, inbox: &mut Inbox) -> bool {
+        self.receive_after(inbox, async || ()).await
+    }
+
+    /// Like [`Connection::receive`], but once there is input it waits for `admission` to read it.
+    /// Input that cannot be handled yet then stays in the kernel, where it slows the peer.
+    pub async fn receive_after(&self, inbox: &mut Inbox, admission: impl AsyncFn()) -> bool {
         loop {
             inbox.release();
-            self.output_sent.until(|| self.unsent_bytes() < UNSENT_LIMIT_BYTES).await;
+            self.room_for_output().await;
             if self.socket.readable().await.is_err() || self.is_closed() {
                 return false;
             }
+            admission().await;
             match inbox.read_from(self.socket.get_ref()) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Ok(0) | Err(_) => return false,
@@ -100,6 +107,11 @@ impl Connection {
             parts.into_iter().for_each(|part| outbox.push(part));
             self.output_ready.raise();
         }
+    }
+
+    /// Waits while the peer is leaving too much unread.
+    pub async fn room_for_output(&self) {
+        self.output_sent.until(|| self.unsent_bytes() < UNSENT_LIMIT_BYTES).await;
     }
 
     pub fn unsent_bytes(&self) -> usize {

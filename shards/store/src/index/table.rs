@@ -53,6 +53,10 @@ impl QueueTable {
         self.queues.retain(|&id, _| keep(id));
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = QueueId> {
+        self.queues.keys().copied()
+    }
+
     pub fn get(&self, id: QueueId) -> Option<&Queue> {
         self.queues.get(&id)
     }

@@ -141,11 +141,6 @@ impl<T> Log<T> {
         self.options.flush
     }
 
-    /// Whether nothing was ever written to it.
-    pub fn is_blank(&self) -> bool {
-        self.end.tip.position == 0
-    }
-
     pub fn failure(&self) -> Option<&WriteError> {
         self.failure.as_ref()
     }

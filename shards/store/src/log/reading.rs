@@ -24,6 +24,10 @@ impl<T> Log<T> {
         self.queues.remove(id);
     }
 
+    pub fn newest_queue(&self) -> Option<QueueId> {
+        self.queues.ids().max()
+    }
+
     /// Recovery finds every queue that the log ever had. This drops those since deleted.
     pub fn retain_queues(&mut self, keep: impl Fn(QueueId) -> bool) {
         self.queues.retain(keep);

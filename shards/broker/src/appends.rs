@@ -1,0 +1,102 @@
+//! A core's sends on their way to the logs: gathered into one batch for each, and matched with
+//! their senders when the batch comes back.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use kerolox_store::{Batch, FormatId, LogId, Placed, WriteError};
+
+use crate::{Error, Place};
+
+/// A core stops taking sends while this much of them is unanswered.
+const CREDIT_BYTES: usize = 16 << 20;
+const FULL_BATCH_BYTES: usize = 256 << 10;
+const SPARE_BATCHES: usize = 16;
+const SPARE_BATCH_BYTES: usize = 4 * FULL_BATCH_BYTES;
+
+/// Hears how its sends ended. It must not call the broker from here.
+pub trait Sender {
+    /// `request` is whatever it gave to [`crate::Broker::append`].
+    fn appended(&self, request: u64, result: Result<Placed, &Error>);
+}
+
+type Tickets = Vec<(Rc<dyn Sender>, u64)>;
+
+#[derive(Default)]
+struct Lane {
+    batch: Batch,
+    tickets: Tickets,
+    /// For the batches that are away. A log returns them in order.
+    away: VecDeque<Tickets>,
+}
+
+pub(crate) struct Appends {
+    /// By log id.
+    lanes: Vec<Lane>,
+    unsent: Vec<LogId>,
+    spare: Vec<(Batch, Tickets)>,
+    unanswered_bytes: usize,
+}
+
+impl Appends {
+    pub fn new(logs: u16) -> Self {
+        let lanes = (0..=logs).map(|_| Lane::default()).collect();
+        Self { lanes, unsent: Vec::new(), spare: Vec::new(), unanswered_bytes: 0 }
+    }
+
+    pub fn has_credit(&self) -> bool {
+        self.unanswered_bytes < CREDIT_BYTES
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.unanswered_bytes == 0
+    }
+
+    /// Returns whether the batch is now full, and should go without waiting for more.
+    #[inline]
+    pub fn push<E>(
+        &mut self,
+        (place, format): (Place, FormatId),
+        ticket: (Rc<dyn Sender>, u64),
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        let lane = &mut self.lanes[usize::from(place.log.0)];
+        if lane.tickets.is_empty() && lane.batch.capacity_bytes() == 0 {
+            (lane.batch, lane.tickets) = self.spare.pop().unwrap_or_default();
+        }
+        let before = lane.batch.length_bytes();
+        lane.batch.push(place.queue, format, write)?;
+        if before == 0 {
+            self.unsent.push(place.log);
+        }
+        lane.tickets.push(ticket);
+        self.unanswered_bytes += lane.batch.length_bytes() - before;
+        Ok(lane.batch.length_bytes() >= FULL_BATCH_BYTES)
+    }
+
+    pub fn poll_batch(&mut self) -> Option<(LogId, Batch)> {
+        let log = self.unsent.pop()?;
+        let lane = &mut self.lanes[usize::from(log.0)];
+        lane.away.push_back(std::mem::take(&mut lane.tickets));
+        Some((log, std::mem::take(&mut lane.batch)))
+    }
+
+    pub fn handle_appended(
+        &mut self,
+        log: LogId,
+        mut batch: Batch,
+        result: Result<(), WriteError>,
+    ) {
+        let mut tickets =
+            self.lanes[usize::from(log.0)].away.pop_front().expect("a batch was sent");
+        let failure = result.err().map(Error::Write);
+        for ((sender, request), placed) in tickets.drain(..).zip(batch.places()) {
+            sender.appended(request, failure.as_ref().map_or(placed.ok_or(&Error::Deleted), Err));
+        }
+        self.unanswered_bytes -= batch.length_bytes();
+        if self.spare.len() < SPARE_BATCHES && batch.capacity_bytes() <= SPARE_BATCH_BYTES {
+            batch.clear();
+            self.spare.push((batch, tickets));
+        }
+    }
+}

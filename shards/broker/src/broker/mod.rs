@@ -1,0 +1,220 @@
+//! The broker as a front end sees it, from one core. Any request can be made on any core, and is
+//! sent when it is first polled.
+
+mod running;
+
+use std::cell::Ref;
+use std::collections::BTreeSet;
+use std::future::poll_fn;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use kerolox_store::FormatId;
+
+pub use running::Broker;
+
+use crate::core::owner;
+use crate::message::{CONTROL_CORE, Command, Edit, Message, QueueRequest, Reply};
+use crate::{
+    Catalog, Change, Error, GroupId, GroupSettings, Membership, PeerId, Place, Pull, Pulled,
+    Sender, Subscription, TopicSettings,
+};
+
+/// A connection that may join groups.
+pub trait Peer {
+    /// The group's members, or their topics, have changed.
+    fn rebalance(&self, group: &str);
+}
+
+/// Messages.
+impl Broker {
+    #[inline]
+    pub fn has_credit(&self) -> bool {
+        self.appends.borrow().has_credit()
+    }
+
+    /// Waits until the core may take more sends. This is how overload slows senders.
+    pub async fn credit(&self) {
+        self.answered.until(|| self.has_credit()).await;
+    }
+
+    /// Stores the records that `write` appends, and tells `sender` when that is done. Appends from
+    /// one core to one queue keep their order. If this returns an error, `sender` hears nothing.
+    #[inline]
+    pub fn append<E: From<Error>>(
+        &self,
+        place: Place,
+        format: FormatId,
+        (sender, request): (Rc<dyn Sender>, u64),
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.check_running()?;
+        let full = self.appends.borrow_mut().push((place, format), (sender, request), write)?;
+        if full {
+            self.send_batches()
+        } else {
+            self.batches_ready.raise()
+        }
+        Ok(())
+    }
+
+    pub async fn pull(&self, place: Place, pull: Pull) -> Result<Pulled, Error> {
+        self.ask_queue(place, |reply| QueueRequest::Pull(pull, reply)).await
+    }
+
+    pub async fn offsets(&self, place: Place) -> Result<Range<u64>, Error> {
+        self.ask_queue(place, QueueRequest::Offsets).await
+    }
+
+    /// Of the first message stored at or after the time, or else the end of the queue.
+    pub async fn offset_at_time(&self, place: Place, time_ms: u64) -> Result<u64, Error> {
+        self.ask_queue(place, |reply| QueueRequest::OffsetAtTime(time_ms, reply)).await
+    }
+}
+
+/// Groups' offsets.
+impl Broker {
+    /// Where the group should read next. If it has never said, `zero_if_young` makes that 0 on a
+    /// queue that is empty or only minutes old.
+    pub async fn group_offset(
+        &self,
+        place: Place,
+        group: Option<GroupId>,
+        zero_if_young: bool,
+    ) -> Result<Option<u64>, Error> {
+        self.ask_queue(place, |reply| QueueRequest::GroupOffset { group, zero_if_young, reply })
+            .await
+    }
+
+    /// Returns once the offset has been written.
+    pub async fn commit(&self, place: Place, group: GroupId, offset: u64) -> Result<(), Error> {
+        self.ask_queue(place, |reply| QueueRequest::Commit { group, offset, reply: Some(reply) })
+            .await
+    }
+
+    /// The offset takes effect at once, and is written within half a second.
+    pub fn commit_soon(&self, place: Place, group: GroupId, offset: u64) {
+        if self.check_running().is_ok() {
+            let request = QueueRequest::Commit { group, offset, reply: None };
+            self.mesh.send(owner(place.log, self.mesh.cores()), Message::Queue(place, request));
+        }
+    }
+}
+
+/// Topics and groups. A change is answered once it is durable and every core has it.
+impl Broker {
+    /// Not to be held across an await.
+    #[inline]
+    pub fn catalog(&self) -> Ref<'_, Catalog> {
+        Ref::map(self.core.borrow(), |core| &core.catalog)
+    }
+
+    /// Calls `watcher` with each change as this core gets it.
+    pub fn watch_catalog(&self, watcher: impl Fn(&Change) + 'static) {
+        self.watchers.borrow_mut().push(Box::new(watcher));
+    }
+
+    pub async fn put_topic(&self, name: &str, settings: TopicSettings) -> Result<(), Error> {
+        self.edit(Edit::PutTopic { name: name.into(), settings, replace: true }).await
+    }
+
+    /// Creates the topic unless it exists.
+    pub async fn ensure_topic(&self, name: &str, settings: TopicSettings) -> Result<(), Error> {
+        if self.catalog().topic(name).is_some() {
+            return Ok(());
+        }
+        self.edit(Edit::PutTopic { name: name.into(), settings, replace: false }).await
+    }
+
+    pub async fn delete_topic(&self, name: &str) -> Result<(), Error> {
+        self.edit(Edit::DeleteTopic(name.into())).await
+    }
+
+    pub async fn put_group(&self, name: &str, settings: GroupSettings) -> Result<(), Error> {
+        self.edit(Edit::PutGroup { name: name.into(), settings, replace: true }).await
+    }
+
+    /// Creates the group, with the default settings, unless it exists.
+    pub async fn ensure_group(&self, name: &str) -> Result<(), Error> {
+        let settings = GroupSettings::default();
+        self.edit(Edit::PutGroup { name: name.into(), settings, replace: false }).await
+    }
+
+    pub async fn delete_group(&self, name: &str, keep_offsets: bool) -> Result<(), Error> {
+        self.edit(Edit::DeleteGroup { name: name.into(), keep_offsets }).await
+    }
+}
+
+/// Groups' members.
+impl Broker {
+    /// The peer stays attached until [`Broker::detach`].
+    pub fn attach(&self, peer: Rc<dyn Peer>) -> PeerId {
+        self.peers_attached.update(|count| count + 1);
+        let id = PeerId { core: self.number, serial: self.peers_attached.get() };
+        self.peers.borrow_mut().insert(id, peer);
+        id
+    }
+
+    /// Takes the peer out of its groups.
+    pub fn detach(&self, peer: PeerId) {
+        self.peers.borrow_mut().remove(&peer);
+        self.mesh.send(CONTROL_CORE, Message::Control(Command::Disconnect(peer)));
+    }
+
+    /// Joins or renews each membership, and returns once every core knows.
+    pub async fn heartbeat(&self, peer: PeerId, memberships: Vec<Membership>) -> Result<(), Error> {
+        self.ask_control(|reply| Command::Heartbeat(peer, memberships, reply)).await
+    }
+
+    pub async fn leave(&self, peer: PeerId, group: Arc<str>) -> Result<(), Error> {
+        self.ask_control(|reply| Command::Leave(peer, group, reply)).await
+    }
+
+    pub async fn client_ids(&self, group: Arc<str>) -> Result<BTreeSet<Arc<str>>, Error> {
+        self.ask_control(|reply| Command::ClientIds(group, reply)).await
+    }
+
+    /// What the group's members, taken together, want from the topic.
+    pub fn subscription(&self, group: &str, topic: &str) -> Option<Subscription> {
+        self.core.borrow().subscriptions.get(group)?.get(topic).cloned()
+    }
+}
+
+impl Broker {
+    async fn edit(&self, edit: Edit) -> Result<(), Error> {
+        self.ask_control(|reply| Command::Edit(edit, reply)).await
+    }
+
+    async fn ask_control<T: 'static>(
+        &self,
+        command: impl FnOnce(Reply<T>) -> Command,
+    ) -> Result<T, Error> {
+        self.ask(CONTROL_CORE, |reply| Message::Control(command(reply))).await
+    }
+
+    async fn ask_queue<T: 'static>(
+        &self,
+        place: Place,
+        request: impl FnOnce(Reply<T>) -> QueueRequest,
+    ) -> Result<T, Error> {
+        let core = owner(place.log, self.mesh.cores());
+        self.ask(core, |reply| Message::Queue(place, request(reply))).await
+    }
+
+    async fn ask<T: 'static>(
+        &self,
+        core: usize,
+        message: impl FnOnce(Reply<T>) -> Message,
+    ) -> Result<T, Error> {
+        self.check_running()?;
+        let call = self.calls.borrow_mut().start();
+        self.mesh.send(core, message(Reply::new(self.number, call)));
+        poll_fn(|context| self.calls.borrow_mut().poll(call, context)).await
+    }
+
+    #[inline]
+    fn check_running(&self) -> Result<(), Error> {
+        if self.stopping.get() { Err(Error::Stopping) } else { Ok(()) }
+    }
+}

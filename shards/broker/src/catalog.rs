@@ -1,0 +1,234 @@
+//! Topics, groups and where queues are. The metadata log is the list of [`Change`]s that built it.
+//!
+//! Every core has its own copy and applies the same changes in the same order, so reading it takes
+//! no lock, and a change costs the same however large it is.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use kerolox_store::{LogId, QueueId, Replay, codec};
+use rkyv::{Archive, Deserialize, Serialize};
+
+pub const MAX_QUEUES: u32 = 16_384;
+
+/// A queue, and the log that it lives on for good.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Place {
+    pub log: LogId,
+    pub queue: QueueId,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct TopicSettings {
+    pub read_queues: u32,
+    pub write_queues: u32,
+    pub readable: bool,
+    pub writable: bool,
+    /// Whether a send to a missing topic may create it as a copy of this one.
+    pub template: bool,
+}
+
+impl TopicSettings {
+    pub fn with_queues(queues: u32) -> Self {
+        Self {
+            read_queues: queues,
+            write_queues: queues,
+            readable: true,
+            writable: true,
+            template: false,
+        }
+    }
+
+    pub fn queues(&self) -> u32 {
+        self.read_queues.max(self.write_queues)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Topic {
+    pub name: Arc<str>,
+    pub settings: TopicSettings,
+    /// Lowering the settings' counts hides queues but keeps them, so this can be longer.
+    pub places: Vec<Place>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Archive, Serialize, Deserialize)]
+pub struct GroupId(pub(crate) u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct GroupSettings {
+    pub may_consume: bool,
+    pub may_broadcast: bool,
+    /// Whether members are told when the membership changes.
+    pub notify_members: bool,
+    pub retry_queues: u32,
+}
+
+impl Default for GroupSettings {
+    fn default() -> Self {
+        Self { may_consume: true, may_broadcast: true, notify_members: true, retry_queues: 1 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Group {
+    /// What its offsets are stored under.
+    pub id: GroupId,
+    pub settings: GroupSettings,
+    /// A group that was deleted with its offsets kept. They are its own again if it comes back.
+    pub(crate) retired: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Change {
+    /// There are now this many logs for messages, numbered from 1.
+    Logs(u16),
+    /// The ids that have been used, so that a snapshot need not list what was deleted.
+    UsedIds {
+        queues: u64,
+        groups: u64,
+    },
+    PutTopic(Arc<Topic>),
+    DeleteTopic(Arc<Topic>),
+    PutGroup(Arc<str>, Group),
+    DeleteGroup(Arc<str>, GroupId),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Catalog {
+    topics: HashMap<Arc<str>, Arc<Topic>>,
+    groups: HashMap<Arc<str>, Group>,
+    pub(crate) logs: u16,
+    used_queue_ids: u64,
+    used_group_ids: u64,
+}
+
+impl Catalog {
+    #[inline]
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics.get(name)
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics.values()
+    }
+
+    pub fn group(&self, name: &str) -> Option<Group> {
+        self.groups.get(name).copied().filter(|group| !group.retired)
+    }
+
+    pub(crate) fn group_ids(&self) -> impl Iterator<Item = GroupId> {
+        self.groups.values().map(|group| group.id)
+    }
+
+    pub(crate) fn has_used(&self, queue: QueueId) -> bool {
+        queue.0 < self.used_queue_ids
+    }
+
+    /// New queues go to the logs in turn, which spreads each topic and evens out the small ones.
+    pub(crate) fn plan_topic(&self, name: Arc<str>, settings: TopicSettings) -> Change {
+        let mut places = self.topic(&name).map(|topic| topic.places.clone()).unwrap_or_default();
+        let added = (settings.queues() as usize).saturating_sub(places.len());
+        places.extend((self.used_queue_ids..).take(added).map(|id| Place {
+            log: LogId((id % u64::from(self.logs)) as u16 + 1),
+            queue: QueueId(id),
+        }));
+        Change::PutTopic(Arc::new(Topic { name, settings, places }))
+    }
+
+    pub(crate) fn plan_group(&self, name: Arc<str>, settings: GroupSettings) -> Change {
+        let id = self.groups.get(&name).map_or(GroupId(self.used_group_ids), |group| group.id);
+        Change::PutGroup(name, Group { id, settings, retired: false })
+    }
+
+    pub(crate) fn plan_group_deletion(&self, name: Arc<str>, keep_offsets: bool) -> Option<Change> {
+        let group = *self.groups.get(&name)?;
+        Some(if keep_offsets {
+            Change::PutGroup(name, Group { retired: true, ..group })
+        } else {
+            Change::DeleteGroup(name, group.id)
+        })
+    }
+
+    pub(crate) fn change(&mut self, change: &Change) {
+        match change {
+            Change::Logs(logs) => self.logs = *logs,
+            Change::UsedIds { queues, groups } => {
+                self.used_queue_ids = self.used_queue_ids.max(*queues);
+                self.used_group_ids = self.used_group_ids.max(*groups);
+            }
+            Change::PutTopic(topic) => {
+                let used = topic.places.last().map_or(0, |place| place.queue.0 + 1);
+                self.used_queue_ids = self.used_queue_ids.max(used);
+                self.topics.insert(topic.name.clone(), topic.clone());
+            }
+            Change::DeleteTopic(topic) => drop(self.topics.remove(&topic.name)),
+            Change::PutGroup(name, group) => {
+                self.used_group_ids = self.used_group_ids.max(group.id.0 + 1);
+                self.groups.insert(name.clone(), *group);
+            }
+            Change::DeleteGroup(name, _) => drop(self.groups.remove(name)),
+        }
+    }
+
+    /// The changes that would build this catalog from nothing.
+    pub(crate) fn snapshot(&self) -> Vec<u8> {
+        let (queues, groups) = (self.used_queue_ids, self.used_group_ids);
+        let mut changes = vec![Change::Logs(self.logs), Change::UsedIds { queues, groups }];
+        changes.extend(self.topics().cloned().map(Change::PutTopic));
+        changes
+            .extend(self.groups.iter().map(|(name, group)| Change::PutGroup(name.clone(), *group)));
+        codec::encode(&changes)
+    }
+}
+
+impl Replay for Catalog {
+    fn restore(&mut self, snapshot: &[u8]) -> Option<()> {
+        *self = Self::default();
+        codec::decode::<Vec<Change>>(snapshot)?.iter().for_each(|change| self.change(change));
+        Some(())
+    }
+
+    fn apply(&mut self, note: &[u8]) -> Option<()> {
+        self.change(&codec::decode(note)?);
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn put(catalog: &mut Catalog, name: &str, queues: u32) -> Vec<(u16, u64)> {
+        catalog.change(&catalog.plan_topic(name.into(), TopicSettings::with_queues(queues)));
+        catalog.topic(name).unwrap().places.iter().map(|p| (p.log.0, p.queue.0)).collect()
+    }
+
+    #[test]
+    fn queues_are_spread_stay_put_and_never_share_an_id() {
+        let mut catalog = Catalog { logs: 2, ..Catalog::default() };
+        assert_eq!(put(&mut catalog, "a", 3), [(1, 0), (2, 1), (1, 2)]);
+        assert_eq!(put(&mut catalog, "a", 1), [(1, 0), (2, 1), (1, 2)]);
+        catalog.change(&Change::Logs(4));
+        assert_eq!(put(&mut catalog, "a", 4), [(1, 0), (2, 1), (1, 2), (4, 3)]);
+
+        catalog.change(&Change::DeleteTopic(catalog.topic("a").unwrap().clone()));
+        let mut restored = Catalog::default();
+        restored.restore(&catalog.snapshot()).unwrap();
+        assert_eq!(restored, catalog);
+        assert_eq!(put(&mut restored, "a", 1), [(1, 4)]);
+    }
+
+    #[test]
+    fn a_group_gets_its_old_id_back_only_if_its_offsets_were_kept() {
+        for keep_offsets in [true, false] {
+            let mut catalog = Catalog::default();
+            catalog.change(&catalog.plan_group("g".into(), GroupSettings::default()));
+            let old = catalog.group("g").unwrap().id;
+            catalog.change(&catalog.plan_group_deletion("g".into(), keep_offsets).unwrap());
+            assert_eq!(catalog.group("g"), None);
+            catalog.change(&catalog.plan_group("g".into(), GroupSettings::default()));
+            assert_eq!(catalog.group("g").unwrap().id == old, keep_offsets);
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Decides every change to the catalog and to group membership, on one core.
+//!
+//! A catalog change is written to the metadata log, then published, and answered once every core
+//! has seen it. So whatever a client does next, on any connection, finds it in place. Membership
+//! takes the same road without the write.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use kerolox_runtime::Now;
+use kerolox_store::{Batch, Log, codec};
+
+use crate::members::{GroupChange, Members};
+use crate::message::{Command, Edit, Message, Outbox, Reply, Update};
+use crate::{Catalog, Change, Error, MAX_QUEUES};
+
+const EXPIRY_CHECK_MS: u64 = 1_000;
+
+/// What to publish once it is written, and whom to answer once it is seen.
+pub(crate) type Proposal = (Option<Change>, Option<Reply<()>>);
+pub(crate) type MetadataLog = Log<Proposal>;
+
+pub(crate) struct Control {
+    pub log: MetadataLog,
+    /// Includes the changes that are still being written.
+    catalog: Catalog,
+    members: Members,
+    expiry_due_ms: u64,
+    /// For each publication that some core has yet to see, who is waiting for it.
+    unseen: VecDeque<Option<Reply<()>>>,
+    /// How many of those each core has seen.
+    seen: Vec<usize>,
+}
+
+impl Control {
+    pub fn new(log: MetadataLog, catalog: Catalog, cores: usize) -> Self {
+        let (members, unseen) = Default::default();
+        Self { log, catalog, members, expiry_due_ms: 0, unseen, seen: vec![0; cores] }
+    }
+
+    pub fn handle_command(&mut self, command: Command, now: Now, out: &mut Outbox) {
+        let (changes, reply) = match command {
+            Command::Edit(edit, reply) => return self.edit(edit, reply, out),
+            Command::ClientIds(group, reply) => {
+                return out.answer(reply, Ok(self.members.client_ids(&group)));
+            }
+            Command::Heartbeat(peer, memberships, reply) => {
+                let renew = |membership| self.members.renew(peer, membership, now.steady_ms);
+                (memberships.into_iter().filter_map(renew).collect(), Some(reply))
+            }
+            Command::Leave(peer, group, reply) => {
+                (Vec::from_iter(self.members.leave(peer, group)), Some(reply))
+            }
+            Command::Disconnect(peer) => (self.members.disconnect(peer), None),
+        };
+        self.publish_groups(changes, reply, out);
+    }
+
+    pub fn handle_seen(&mut self, core: usize, out: &mut Outbox) {
+        self.seen[core] += 1;
+        if !self.seen.contains(&0) {
+            self.seen.iter_mut().for_each(|seen| *seen -= 1);
+            if let Some(Some(reply)) = self.unseen.pop_front() {
+                out.answer(reply, Ok(()));
+            }
+        }
+    }
+
+    pub fn handle_tick(&mut self, now: Now, out: &mut Outbox) {
+        if now.steady_ms >= self.expiry_due_ms {
+            self.expiry_due_ms = now.steady_ms + EXPIRY_CHECK_MS;
+            let changes = self.members.expire(now.steady_ms);
+            self.publish_groups(changes, None, out);
+        }
+    }
+
+    /// Collects the log's output.
+    pub fn advance(&mut self, out: &mut Outbox) {
+        while let Some(committed) = self.log.poll_committed() {
+            let (change, reply) = committed.token;
+            match committed.result {
+                Ok(()) => {
+                    self.publish(change.into_iter().map(Update::Catalog).collect(), reply, out)
+                }
+                Err(error) => out.answer_if_asked(reply, Err(error.into())),
+            }
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.log.close(|| self.catalog.snapshot());
+    }
+
+    fn edit(&mut self, edit: Edit, reply: Reply<()>, out: &mut Outbox) {
+        let catalog = &self.catalog;
+        let change = match edit {
+            Edit::PutTopic { settings, .. } if settings.queues() > MAX_QUEUES => {
+                return out.answer(reply, Err(Error::TooManyQueues));
+            }
+            Edit::PutTopic { name, settings, replace } => (replace
+                || catalog.topic(&name).is_none())
+            .then(|| catalog.plan_topic(name, settings)),
+            Edit::DeleteTopic(name) => catalog.topic(&name).cloned().map(Change::DeleteTopic),
+            Edit::PutGroup { name, settings, replace } => (replace
+                || catalog.group(&name).is_none())
+            .then(|| catalog.plan_group(name, settings)),
+            Edit::DeleteGroup { name, keep_offsets } => {
+                catalog.plan_group_deletion(name, keep_offsets)
+            }
+        };
+        // An edit that changes nothing still goes through the log, behind the one that made it so.
+        let mut batch = Batch::default();
+        if let Some(change) = &change {
+            self.catalog.change(change);
+            batch = Batch::note(codec::encode(change));
+        }
+        self.log.submit(batch, (change, Some(reply)));
+        self.log.offer_snapshot(|| self.catalog.snapshot());
+    }
+
+    fn publish_groups(
+        &mut self,
+        changes: Vec<GroupChange>,
+        reply: Option<Reply<()>>,
+        out: &mut Outbox,
+    ) {
+        let mut updates = Vec::new();
+        for GroupChange { group, subscriptions, rebalance } in changes {
+            if self.catalog.group(&group).is_none_or(|group| group.settings.notify_members) {
+                for peer in rebalance {
+                    out.send(peer.core, Message::Rebalance { peer, group: group.clone() });
+                }
+            }
+            updates.push(Update::Subscriptions(group, Arc::new(subscriptions)));
+        }
+        if updates.is_empty() && self.unseen.is_empty() {
+            out.answer_if_asked(reply, Ok(()));
+        } else if !updates.is_empty() || reply.is_some() {
+            self.publish(updates.into(), reply, out);
+        }
+    }
+
+    fn publish(&mut self, updates: Arc<[Update]>, reply: Option<Reply<()>>, out: &mut Outbox) {
+        self.unseen.push_back(reply);
+        (0..self.seen.len()).for_each(|core| out.send(core, Message::Publish(updates.clone())));
+    }
+}

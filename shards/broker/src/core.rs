@@ -1,0 +1,93 @@
+//! The state that one core owns, and the way to it for each message.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use kerolox_runtime::Now;
+use kerolox_store::LogId;
+
+use crate::Catalog;
+use crate::control::Control;
+use crate::host::Host;
+use crate::members::Subscriptions;
+use crate::message::{CONTROL_CORE, Message, Outbox, Update};
+
+/// Logs are dealt to the cores in turn, so a store opens with any number of them.
+pub(crate) fn owner(log: LogId, cores: usize) -> usize {
+    usize::from(log.0 - 1) % cores
+}
+
+pub(crate) struct Core {
+    pub number: usize,
+    pub catalog: Catalog,
+    /// By group.
+    pub subscriptions: HashMap<Arc<str>, Arc<Subscriptions>>,
+    pub hosts: BTreeMap<LogId, Host>,
+    pub control: Option<Control>,
+}
+
+impl Core {
+    pub fn host(&mut self, log: LogId) -> &mut Host {
+        self.hosts.get_mut(&log).expect("messages about a log go to its owner")
+    }
+
+    pub fn control(&mut self) -> &mut Control {
+        self.control.as_mut().expect("commands go to the control core")
+    }
+
+    /// Returns the message if it is for this core's front ends instead.
+    pub fn handle_message(
+        &mut self,
+        message: Message,
+        now: Now,
+        out: &mut Outbox,
+    ) -> Option<Message> {
+        match message {
+            Message::Append { origin, log, batch } => self.host(log).handle_append(origin, batch),
+            Message::Queue(place, request) => {
+                self.host(place.log).handle_request(place.queue, request, now, out);
+            }
+            Message::Control(command) => self.control().handle_command(command, now, out),
+            Message::Seen { core } => self.control().handle_seen(core, out),
+            Message::Publish(ref updates) => {
+                updates.iter().for_each(|update| self.update(update, now, out));
+                out.send(CONTROL_CORE, Message::Seen { core: self.number });
+                return Some(message);
+            }
+            _ => return Some(message),
+        }
+        None
+    }
+
+    pub fn handle_tick(&mut self, now: Now, out: &mut Outbox) {
+        self.hosts.values_mut().for_each(|host| host.handle_tick(now, out));
+        self.control.iter_mut().for_each(|control| control.handle_tick(now, out));
+    }
+
+    /// Collects the logs' output. It follows every input.
+    pub fn advance(&mut self, now: Now, out: &mut Outbox) {
+        self.hosts.values_mut().for_each(|host| host.advance(now, out));
+        self.control.iter_mut().for_each(|control| control.advance(out));
+    }
+
+    pub fn close(&mut self, now: Now) {
+        self.hosts.values_mut().for_each(|host| host.close(now));
+        self.control.iter_mut().for_each(Control::close);
+    }
+
+    fn update(&mut self, update: &Update, now: Now, out: &mut Outbox) {
+        match update {
+            Update::Catalog(change) => {
+                self.catalog.change(change);
+                self.hosts.values_mut().for_each(|host| host.handle_change(change, now, out));
+            }
+            Update::Subscriptions(group, subscriptions) if subscriptions.is_empty() => {
+                self.subscriptions.remove(group);
+            }
+            Update::Subscriptions(group, subscriptions) => {
+                self.subscriptions.insert(group.clone(), subscriptions.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! What every protocol shares: topics, groups, offsets and reads that wait.
+//!
+//! Each core has a `Core`, a state machine that takes messages from any core and leaves messages
+//! for any core. It holds a copy of the [`Catalog`], a `Host` for each log that the core owns, and
+//! on the first core the `Control` that decides every change to the catalog. Front ends use the
+//! [`Broker`] that wraps it.
+
+mod appends;
+mod broker;
+mod calls;
+mod catalog;
+mod control;
+mod core;
+mod error;
+mod host;
+mod members;
+mod message;
+mod offsets;
+mod open;
+mod waits;
+
+pub use appends::Sender;
+pub use broker::{Broker, Peer};
+pub use catalog::{
+    Catalog, Change, Group, GroupId, GroupSettings, MAX_QUEUES, Place, Topic, TopicSettings,
+};
+pub use error::Error;
+pub use kerolox_store::{
+    Description, Flush, FormatId, Formats, Found, Limits, MAX_APPEND_BYTES, OpenError, Placed,
+    RecordFormat, Stamp, TagFilter,
+};
+pub use members::{Membership, PeerId, Subscription};
+pub use open::{BrokerPort, StoreOptions, open};
+pub use waits::{Pull, Pulled};

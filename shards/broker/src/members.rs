@@ -1,0 +1,179 @@
+//! Who is in each consumer group now, and what they subscribe to. It is learnt from heartbeats and
+//! never stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use kerolox_store::TagFilter;
+
+/// Four heartbeats.
+const MEMBER_LIFE_MS: u64 = 120_000;
+
+/// A connection, anywhere in this broker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PeerId {
+    pub(crate) core: usize,
+    pub(crate) serial: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Subscription {
+    pub version: i64,
+    /// `None` for a kind of filter that the broker cannot apply.
+    pub filter: Option<TagFilter>,
+    pub broadcast: bool,
+}
+
+/// By topic.
+pub(crate) type Subscriptions = BTreeMap<String, Subscription>;
+
+/// One client's place in one group.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Membership {
+    pub group: Arc<str>,
+    pub client_id: Arc<str>,
+    pub subscriptions: BTreeMap<String, Subscription>,
+}
+
+/// Something about a group that has changed.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct GroupChange {
+    pub group: Arc<str>,
+    /// The group's subscriptions now. Empty once it has no members.
+    pub subscriptions: Subscriptions,
+    /// The members that must divide the queues afresh.
+    pub rebalance: Vec<PeerId>,
+}
+
+#[derive(Default)]
+pub(crate) struct Members {
+    /// Each membership, with when it was last renewed.
+    groups: HashMap<Arc<str>, BTreeMap<PeerId, (Membership, u64)>>,
+    by_peer: BTreeSet<(PeerId, Arc<str>)>,
+}
+
+impl Members {
+    pub fn renew(
+        &mut self,
+        peer: PeerId,
+        membership: Membership,
+        now_ms: u64,
+    ) -> Option<GroupChange> {
+        let group = membership.group.clone();
+        self.by_peer.insert((peer, group.clone()));
+        let members = self.groups.entry(group.clone()).or_default();
+        let old = members.insert(peer, (membership, now_ms)).map(|(old, _)| old);
+        let new = &members[&peer].0;
+        let same_share = |old: &Membership| {
+            old.client_id == new.client_id && old.subscriptions.keys().eq(new.subscriptions.keys())
+        };
+        let rebalance = !old.as_ref().is_some_and(same_share);
+        (old.as_ref() != Some(new)).then(|| self.describe(group, rebalance))
+    }
+
+    pub fn leave(&mut self, peer: PeerId, group: Arc<str>) -> Option<GroupChange> {
+        self.by_peer.take(&(peer, group.clone()))?;
+        let members = self.groups.get_mut(&group)?;
+        members.remove(&peer);
+        if members.is_empty() {
+            self.groups.remove(&group);
+        }
+        Some(self.describe(group, true))
+    }
+
+    pub fn disconnect(&mut self, peer: PeerId) -> Vec<GroupChange> {
+        let theirs =
+            self.by_peer.range((peer, "".into())..).take_while(|(other, _)| *other == peer);
+        self.leave_all(theirs.cloned().collect())
+    }
+
+    pub fn expire(&mut self, now_ms: u64) -> Vec<GroupChange> {
+        let members = self.groups.values().flatten();
+        let silent = members.filter(|(_, (_, renewed_ms))| now_ms >= renewed_ms + MEMBER_LIFE_MS);
+        self.leave_all(silent.map(|(&peer, (member, _))| (peer, member.group.clone())).collect())
+    }
+
+    /// Each id once: a client that has reconnected is briefly a member twice, and queues dealt to its
+    /// second copy would go unread.
+    pub fn client_ids(&self, group: &str) -> BTreeSet<Arc<str>> {
+        self.members(group).map(|(_, member)| member.client_id.clone()).collect()
+    }
+
+    fn leave_all(&mut self, leaving: Vec<(PeerId, Arc<str>)>) -> Vec<GroupChange> {
+        leaving.into_iter().filter_map(|(peer, group)| self.leave(peer, group)).collect()
+    }
+
+    fn members(&self, group: &str) -> impl Iterator<Item = (PeerId, &Membership)> {
+        self.groups.get(group).into_iter().flatten().map(|(&peer, (member, _))| (peer, member))
+    }
+
+    fn describe(&self, group: Arc<str>, rebalance: bool) -> GroupChange {
+        let mut subscriptions = Subscriptions::new();
+        for (topic, wanted) in self.members(&group).flat_map(|(_, member)| &member.subscriptions) {
+            let Some(merged) = subscriptions.get_mut(topic) else {
+                subscriptions.insert(topic.clone(), wanted.clone());
+                continue;
+            };
+            merged.version = merged.version.max(wanted.version);
+            merged.broadcast |= wanted.broadcast;
+            if merged.filter != wanted.filter {
+                // Members that disagree get everything, and each keeps what it wants.
+                merged.filter =
+                    merged.filter.take().and(wanted.filter.as_ref()).map(|_| TagFilter::default());
+            }
+        }
+        let rebalance = self.members(&group).map(|(peer, _)| peer).filter(|_| rebalance).collect();
+        GroupChange { group, subscriptions, rebalance }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const A: PeerId = PeerId { core: 0, serial: 1 };
+    const B: PeerId = PeerId { core: 1, serial: 1 };
+
+    fn wanting(tag: &str, version: i64) -> Subscription {
+        Subscription { version, filter: Some(TagFilter::any_of([tag])), broadcast: false }
+    }
+
+    fn member(client_id: &str, subscription: Subscription) -> Membership {
+        let subscriptions = [("topic".to_owned(), subscription)].into();
+        Membership { group: "g".into(), client_id: client_id.into(), subscriptions }
+    }
+
+    #[test]
+    fn only_a_change_of_members_or_topics_causes_a_rebalance() {
+        let mut members = Members::default();
+        assert_eq!(members.renew(A, member("a", wanting("x", 1)), 0).unwrap().rebalance, [A]);
+        assert_eq!(members.renew(A, member("a", wanting("x", 1)), 0), None);
+        assert_eq!(members.renew(A, member("a", wanting("x", 2)), 0).unwrap().rebalance, []);
+        assert_eq!(members.renew(B, member("b", wanting("x", 1)), 0).unwrap().rebalance, [A, B]);
+        assert_eq!(members.disconnect(A)[0].rebalance, [B]);
+        assert_eq!(members.disconnect(A), []);
+    }
+
+    #[test]
+    fn one_members_filter_never_hides_what_another_wants() {
+        let mut members = Members::default();
+        members.renew(A, member("a", wanting("x", 1)), 0);
+        let both = members.renew(B, member("b", wanting("y", 2)), 0).unwrap();
+        assert_eq!(both.subscriptions["topic"].filter, Some(TagFilter::default()));
+        let alone = members.leave(B, "g".into()).unwrap();
+        assert_eq!(alone.subscriptions["topic"], wanting("x", 1));
+    }
+
+    #[test]
+    fn a_silent_member_expires_and_a_reconnected_one_is_listed_once() {
+        let mut members = Members::default();
+        members.renew(A, member("a", wanting("x", 1)), 0);
+        members.renew(B, member("a", wanting("x", 1)), 30_000);
+        assert_eq!(members.client_ids("g"), ["a".into()].into());
+        assert_eq!(members.expire(119_999), []);
+        assert_eq!(members.expire(120_000)[0].rebalance, [B]);
+        assert!(members.expire(150_000)[0].subscriptions.is_empty());
+        assert!(members.client_ids("g").is_empty());
+    }
+}

@@ -1,0 +1,110 @@
+//! What cores say to each other, and to themselves.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use kerolox_store::{Batch, LogId, WriteError};
+
+use crate::members::Subscriptions;
+use crate::{
+    Change, Error, GroupId, GroupSettings, Membership, PeerId, Place, Pull, Pulled, TopicSettings,
+};
+
+/// The core that owns the metadata log and the group members.
+pub(crate) const CONTROL_CORE: usize = 0;
+
+pub(crate) enum Message {
+    Append {
+        origin: usize,
+        log: LogId,
+        batch: Batch,
+    },
+    Appended {
+        log: LogId,
+        batch: Batch,
+        result: Result<(), WriteError>,
+    },
+    /// To the core that owns the queue's log.
+    Queue(Place, QueueRequest),
+    Control(Command),
+    Answer {
+        call: usize,
+        answer: Box<dyn Any + Send + Sync>,
+    },
+    /// From control to every core, which answers with `Seen`.
+    Publish(Arc<[Update]>),
+    Seen {
+        core: usize,
+    },
+    Rebalance {
+        peer: PeerId,
+        group: Arc<str>,
+    },
+    /// The sender is stopping, and has had an answer to everything that it asked.
+    Drained,
+}
+
+pub(crate) enum QueueRequest {
+    Pull(Pull, Reply<Pulled>),
+    Offsets(Reply<Range<u64>>),
+    OffsetAtTime(u64, Reply<u64>),
+    GroupOffset { group: Option<GroupId>, zero_if_young: bool, reply: Reply<Option<u64>> },
+    Commit { group: GroupId, offset: u64, reply: Option<Reply<()>> },
+}
+
+pub(crate) enum Command {
+    Edit(Edit, Reply<()>),
+    Heartbeat(PeerId, Vec<Membership>, Reply<()>),
+    Leave(PeerId, Arc<str>, Reply<()>),
+    Disconnect(PeerId),
+    ClientIds(Arc<str>, Reply<BTreeSet<Arc<str>>>),
+}
+
+/// Without `replace`, what already exists is left as it is.
+pub(crate) enum Edit {
+    PutTopic { name: Arc<str>, settings: TopicSettings, replace: bool },
+    DeleteTopic(Arc<str>),
+    PutGroup { name: Arc<str>, settings: GroupSettings, replace: bool },
+    DeleteGroup { name: Arc<str>, keep_offsets: bool },
+}
+
+pub(crate) enum Update {
+    Catalog(Change),
+    Subscriptions(Arc<str>, Arc<Subscriptions>),
+}
+
+/// Where an answer of `Result<T, Error>` goes. Each is answered exactly once.
+pub(crate) struct Reply<T> {
+    core: usize,
+    call: usize,
+    answer: PhantomData<fn(T)>,
+}
+
+impl<T> Reply<T> {
+    pub fn new(core: usize, call: usize) -> Self {
+        Self { core, call, answer: PhantomData }
+    }
+}
+
+/// Messages waiting to be sent, each with its destination core.
+#[derive(Default)]
+pub(crate) struct Outbox(pub Vec<(usize, Message)>);
+
+impl Outbox {
+    pub fn send(&mut self, core: usize, message: Message) {
+        self.0.push((core, message));
+    }
+
+    pub fn answer<T: Send + Sync + 'static>(&mut self, reply: Reply<T>, answer: Result<T, Error>) {
+        self.send(reply.core, Message::Answer { call: reply.call, answer: Box::new(answer) });
+    }
+
+    pub fn answer_if_asked(&mut self, reply: Option<Reply<()>>, answer: Result<(), Error>) {
+        if let Some(reply) = reply {
+            self.answer(reply, answer);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Reads of one log that are waiting: for a message to arrive, or for the disk.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use kerolox_store::{Found, Limits, Log, QueueId, TagFilter};
+
+use crate::Error;
+use crate::message::{Outbox, Reply};
+
+const MAX_WAITING: usize = 200_000;
+/// Bounds how long a read outlives a client that has gone.
+const MAX_WAIT_MS: u64 = 60_000;
+
+pub struct Pull {
+    pub offset: u64,
+    pub filter: TagFilter,
+    pub limits: Limits,
+    /// How long to wait for a match at the end of the queue.
+    pub wait_ms: u64,
+}
+
+pub struct Pulled {
+    /// The queue's.
+    pub offsets: Range<u64>,
+    /// `None` if the offset asked for is outside the queue.
+    pub found: Option<Found>,
+}
+
+struct Waiter {
+    pull: Pull,
+    deadline_ms: u64,
+    reply: Reply<Pulled>,
+}
+
+#[derive(Default)]
+pub(crate) struct Waits {
+    /// With the earliest deadline that has yet to pass.
+    by_queue: HashMap<QueueId, (Vec<Waiter>, u64)>,
+    deadlines: BTreeSet<(u64, QueueId)>,
+    waiting: usize,
+    /// Nothing waits for a message once the broker is stopping.
+    released: bool,
+}
+
+impl Waits {
+    pub fn handle_pull<T>(
+        &mut self,
+        log: &mut Log<T>,
+        queue: QueueId,
+        (pull, reply): (Pull, Reply<Pulled>),
+        now_ms: u64,
+        out: &mut Outbox,
+    ) {
+        if self.waiting == MAX_WAITING {
+            return out.answer(reply, Err(Error::TooManyWaits));
+        }
+        // The clock is cut to whole milliseconds, and a wait must not end early.
+        let wait_ms = if pull.wait_ms == 0 { 0 } else { pull.wait_ms.min(MAX_WAIT_MS) + 1 };
+        self.try_answer(
+            log,
+            queue,
+            Waiter { pull, deadline_ms: now_ms + wait_ms, reply },
+            now_ms,
+            out,
+        );
+    }
+
+    /// Tries every read of the queue again.
+    pub fn wake<T>(&mut self, log: &mut Log<T>, queue: QueueId, now_ms: u64, out: &mut Outbox) {
+        let Some((waiters, deadline_ms)) = self.by_queue.remove(&queue) else { return };
+        self.deadlines.remove(&(deadline_ms, queue));
+        self.waiting -= waiters.len();
+        waiters.into_iter().for_each(|waiter| self.try_answer(log, queue, waiter, now_ms, out));
+    }
+
+    pub fn handle_tick<T>(&mut self, log: &mut Log<T>, now_ms: u64, out: &mut Outbox) {
+        while let Some(&(deadline_ms, queue)) = self.deadlines.first()
+            && deadline_ms <= now_ms
+        {
+            self.wake(log, queue, now_ms, out);
+        }
+    }
+
+    pub fn release<T>(&mut self, log: &mut Log<T>, now_ms: u64, out: &mut Outbox) {
+        self.released = true;
+        let queues: Vec<_> = self.by_queue.keys().copied().collect();
+        queues.into_iter().for_each(|queue| self.wake(log, queue, now_ms, out));
+    }
+
+    fn try_answer<T>(
+        &mut self,
+        log: &mut Log<T>,
+        queue: QueueId,
+        mut waiter: Waiter,
+        now_ms: u64,
+        out: &mut Outbox,
+    ) {
+        let patient = now_ms < waiter.deadline_ms && !self.released;
+        if let Some(answer) = read(log, queue, &mut waiter.pull, patient).transpose() {
+            return out.answer(waiter.reply, answer);
+        }
+        let (waiters, earliest_ms) = self.by_queue.entry(queue).or_insert((Vec::new(), u64::MAX));
+        // A read with no patience left is waiting for the disk, which always answers.
+        if patient && waiter.deadline_ms < *earliest_ms {
+            self.deadlines.remove(&(*earliest_ms, queue));
+            *earliest_ms = waiter.deadline_ms;
+            self.deadlines.insert((*earliest_ms, queue));
+        }
+        waiters.push(waiter);
+        self.waiting += 1;
+    }
+}
+
+/// `None` if the pull is to wait. It then skips what it has looked at and does not want.
+fn read<T>(
+    log: &mut Log<T>,
+    queue: QueueId,
+    pull: &mut Pull,
+    patient: bool,
+) -> Result<Option<Pulled>, Error> {
+    let offsets = log.span(queue).ok_or(Error::Deleted)?.offsets;
+    if !(offsets.start..=offsets.end).contains(&pull.offset) {
+        return Ok(Some(Pulled { offsets, found: None }));
+    }
+    let Some(found) = log.read(queue, pull.offset, &pull.filter, pull.limits)? else {
+        return Ok(None);
+    };
+    if patient && found.parts.is_empty() && found.next_offset == offsets.end {
+        pull.offset = found.next_offset;
+        return Ok(None);
+    }
+    Ok(Some(Pulled { offsets, found: Some(found) }))
+}

@@ -1,0 +1,61 @@
+//! The name server. Brokers register their topics with it, and clients ask it for routes. It stores
+//! nothing and shares nothing, so any number of them, ours or Apache's, can serve one cluster.
+
+mod requests;
+mod routes;
+
+use std::cell::{Cell, RefCell};
+use std::net::TcpListener;
+use std::rc::Rc;
+
+use kerolox_runtime::net::{self, Connection, Inbox, Server};
+use kerolox_runtime::{Now, next_tick, spawn};
+use kerolox_wire::{Decoder, FrameError};
+
+use requests::Caller;
+use routes::Routes;
+
+/// Starts serving on the current shard.
+pub fn start(listeners: Vec<TcpListener>) -> Server {
+    let routes = Rc::new(RefCell::new(Routes::default()));
+    let expiring = Rc::downgrade(&routes);
+    spawn(async move {
+        while let Some(routes) = expiring.upgrade() {
+            routes.borrow_mut().expire(Now::read().steady_ms);
+            next_tick().await;
+        }
+    });
+    let connections = Cell::new(0);
+    net::server(listeners, 1).remove(0).open(move |connection| {
+        connections.update(|count| count + 1);
+        let caller = Caller { connection: connections.get(), reached_us_at: connection.local.ip() };
+        let routes = routes.clone();
+        async move {
+            if let Err(error) = serve(&connection, caller, &routes).await {
+                tracing::warn!(peer = %connection.peer, %error, "closing a connection");
+            }
+            routes.borrow_mut().disconnect(caller.connection);
+        }
+    })
+}
+
+async fn serve(
+    connection: &Connection,
+    caller: Caller,
+    routes: &RefCell<Routes>,
+) -> Result<(), FrameError> {
+    let (mut inbox, mut decoder) = (Inbox::default(), Decoder::default());
+    while connection.receive(&mut inbox).await {
+        while let Some(frame) = decoder.decode(inbox.bytes())? {
+            // A reply can be thousands of times the size of its request.
+            connection.room_for_output().await;
+            let now_ms = Now::read().steady_ms;
+            connection.write(|out| {
+                requests::answer(&mut routes.borrow_mut(), caller, &frame, now_ms, out)
+            });
+            let length = frame.length;
+            inbox.consume(length);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! Which brokers are alive, and which topics each has.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use kerolox_wire::body::{BrokerData, QueueData, Route, TopicConfig};
+
+const MASTER_ID: u64 = 0;
+
+/// One process of a broker, which is a master and its slaves under one name.
+pub struct Node {
+    pub cluster: String,
+    pub address: String,
+    /// The node is gone as soon as this closes.
+    pub connection: u64,
+    pub expires_ms: u64,
+}
+
+#[derive(Default)]
+pub struct Routes {
+    /// By broker name and id.
+    brokers: BTreeMap<String, BTreeMap<u64, Node>>,
+    /// By topic and broker name.
+    topics: HashMap<String, BTreeMap<String, QueueData>>,
+}
+
+impl Routes {
+    /// A registration may list only the topics that changed, so it never removes any.
+    pub fn register(
+        &mut self,
+        name: &str,
+        id: u64,
+        node: Node,
+        topics: BTreeMap<String, TopicConfig>,
+    ) {
+        let nodes = self.brokers.entry(name.to_owned()).or_default();
+        nodes.retain(|_, other| other.address != node.address);
+        nodes.insert(id, node);
+        for (topic, config) in topics.into_iter().filter(|_| id == MASTER_ID) {
+            let queues = QueueData {
+                broker_name: name.to_owned(),
+                read_queue_nums: config.read_queue_nums,
+                write_queue_nums: config.write_queue_nums,
+                perm: config.perm,
+                topic_sys_flag: config.topic_sys_flag,
+            };
+            self.topics.entry(topic).or_default().insert(name.to_owned(), queues);
+        }
+    }
+
+    pub fn unregister(&mut self, address: &str) {
+        self.remove_nodes(|node| node.address == address);
+    }
+
+    pub fn disconnect(&mut self, connection: u64) {
+        self.remove_nodes(|node| node.connection == connection);
+    }
+
+    pub fn expire(&mut self, now_ms: u64) {
+        self.remove_nodes(|node| now_ms >= node.expires_ms);
+    }
+
+    /// From one cluster, or from all.
+    pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
+        let Some(queues) = self.topics.get_mut(topic) else { return };
+        let elsewhere = |node: &Node| cluster.is_some_and(|cluster| node.cluster != cluster);
+        queues.retain(|name, _| self.brokers[name].values().all(elsewhere));
+        if queues.is_empty() {
+            self.topics.remove(topic);
+        }
+    }
+
+    pub fn route(&self, topic: &str) -> Option<Route> {
+        let queues = self.topics.get(topic)?;
+        let broker_datas = queues.keys().map(|name| describe(name, &self.brokers[name])).collect();
+        Some(Route { broker_datas, queue_datas: queues.values().cloned().collect() })
+    }
+
+    pub fn brokers(&self) -> Vec<BrokerData> {
+        self.brokers.iter().map(|(name, nodes)| describe(name, nodes)).collect()
+    }
+
+    pub fn topics(&self) -> Vec<String> {
+        self.topics.keys().cloned().collect()
+    }
+
+    fn remove_nodes(&mut self, gone: impl Fn(&Node) -> bool) {
+        let brokers = self.brokers.len();
+        self.brokers.retain(|_, nodes| {
+            nodes.retain(|_, node| !gone(node));
+            !nodes.is_empty()
+        });
+        if self.brokers.len() < brokers {
+            self.topics.retain(|_, queues| {
+                queues.retain(|name, _| self.brokers.contains_key(name));
+                !queues.is_empty()
+            });
+        }
+    }
+}
+
+fn describe(name: &str, nodes: &BTreeMap<u64, Node>) -> BrokerData {
+    BrokerData {
+        cluster: nodes.values().next().map(|node| node.cluster.clone()).unwrap_or_default(),
+        broker_name: name.to_owned(),
+        broker_addrs: nodes.iter().map(|(&id, node)| (id, node.address.clone())).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn register(routes: &mut Routes, name: &str, connection: u64, topic: &str) {
+        let (cluster, address) = (format!("cluster-{name}"), format!("{name}:1"));
+        let node = Node { cluster, address, connection, expires_ms: connection * 100 };
+        routes.register(name, 0, node, [(topic.to_owned(), TopicConfig::default())].into());
+    }
+
+    fn brokers_of(routes: &Routes, topic: &str) -> Vec<String> {
+        let brokers = routes.route(topic).map(|route| route.broker_datas).unwrap_or_default();
+        brokers.into_iter().map(|broker| broker.broker_name).collect()
+    }
+
+    #[test]
+    fn registrations_add_up_and_end_with_their_newest_connection() {
+        let mut routes = Routes::default();
+        register(&mut routes, "a", 1, "x");
+        register(&mut routes, "a", 2, "y");
+        register(&mut routes, "b", 3, "x");
+        routes.disconnect(1);
+        assert_eq!(brokers_of(&routes, "x"), ["a", "b"]);
+        routes.disconnect(2);
+        assert_eq!(brokers_of(&routes, "x"), ["b"]);
+        assert_eq!(routes.topics(), ["x"]);
+        routes.expire(299);
+        assert_eq!(routes.brokers().len(), 1);
+        routes.expire(300);
+        assert!(routes.brokers().is_empty() && routes.topics().is_empty());
+    }
+
+    #[test]
+    fn a_topic_is_deleted_from_the_cluster_that_is_named() {
+        let mut routes = Routes::default();
+        register(&mut routes, "a", 1, "x");
+        register(&mut routes, "b", 2, "x");
+        routes.delete_topic("x", Some("cluster-a"));
+        assert_eq!(brokers_of(&routes, "x"), ["b"]);
+        routes.delete_topic("x", None);
+        assert_eq!(routes.route("x"), None);
+    }
+}

@@ -1,0 +1,85 @@
+//! Creating, changing and deleting topics and groups.
+
+use std::rc::Rc;
+
+use kerolox_broker::{Error, GroupSettings, MAX_QUEUES, TopicSettings};
+use kerolox_wire::body::{self, GroupConfig, permission};
+use kerolox_wire::code::response;
+use kerolox_wire::names::{self, AUTO_CREATE_TOPIC};
+use kerolox_wire::{FieldError, Frame, Refusal};
+
+use crate::session::{Refused, Session};
+
+impl Session {
+    pub fn put_topic(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+        let (head, fields, name) = (frame.head, frame.fields, changeable_topic(frame)?);
+        names::check_topic(&name).map_err(Refusal::from)?;
+        let perm: u32 = fields.value("perm")?;
+        if perm > permission::READ | permission::WRITE | permission::INHERIT {
+            return Err(FieldError::Invalid("perm").into());
+        }
+        let settings = TopicSettings {
+            read_queues: fields.value("readQueueNums")?,
+            write_queues: fields.value("writeQueueNums")?,
+            readable: perm & permission::READ != 0,
+            writable: perm & permission::WRITE != 0,
+            template: perm & permission::INHERIT != 0,
+        };
+        self.later(head, async move |session| {
+            session.front.broker.put_topic(&name, settings).await?;
+            // Callers look the route up next.
+            session.front.registrar.flush().await;
+            session.succeed(head)
+        })
+    }
+
+    pub fn delete_topic(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+        let (head, name) = (frame.head, changeable_topic(frame)?);
+        self.later(head, async move |session| {
+            session.front.broker.delete_topic(&name).await?;
+            // Callers delete the route next, and a registration still on its way would restore it.
+            session.front.registrar.flush().await;
+            session.succeed(head)
+        })
+    }
+
+    pub fn put_group(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+        let (head, config) =
+            (frame.head, body::decode::<GroupConfig>(frame.body).map_err(Refusal::from)?);
+        names::check_group(&config.group_name).map_err(Refusal::from)?;
+        if config.retry_queue_nums > MAX_QUEUES {
+            return Err(Error::TooManyQueues.into());
+        }
+        let settings = GroupSettings {
+            may_consume: config.consume_enable,
+            may_broadcast: config.consume_broadcast_enable,
+            notify_members: config.notify_consumer_ids_changed_enable,
+            retry_queues: config.retry_queue_nums,
+        };
+        self.later(head, async move |session| {
+            session.front.broker.put_group(&config.group_name, settings).await?;
+            session.succeed(head)
+        })
+    }
+
+    pub fn delete_group(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+        let (head, name) = (frame.head, frame.fields.text("groupName")?.to_owned());
+        // Java 4 and 5 have different names for it.
+        let keep_offsets = ["removeOffset", "cleanOffset"]
+            .iter()
+            .all(|key| frame.fields.get(key) != Some(b"true"));
+        self.later(head, async move |session| {
+            session.front.broker.delete_group(&name, keep_offsets).await?;
+            session.succeed(head)
+        })
+    }
+}
+
+fn changeable_topic(frame: &Frame) -> Result<String, Refused> {
+    let name = frame.fields.text("topic")?;
+    if name == AUTO_CREATE_TOPIC {
+        let remark = format!("{name} follows autoCreateTopicEnable and defaultTopicQueueNums");
+        return Err(Refused::new(response::INVALID_PARAMETER, remark));
+    }
+    Ok(name.to_owned())
+}

@@ -1,0 +1,70 @@
+//! The front end for RocketMQ's remoting protocol: turns requests into calls on the broker, and
+//! keeps the name servers told of its topics.
+//!
+//! A connection's task handles its requests in order, but waits only for a topic or group that a
+//! request creates. Everything else is answered later, so that one slow queue holds up nothing.
+
+mod admin;
+mod format;
+mod groups;
+mod offsets;
+mod pull;
+mod registrar;
+mod send;
+mod session;
+
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use kerolox_broker::{Broker, Error, TopicSettings};
+use kerolox_runtime::net::{Server, ServerPort};
+
+pub use format::RocketMqFormat;
+pub use registrar::{Advertised, NameServer, Registrar};
+
+/// The largest body that leaves room for a record's other fields, and a reply's header, in a frame.
+pub const MAX_MESSAGE_BYTES: usize = 15 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Settings {
+    pub cluster: String,
+    pub broker_name: String,
+    /// For message ids. Without it, they have the address that the producer connected to.
+    pub store_ip: Option<Ipv4Addr>,
+    pub port: u16,
+    pub max_message_bytes: usize,
+    /// The most queues that a topic created by a send gets.
+    pub default_topic_queues: u32,
+    pub auto_create_topics: bool,
+    pub auto_create_groups: bool,
+}
+
+/// One core's share of the front end.
+pub struct FrontEnd {
+    pub broker: Rc<Broker>,
+    pub settings: Settings,
+    pub registrar: Arc<Registrar>,
+}
+
+impl FrontEnd {
+    /// Registers the broker, and from then on each change to its topics. One core does this.
+    pub async fn advertise(&self) -> Result<(), Error> {
+        // Tools find a cluster's brokers through the routes of these.
+        let Settings { cluster, broker_name, .. } = &self.settings;
+        for name in [cluster, broker_name, &format!("{cluster}_REPLY_TOPIC")] {
+            self.broker.ensure_topic(name, TopicSettings::with_queues(1)).await?;
+        }
+        let registrar = self.registrar.clone();
+        registrar.start(&self.settings, &self.broker.catalog());
+        self.broker.watch_catalog(move |change| registrar.handle_change(change));
+        self.registrar.flush().await;
+        Ok(())
+    }
+
+    /// Starts serving the connections dealt to this core.
+    pub fn serve(self, port: ServerPort) -> Server {
+        let front = Rc::new(self);
+        port.open(move |connection| session::serve(front.clone(), connection))
+    }
+}

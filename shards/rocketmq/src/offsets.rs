@@ -1,0 +1,95 @@
+//! The offsets of queues and of groups.
+//!
+//! To these requests a queue that does not exist is an empty one, as it is in Apache. An error would
+//! make some clients skip a backlog.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use kerolox_broker::{Broker, Error, Place};
+use kerolox_wire::code::response;
+use kerolox_wire::{Fields, Frame};
+
+use crate::session::{Refused, Session};
+
+impl Session {
+    pub fn queue_offset(
+        self: &Rc<Self>,
+        frame: &Frame,
+        pick: fn(Range<u64>) -> u64,
+    ) -> Result<(), Refused> {
+        self.look_up(frame, Some(0), async move |broker, place| {
+            Ok(Some(pick(broker.offsets(place).await?)))
+        })
+    }
+
+    pub fn search_offset(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+        let time_ms = frame.fields.value::<i64>("timestamp")?.max(0) as u64;
+        // The upper boundary is the last message at or before the time, and not the first at or after.
+        let boundary = frame.fields.get("boundaryType").unwrap_or_default();
+        let upper = u64::from(boundary.eq_ignore_ascii_case(b"upper"));
+        self.look_up(frame, Some(0), async move |broker, place| {
+            Ok(Some(broker.offset_at_time(place, time_ms + upper).await?.saturating_sub(upper)))
+        })
+    }
+
+    pub fn query_group_offset(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+        let group = self.front.broker.catalog().group(frame.fields.text("consumerGroup")?);
+        let zero_if_young = frame.fields.optional_value("setZeroIfNotFound")?.unwrap_or(true);
+        self.look_up(frame, zero_if_young.then_some(0), async move |broker, place| {
+            broker.group_offset(place, group.map(|group| group.id), zero_if_young).await
+        })
+    }
+
+    pub async fn update_group_offset(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
+        let (head, fields) = (frame.head, frame.fields);
+        // Java reads offsets as signed, so a larger one could never be given back.
+        let offset = u64::try_from(fields.value::<i64>("commitOffset")?)
+            .map_err(|_| Refused::new(response::INVALID_PARAMETER, "commitOffset is negative"))?;
+        let group = self.group(fields.text("consumerGroup")?).await?.id;
+        let place = self.place(fields)??;
+        if head.is_one_way() {
+            self.front.broker.commit_soon(place, group, offset);
+            return Ok(());
+        }
+        self.later(head, async move |session| {
+            session.front.broker.commit(place, group, offset).await?;
+            session.succeed(head)
+        })
+    }
+
+    /// Replies with the offset that `find` finds, or with `if_missing` if there is no such queue.
+    fn look_up(
+        self: &Rc<Self>,
+        frame: &Frame,
+        if_missing: Option<u64>,
+        find: impl AsyncFnOnce(&Broker, Place) -> Result<Option<u64>, Error> + 'static,
+    ) -> Result<(), Refused> {
+        let (head, place) = (frame.head, self.place(frame.fields)?);
+        self.later(head, async move |session| {
+            let offset = match place {
+                Ok(place) => find(&session.front.broker, place).await?,
+                Err(_) => if_missing,
+            };
+            let none =
+                || Refused::new(response::QUERY_NOT_FOUND, "the group has no offset on this queue");
+            let offset = offset.ok_or_else(none)?;
+            session
+                .reply(head, response::SUCCESS, |frame| frame.number("offset", offset).finish(&[]));
+            Ok(())
+        })
+    }
+
+    /// The outer error is a malformed request, and the inner one a queue that does not exist.
+    fn place(&self, fields: Fields) -> Result<Result<Place, Refused>, Refused> {
+        let (name, queue_id) = (fields.text("topic")?, fields.value::<u32>("queueId")?);
+        Ok(match self.front.broker.catalog().topic(name) {
+            Some(topic) => topic
+                .places
+                .get(queue_id as usize)
+                .copied()
+                .ok_or_else(|| Refused::no_queue(name, queue_id)),
+            None => Err(Refused::no_topic(name)),
+        })
+    }
+}

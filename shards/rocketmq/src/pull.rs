@@ -1,0 +1,126 @@
+//! Pulls, short and long.
+
+use std::rc::Rc;
+
+use kerolox_broker::{Limits, Place, Pull, Pulled, TagFilter};
+use kerolox_wire::code::response;
+use kerolox_wire::pull::{self, PullReply, PullRequest, TAG_EXPRESSION};
+use kerolox_wire::{Frame, Head};
+
+use crate::session::{Refused, Session};
+
+/// Apache's, which applications have been tuned to.
+const MAX_RECORDS: u32 = 32;
+const MAX_BYTES: u32 = 256 << 10;
+/// A client that leaves this much unread gets no more records until it catches up.
+const MAX_UNSENT_BYTES: usize = 32 << 20;
+
+/// `None` for a kind of expression that the broker cannot apply.
+pub(crate) fn filter(expression_type: &str, expression: &str) -> Option<TagFilter> {
+    (expression_type == TAG_EXPRESSION).then(|| TagFilter::any_of(pull::tags(expression)))
+}
+
+pub(crate) fn unsupported_filter() -> Refused {
+    Refused::new(
+        response::SUBSCRIPTION_PARSE_FAILED,
+        "only tag filters are supported yet, not SQL92",
+    )
+}
+
+impl Session {
+    pub async fn pull(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
+        let request = PullRequest::parse(frame.fields)?;
+        let group = self.group(request.group).await?;
+        if !group.settings.may_consume {
+            return Err(forbidden(format!("the group {} may not consume", request.group)));
+        }
+        let place = self.readable_queue(&request)?;
+        let filter = self.pull_filter(&request, group.settings.may_broadcast)?;
+        if let Some(offset) = request.commit_offset {
+            self.front.broker.commit_soon(place, group.id, offset);
+        }
+        let limits = Limits {
+            records: request.max_messages.min(MAX_RECORDS),
+            bytes: request.max_bytes.unwrap_or(MAX_BYTES).min(MAX_BYTES) as usize,
+        };
+        // A negative offset is outside every queue.
+        let pull = Pull { offset: request.offset as u64, filter, limits, wait_ms: request.wait_ms };
+        let (head, offset) = (frame.head, request.offset);
+        self.later(head, async move |session| {
+            let pulled = session.front.broker.pull(place, pull).await?;
+            session.answer_pull(head, offset, pulled);
+            Ok(())
+        })
+    }
+
+    fn readable_queue(&self, request: &PullRequest) -> Result<Place, Refused> {
+        let catalog = self.front.broker.catalog();
+        let topic = catalog.topic(request.topic).ok_or_else(|| Refused::no_topic(request.topic))?;
+        if !topic.settings.readable {
+            return Err(forbidden(format!("the topic {} may not be read", request.topic)));
+        }
+        if request.queue_id >= topic.settings.read_queues {
+            return Err(Refused::no_queue(request.topic, request.queue_id));
+        }
+        Ok(topic.places[request.queue_id as usize])
+    }
+
+    fn pull_filter(
+        &self,
+        request: &PullRequest,
+        may_broadcast: bool,
+    ) -> Result<TagFilter, Refused> {
+        let PullRequest { group, topic, .. } = *request;
+        if let Some(expression) = request.expression {
+            return filter(request.expression_type, expression).ok_or_else(unsupported_filter);
+        }
+        let subscription = self.front.broker.subscription(group, topic).ok_or_else(|| {
+            let remark = format!("no heartbeat has subscribed the group {group} to {topic}");
+            Refused::new(response::SUBSCRIPTION_NOT_EXIST, remark)
+        })?;
+        if subscription.broadcast && !may_broadcast {
+            return Err(forbidden(format!("the group {group} may not broadcast")));
+        }
+        let held = subscription.filter.filter(|_| request.expression_type == TAG_EXPRESSION);
+        let held = held.ok_or_else(unsupported_filter)?;
+        // Java's pulls overtake its heartbeats on every rebalance, and refusing one costs it 3 s.
+        // Clients check tags again, so it is safe to send everything until the heartbeat comes.
+        Ok(if request.subscription_version > subscription.version {
+            TagFilter::default()
+        } else {
+            held
+        })
+    }
+
+    fn answer_pull(&self, request: Head, offset: i64, Pulled { offsets, found }: Pulled) {
+        let mut records = None;
+        let (code, next_offset) = match found {
+            None => (
+                response::PULL_OFFSET_MOVED,
+                (offset.max(0) as u64).clamp(offsets.start, offsets.end),
+            ),
+            Some(found) if found.next_offset == offset as u64 => {
+                (response::PULL_NOT_FOUND, found.next_offset)
+            }
+            Some(found) if found.parts.is_empty() => {
+                (response::PULL_RETRY_IMMEDIATELY, found.next_offset)
+            }
+            Some(_) if self.connection.unsent_bytes() > MAX_UNSENT_BYTES => {
+                (response::PULL_RETRY_IMMEDIATELY, offset as u64)
+            }
+            Some(found) => (response::SUCCESS, records.insert(found).next_offset),
+        };
+        let reply = PullReply { next_offset, min_offset: offsets.start, max_offset: offsets.end };
+        let length = records.as_ref().map_or(0, |found| found.length_bytes);
+        self.reply(request, code, |frame| {
+            reply.write(frame).finish_header(length);
+        });
+        if let Some(found) = records.filter(|_| !request.is_one_way()) {
+            self.connection.write_parts(found.parts);
+        }
+    }
+}
+
+fn forbidden(remark: String) -> Refused {
+    Refused::new(response::NO_PERMISSION, remark)
+}

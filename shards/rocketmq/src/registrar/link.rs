@@ -1,0 +1,170 @@
+//! The conversation with one name server.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use futures_channel::oneshot;
+use kerolox_runtime::Now;
+use kerolox_wire::body::{self, DataVersion, Registration, TopicConfig, TopicTable};
+use kerolox_wire::code::request;
+use kerolox_wire::record::body_checksum;
+use kerolox_wire::{Decoder, Encoding, FrameWriter, Head, Refusal};
+
+use super::{Advertised, NameServer};
+use crate::Settings;
+
+const RENEWAL: Duration = Duration::from_secs(30);
+/// How soon a lost name server is noticed, and then tried again.
+const RETRY: Duration = Duration::from_millis(500);
+/// Short enough that an admin request, which waits for us, is answered within its client's 3 s.
+const TIMEOUT: Duration = Duration::from_secs(2);
+/// Keeps a registration well inside a frame.
+const TOPICS_PER_REQUEST: usize = 10_000;
+
+pub(super) enum Event {
+    Put(TopicConfig),
+    Delete(String),
+    Flush(oneshot::Sender<Infallible>),
+    Stop,
+}
+
+pub(super) struct Link {
+    name_server: NameServer,
+    settings: Settings,
+    topics: BTreeMap<String, TopicConfig>,
+    unsent: BTreeSet<String>,
+    stream: Option<TcpStream>,
+    /// When to register every topic, connecting first if need be.
+    due: Instant,
+    failing: bool,
+    version: DataVersion,
+}
+
+impl Link {
+    pub fn new(name_server: NameServer, settings: Settings, topics: Vec<TopicConfig>) -> Self {
+        Self {
+            name_server,
+            settings,
+            topics: topics.into_iter().map(|topic| (topic.topic_name.clone(), topic)).collect(),
+            unsent: BTreeSet::new(),
+            stream: None,
+            due: Instant::now(),
+            failing: false,
+            version: DataVersion { timestamp: Now::read().wall_ms, ..DataVersion::default() },
+        }
+    }
+
+    pub fn run(mut self, events: &Receiver<Event>) {
+        let mut waiting = Vec::new();
+        loop {
+            if let Err(error) = self.catch_up() {
+                if !std::mem::replace(&mut self.failing, true) {
+                    let address = &self.name_server.address;
+                    tracing::warn!(address, %error, "cannot register with a name server; trying on");
+                }
+                (self.stream, self.due) = (None, Instant::now() + RETRY);
+            }
+            waiting.clear();
+            for event in events.recv_timeout(RETRY).into_iter().chain(events.try_iter()) {
+                match event {
+                    Event::Put(topic) => {
+                        self.unsent.insert(topic.topic_name.clone());
+                        self.topics.insert(topic.topic_name.clone(), topic);
+                    }
+                    Event::Delete(name) => drop(self.topics.remove(&name)),
+                    Event::Flush(done) => waiting.push(done),
+                    Event::Stop => return,
+                }
+            }
+        }
+    }
+
+    fn catch_up(&mut self) -> io::Result<()> {
+        let unsent = std::mem::take(&mut self.unsent);
+        let renewing = Instant::now() >= self.due;
+        let mut stream = match self.stream.take() {
+            Some(stream) => still_open(stream)?,
+            None if renewing => self.connect()?,
+            None => return Ok(()),
+        };
+        let topics: Vec<_> = if renewing {
+            self.due = Instant::now() + RENEWAL;
+            self.topics.values().cloned().collect()
+        } else {
+            unsent.iter().filter_map(|name| self.topics.get(name)).cloned().collect()
+        };
+        for topics in topics.chunks(TOPICS_PER_REQUEST) {
+            let request = self.registration(stream.local_addr()?, topics);
+            exchange(&mut stream, &request)?;
+        }
+        if std::mem::take(&mut self.failing) {
+            tracing::info!(address = self.name_server.address, "registered with a name server");
+        }
+        self.stream = Some(stream);
+        Ok(())
+    }
+
+    fn connect(&self) -> io::Result<TcpStream> {
+        let mut connected = Err(io::ErrorKind::AddrNotAvailable.into());
+        for address in self.name_server.address.to_socket_addrs()? {
+            connected = connected.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT));
+        }
+        let stream = connected?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
+        Ok(stream)
+    }
+
+    fn registration(&mut self, local: SocketAddr, topics: &[TopicConfig]) -> Vec<u8> {
+        // The Go client reads the counter as 32 bits.
+        self.version.counter = self.version.counter % i64::from(i32::MAX) + 1;
+        let topic_config_table = topics.iter().map(|t| (t.topic_name.clone(), t.clone())).collect();
+        let topics = TopicTable { data_version: self.version, topic_config_table };
+        let body = body::encode(&Registration { topics, ..Registration::default() });
+        let address = |port| match &self.name_server.advertised {
+            Advertised::Name(name) => format!("{name}:{port}"),
+            Advertised::Ip(ip) => SocketAddr::new(*ip, port).to_string(),
+            Advertised::Facing => SocketAddr::new(local.ip(), port).to_string(),
+        };
+        let mut request = Vec::new();
+        FrameWriter::new(&mut request, Head::request(Encoding::Json, request::REGISTER_BROKER, 0))
+            .text("clusterName", &self.settings.cluster)
+            .text("brokerName", &self.settings.broker_name)
+            .number("brokerId", 0)
+            .text("brokerAddr", &address(self.settings.port))
+            // Apache's name server requires the field. No replica can follow this broker yet.
+            .text("haServerAddr", "")
+            .boolean("compressed", false)
+            .number("bodyCrc32", body_checksum(&body))
+            .finish(&body);
+        request
+    }
+}
+
+/// A name server that has restarted knows nothing of us, and must not wait for the next renewal.
+fn still_open(stream: TcpStream) -> io::Result<TcpStream> {
+    stream.set_nonblocking(true)?;
+    match stream.peek(&mut [0]) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            stream.set_nonblocking(false).map(|()| stream)
+        }
+        _ => Err(io::Error::other("it closed the connection")),
+    }
+}
+
+fn exchange(stream: &mut TcpStream, request: &[u8]) -> io::Result<()> {
+    stream.write_all(request)?;
+    let mut reply = vec![0; 4];
+    stream.read_exact(&mut reply)?;
+    reply.resize(kerolox_wire::frame_length(&reply).map_err(io::Error::other)?.unwrap_or(4), 0);
+    stream.read_exact(&mut reply[4..])?;
+    match Decoder::default().decode(&reply).map_err(io::Error::other)? {
+        Some(frame) if !frame.is_success() => Err(io::Error::other(Refusal::from_reply(&frame))),
+        _ => Ok(()),
+    }
+}

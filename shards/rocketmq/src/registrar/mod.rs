@@ -1,0 +1,112 @@
+//! Keeps each name server told of this broker's topics.
+//!
+//! It is off the message path, and resolves names, so each name server has a plain blocking thread.
+//! One that is slow or gone delays no other, and no send.
+
+mod link;
+
+use std::net::IpAddr;
+use std::sync::OnceLock;
+use std::sync::mpsc::{Sender, channel};
+
+use futures_channel::oneshot;
+use kerolox_broker::{Catalog, Change, TopicSettings};
+use kerolox_wire::body::{TopicConfig, permission};
+use kerolox_wire::names::AUTO_CREATE_TOPIC;
+
+use crate::Settings;
+use link::{Event, Link};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NameServer {
+    /// `host:port`.
+    pub address: String,
+    pub advertised: Advertised,
+}
+
+/// The host that a name server is to give clients.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Advertised {
+    Name(String),
+    /// Our own name server replaces the unspecified address with the one that each client used.
+    Ip(IpAddr),
+    /// Whichever of our addresses reaches that name server.
+    Facing,
+}
+
+pub struct Registrar {
+    name_servers: Vec<NameServer>,
+    links: OnceLock<Vec<Sender<Event>>>,
+}
+
+impl Registrar {
+    pub fn new(name_servers: Vec<NameServer>) -> Self {
+        Self { name_servers, links: OnceLock::new() }
+    }
+
+    pub(crate) fn start(&self, settings: &Settings, catalog: &Catalog) {
+        let template = TopicSettings {
+            template: true,
+            ..TopicSettings::with_queues(settings.default_topic_queues)
+        };
+        let template = settings.auto_create_topics.then(|| describe(AUTO_CREATE_TOPIC, template));
+        let topics = catalog.topics().map(|topic| describe(&topic.name, topic.settings));
+        let topics: Vec<_> = topics.chain(template).collect();
+        let start = |name_server: &NameServer| {
+            let (sender, events) = channel();
+            let link = Link::new(name_server.clone(), settings.clone(), topics.clone());
+            std::thread::spawn(move || link.run(&events));
+            sender
+        };
+        self.links.get_or_init(|| self.name_servers.iter().map(start).collect());
+    }
+
+    pub(crate) fn handle_change(&self, change: &Change) {
+        match change {
+            Change::PutTopic(topic) => {
+                self.tell(|| Event::Put(describe(&topic.name, topic.settings)))
+            }
+            Change::DeleteTopic(topic) => self.tell(|| Event::Delete(topic.name.to_string())),
+            _ => {}
+        }
+    }
+
+    /// Waits until each name server that can be reached has every change so far.
+    pub(crate) async fn flush(&self) {
+        let mut waits = Vec::new();
+        self.tell(|| {
+            let (done, wait) = oneshot::channel();
+            waits.push(wait);
+            Event::Flush(done)
+        });
+        for wait in waits {
+            // The link drops its end when it is done.
+            let Err(oneshot::Canceled) = wait.await;
+        }
+    }
+
+    /// Hangs up, which takes the broker out of the routes at once.
+    pub fn stop(&self) {
+        self.tell(|| Event::Stop);
+    }
+
+    fn tell(&self, mut event: impl FnMut() -> Event) {
+        for link in self.links.get().into_iter().flatten() {
+            // It fails only once the link has been stopped.
+            let _ = link.send(event());
+        }
+    }
+}
+
+fn describe(name: &str, settings: TopicSettings) -> TopicConfig {
+    let bit = |bit, set: bool| if set { bit } else { 0 };
+    TopicConfig {
+        topic_name: name.to_owned(),
+        read_queue_nums: settings.read_queues,
+        write_queue_nums: settings.write_queues,
+        perm: bit(permission::READ, settings.readable)
+            | bit(permission::WRITE, settings.writable)
+            | bit(permission::INHERIT, settings.template),
+        topic_sys_flag: 0,
+    }
+}

@@ -1,0 +1,187 @@
+//! One client connection: reads its frames, and hands each to the module for its code.
+
+use std::cell::{Cell, RefCell};
+use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
+use std::rc::Rc;
+
+use kerolox_broker::{Error, Peer, PeerId};
+use kerolox_runtime::net::{Connection, Inbox};
+use kerolox_runtime::spawn;
+use kerolox_wire::code::{request, response};
+use kerolox_wire::{Decoder, Encoding, FieldError, Frame, FrameError, FrameWriter, Head, Refusal};
+
+use crate::FrontEnd;
+
+/// A connection with this many requests unanswered, sends aside, is refused more.
+const MAX_UNANSWERED: usize = 65_536;
+
+pub(crate) struct Session {
+    pub front: Rc<FrontEnd>,
+    pub connection: Rc<Connection>,
+    pub peer: PeerId,
+    pub store_host: SocketAddrV4,
+    /// How many sends it has made. It also picks the queue for those that leave it to us.
+    pub sends: Cell<u64>,
+    /// Where a message's stored properties are put together.
+    pub properties: RefCell<Vec<u8>>,
+    unanswered: Cell<usize>,
+}
+
+/// A refusal that `?` can make from the errors of the codec and of the broker alike.
+pub(crate) struct Refused(pub Refusal);
+
+impl Refused {
+    pub fn new(code: i32, remark: impl ToString) -> Self {
+        Self(Refusal::new(code, remark))
+    }
+
+    pub fn no_topic(topic: &str) -> Self {
+        Self::new(response::TOPIC_NOT_EXIST, format!("the topic {topic} does not exist"))
+    }
+
+    pub fn no_queue(topic: &str, queue_id: u32) -> Self {
+        Self::new(response::INVALID_PARAMETER, format!("the topic {topic} has no queue {queue_id}"))
+    }
+}
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        // Every client throws on these, and retries a send elsewhere after 14 or 17.
+        let code = match error {
+            Error::Write(_) | Error::Stopping | Error::TooManyWaits => {
+                response::SERVICE_NOT_AVAILABLE
+            }
+            Error::Read(_) => response::SYSTEM_ERROR,
+            Error::Deleted => response::TOPIC_NOT_EXIST,
+            Error::TooManyQueues => response::INVALID_PARAMETER,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}
+
+impl From<FieldError> for Refused {
+    fn from(error: FieldError) -> Self {
+        Self(error.into())
+    }
+}
+
+pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
+    let local_ip = match connection.local.ip().to_canonical() {
+        IpAddr::V4(ip) => ip,
+        IpAddr::V6(_) => Ipv4Addr::LOCALHOST,
+    };
+    let session = Rc::new(Session {
+        peer: front.broker.attach(Rc::new(Notices(connection.clone()))),
+        store_host: SocketAddrV4::new(
+            front.settings.store_ip.unwrap_or(local_ip),
+            front.settings.port,
+        ),
+        front,
+        connection,
+        sends: Cell::new(0),
+        properties: RefCell::default(),
+        unanswered: Cell::new(0),
+    });
+    if let Err(error) = session.read_requests().await {
+        tracing::warn!(peer = %session.connection.peer, %error, "closing a connection");
+    }
+    session.front.broker.detach(session.peer);
+}
+
+impl Session {
+    async fn read_requests(self: &Rc<Self>) -> Result<(), FrameError> {
+        let (mut inbox, mut decoder) = (Inbox::default(), Decoder::default());
+        // Overload slows only those who send.
+        let admission = async || {
+            if self.sends.get() > 0 {
+                self.front.broker.credit().await;
+            }
+        };
+        while self.connection.receive_after(&mut inbox, admission).await {
+            while let Some(frame) = decoder.decode(inbox.bytes())? {
+                if let Err(refused) = self.handle(&frame).await {
+                    self.refuse(frame.head, &refused);
+                }
+                let length = frame.length;
+                inbox.consume(length);
+            }
+        }
+        Ok(())
+    }
+
+    async fn handle(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
+        match frame.head.code {
+            _ if frame.head.is_reply() => Ok(()),
+            request::SEND_MESSAGE | request::SEND_MESSAGE_V2 | request::SEND_BATCH_MESSAGE => {
+                self.send(frame).await
+            }
+            _ if self.unanswered.get() >= MAX_UNANSWERED => Err(Error::TooManyWaits.into()),
+            request::PULL_MESSAGE | request::LITE_PULL_MESSAGE => self.pull(frame).await,
+            request::QUERY_CONSUMER_OFFSET => self.query_group_offset(frame),
+            request::UPDATE_CONSUMER_OFFSET => self.update_group_offset(frame).await,
+            request::SEARCH_OFFSET_BY_TIMESTAMP => self.search_offset(frame),
+            request::GET_MIN_OFFSET => self.queue_offset(frame, |offsets| offsets.start),
+            request::GET_MAX_OFFSET => self.queue_offset(frame, |offsets| offsets.end),
+            request::HEART_BEAT => self.heartbeat(frame).await,
+            request::UNREGISTER_CLIENT => self.unregister(frame),
+            request::GET_CONSUMER_LIST_BY_GROUP => self.consumer_list(frame),
+            request::CHECK_CLIENT_CONFIG => self.check_filter(frame),
+            request::UPDATE_AND_CREATE_TOPIC => self.put_topic(frame),
+            request::DELETE_TOPIC_IN_BROKER => self.delete_topic(frame),
+            request::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP => self.put_group(frame),
+            request::DELETE_SUBSCRIPTIONGROUP => self.delete_group(frame),
+            _ => Err(Refusal::unsupported(frame.head).into()),
+        }
+    }
+
+    /// Starts `work` now, and lets the connection go on while it waits. It replies if it succeeds.
+    pub fn later(
+        self: &Rc<Self>,
+        request: Head,
+        work: impl AsyncFnOnce(&Self) -> Result<(), Refused> + 'static,
+    ) -> Result<(), Refused> {
+        let session = self.clone();
+        self.unanswered.update(|count| count + 1);
+        spawn(async move {
+            if let Err(refused) = work(&session).await {
+                session.refuse(request, &refused);
+            }
+            session.unanswered.update(|count| count - 1);
+        });
+        Ok(())
+    }
+
+    /// `finish` adds the fields and the body.
+    #[inline]
+    pub fn reply(&self, request: Head, code: i32, finish: impl FnOnce(FrameWriter)) {
+        if !request.is_one_way() {
+            self.connection.write(|out| finish(FrameWriter::new(out, request.reply(code))));
+        }
+    }
+
+    pub fn succeed(&self, request: Head) -> Result<(), Refused> {
+        self.reply(request, response::SUCCESS, |frame| frame.finish(&[]));
+        Ok(())
+    }
+
+    pub fn refuse(&self, request: Head, refused: &Refused) {
+        self.connection.write(|out| refused.0.write(out, request));
+    }
+}
+
+/// The requests that the broker makes of a client.
+struct Notices(Rc<Connection>);
+
+impl Peer for Notices {
+    fn rebalance(&self, group: &str) {
+        // In JSON, which is all that the C++ client reads.
+        let head = Head::request(Encoding::Json, request::NOTIFY_CONSUMER_IDS_CHANGED, 0).one_way();
+        self.0.write(|out| FrameWriter::new(out, head).text("consumerGroup", group).finish(&[]));
+    }
+}

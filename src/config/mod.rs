@@ -1,0 +1,157 @@
+//! The settings, from a `broker.conf` and the command line. `docs/configuration.md` lists them.
+
+mod entries;
+mod network;
+mod unhonoured;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use kerolox_broker::{Flush, MAX_QUEUES};
+use kerolox_rocketmq::{MAX_MESSAGE_BYTES, Settings};
+
+use entries::{Entries, choose};
+pub use network::Network;
+
+const NAME_SERVER_PORT: u16 = 9876;
+const MAX_CORES: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Broker,
+    NameServer,
+}
+
+pub struct Config {
+    pub network: Network,
+    /// Of the name server in this process, if there is one.
+    pub name_server_port: Option<u16>,
+    pub broker: Option<BrokerConfig>,
+}
+
+pub struct BrokerConfig {
+    pub front_end: Settings,
+    /// Other than our own.
+    pub name_servers: Vec<String>,
+    pub store: PathBuf,
+    pub flush: Flush,
+    pub segment_bytes: u64,
+    /// By default, one for each CPU that the process may use.
+    pub cores: Option<usize>,
+}
+
+impl Config {
+    pub fn load(role: Role, file: Option<&Path>, arguments: &[String]) -> Result<Self> {
+        let mut entries = Entries::default();
+        file.map(|file| entries.add_file(file)).transpose()?;
+        arguments.iter().try_for_each(|argument| entries.add_argument(argument))?;
+
+        unhonoured::refuse_safety_keys(&mut entries)?;
+        let network = Network::take(&mut entries)?;
+        let mut name_server_port = entries.number("namesrvListenPort", 1..=u16::MAX)?;
+        let broker = (role == Role::Broker)
+            .then(|| BrokerConfig::take(&mut entries, &network))
+            .transpose()?;
+        if role == Role::NameServer && name_server_port.is_none() {
+            // What Apache's name server calls its port.
+            name_server_port = entries.number("listenPort", 1..=u16::MAX)?;
+        }
+        if broker.as_ref().is_none_or(|broker| broker.name_servers.is_empty()) {
+            name_server_port.get_or_insert(NAME_SERVER_PORT);
+        }
+        unhonoured::warn_of_the_rest(entries);
+        Ok(Self { network, name_server_port, broker })
+    }
+}
+
+impl BrokerConfig {
+    fn take(entries: &mut Entries, network: &Network) -> Result<Self> {
+        let front_end = Settings {
+            cluster: entries
+                .take("brokerClusterName", name)?
+                .unwrap_or_else(|| "DefaultCluster".into()),
+            broker_name: entries.take("brokerName", name)?.unwrap_or_else(|| "broker-a".into()),
+            store_ip: network.store_ip(),
+            // The VIP port is two below.
+            port: entries.number("listenPort", 3..=u16::MAX)?.unwrap_or(10911),
+            max_message_bytes: entries
+                .number("maxMessageSize", 1..=MAX_MESSAGE_BYTES)?
+                .unwrap_or(4 << 20),
+            default_topic_queues: entries
+                .number("defaultTopicQueueNums", 1..=MAX_QUEUES)?
+                .unwrap_or(8),
+            auto_create_topics: entries.boolean("autoCreateTopicEnable")?.unwrap_or(true),
+            auto_create_groups: entries.boolean("autoCreateSubscriptionGroup")?.unwrap_or(true),
+        };
+        let interval_ms = entries.number("flushIntervalCommitLog", 0..=3_600_000)?.unwrap_or(500);
+        let modes = [("SYNC_FLUSH", Flush::Sync), ("ASYNC_FLUSH", Flush::Async { interval_ms })];
+        let store = match entries.take("storePathRootDir", path)? {
+            Some(store) => store,
+            None => std::env::home_dir()
+                .context("there is no home directory; set storePathRootDir")?
+                .join("kerolox-store"),
+        };
+        Ok(Self {
+            front_end,
+            name_servers: entries
+                .take("namesrvAddr", network::name_server_addresses)?
+                .unwrap_or_default(),
+            store,
+            flush: entries
+                .take("flushDiskType", |text| choose(text, &modes))?
+                .unwrap_or(Flush::Sync),
+            segment_bytes: entries
+                .number("mappedFileSizeCommitLog", 4096..=1 << 31)?
+                .unwrap_or(1 << 30),
+            cores: entries.number("cores", 1..=MAX_CORES)?,
+        })
+    }
+}
+
+/// It ends up in routes, which the Go client splits on punctuation, and in every message.
+fn name(text: &str) -> Result<String, String> {
+    let valid =
+        text.len() <= 100 && text.chars().all(|c| c.is_alphanumeric() || "-_.%|".contains(c));
+    valid
+        .then(|| text.to_owned())
+        .ok_or_else(|| "expected up to 100 letters, digits, -, _ or ., with no quotes".to_owned())
+}
+
+/// Refuses what would make a directory that nobody meant, and so an empty broker.
+fn path(text: &str) -> Result<PathBuf, String> {
+    if text.starts_with(['~', '"', '\'']) || text.contains('$') || text.contains(" #") {
+        return Err("write the path in full: quotes, ~ and variables are not expanded".to_owned());
+    }
+    Ok(text.into())
+}
+
+/// The settings that are in force, one `key=value` a line.
+impl fmt::Display for Config {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut line = |key, value: &dyn fmt::Display| writeln!(out, "{key}={value}");
+        line("bindAddress", &self.network.listen_on[0])?;
+        self.name_server_port.iter().try_for_each(|port| line("namesrvListenPort", port))?;
+        let Some(broker) = &self.broker else { return Ok(()) };
+        let settings = &broker.front_end;
+        self.network.public.iter().try_for_each(|host| line("brokerIP1", &host.name))?;
+        line("listenPort", &settings.port)?;
+        line("namesrvAddr", &broker.name_servers.join(";"))?;
+        line("brokerClusterName", &settings.cluster)?;
+        line("brokerName", &settings.broker_name)?;
+        line("storePathRootDir", &broker.store.display())?;
+        match broker.flush {
+            Flush::Sync => line("flushDiskType", &"SYNC_FLUSH")?,
+            Flush::Async { interval_ms } => {
+                line("flushDiskType", &"ASYNC_FLUSH")?;
+                line("flushIntervalCommitLog", &interval_ms)?;
+            }
+        }
+        line("mappedFileSizeCommitLog", &broker.segment_bytes)?;
+        line("maxMessageSize", &settings.max_message_bytes)?;
+        line("defaultTopicQueueNums", &settings.default_topic_queues)?;
+        line("autoCreateTopicEnable", &settings.auto_create_topics)?;
+        line("autoCreateSubscriptionGroup", &settings.auto_create_groups)?;
+        broker.cores.iter().try_for_each(|cores| line("cores", cores))
+    }
+}

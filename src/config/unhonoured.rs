@@ -1,0 +1,92 @@
+//! Apache's keys that do nothing here. Most earn a warning. Those that promise safety stop start-up,
+//! because running without it would be worse than not running.
+
+use anyhow::Result;
+
+use super::entries::Entries;
+
+const ACCESS_CONTROL: &str = "access control";
+const REPLICATION: &str = "replication";
+const FAILOVER: &str = "automatic failover";
+
+/// Each key, the only value that it may have, and what any other asks for.
+const SAFETY_KEYS: &[(&str, &str, &str)] = &[
+    ("aclEnable", "false", ACCESS_CONTROL),
+    ("authenticationEnabled", "false", ACCESS_CONTROL),
+    ("authorizationEnabled", "false", ACCESS_CONTROL),
+    ("brokerPermission", "6", "a read-only or write-only broker"),
+    ("brokerRole", "ASYNC_MASTER", REPLICATION),
+    ("brokerId", "0", REPLICATION),
+    ("totalReplicas", "1", REPLICATION),
+    ("inSyncReplicas", "1", REPLICATION),
+    ("minInSyncReplicas", "1", REPLICATION),
+    ("allAckInSyncStateSet", "false", REPLICATION),
+    ("enableControllerMode", "false", FAILOVER),
+    ("enableControllerInNamesrv", "false", FAILOVER),
+    // The first is how Apache spells it.
+    ("enableDLegerCommitLog", "false", FAILOVER),
+    ("enableDLedgerCommitLog", "false", FAILOVER),
+];
+
+/// Parts of keys, in lower case, with why such keys are ignored.
+const IGNORED_KEYS: &[(&[&str], &str)] = &[
+    (
+        &[
+            "deletewhen",
+            "filereservedtime",
+            "diskmaxusedspaceratio",
+            "cleanfileforcibly",
+            "destroymapedfile",
+            "deletecommitlog",
+        ],
+        "there is no retention yet, so messages are kept until the disk is full",
+    ),
+    (&["storepath", "storecheckpoint", "abortfile"], "everything is stored under storePathRootDir"),
+    (
+        &[
+            "thread",
+            "netty",
+            "pool",
+            "reentrantlock",
+            "epoll",
+            "heap",
+            "mmap",
+            "warmmaped",
+            "pagecache",
+            "waittimemills",
+            "leastpages",
+            "thoroughinterval",
+            "semaphore",
+            "socket",
+            "jvm",
+            "java_opt",
+        ],
+        "they tune the JVM broker's threads and memory",
+    ),
+];
+
+pub fn refuse_safety_keys(entries: &mut Entries) -> Result<()> {
+    for &(key, harmless, feature) in SAFETY_KEYS {
+        entries.take(key, |value| {
+            value.eq_ignore_ascii_case(harmless).then_some(()).ok_or_else(|| {
+                format!("{feature} is not supported yet. To run without it, set {key}={harmless}")
+            })
+        })?;
+    }
+    Ok(())
+}
+
+/// One line for each reason.
+pub fn warn_of_the_rest(entries: Entries) {
+    let mut keys: Vec<_> = entries.into_keys().collect();
+    let mut warn = |is_this_kind: &dyn Fn(&str) -> bool, reason| {
+        let these: Vec<_> = keys.extract_if(.., |key| is_this_kind(&key.to_lowercase())).collect();
+        if !these.is_empty() {
+            tracing::warn!("ignoring {}: {reason}", these.join(", "));
+        }
+    };
+    for &(parts, reason) in IGNORED_KEYS {
+        warn(&|key| parts.iter().any(|part| key.contains(part)), reason);
+    }
+    warn(&|_| true, "unknown to Kerolox");
+}

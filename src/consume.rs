@@ -1,0 +1,101 @@
+//! `kerolox consume`.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+
+use anyhow::Result;
+use clap::Args;
+use kerolox_client::{Client, Delivery, Reader, Start};
+use tokio::task::JoinSet;
+
+use crate::NameServers;
+
+#[derive(Args)]
+pub struct Arguments {
+    topic: String,
+    /// Keep waiting for new messages
+    #[arg(short, long)]
+    follow: bool,
+    /// Start from this group's offsets, and move them past what is printed
+    #[arg(short, long)]
+    group: Option<String>,
+    /// Skip what is already stored, unless the group has an offset
+    #[arg(long)]
+    from_end: bool,
+    /// Only messages with one of these tags, as in 'paid || shipped'
+    #[arg(short, long, default_value = "*")]
+    tags: String,
+    /// Put each message's queue, offset and properties before its body
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    name_servers: NameServers,
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { topic, follow, group, from_end, tags, verbose, name_servers } = arguments;
+    let client = Client::new(&name_servers.addresses);
+    let start = if from_end { Start::End } else { Start::Beginning };
+    let mut queues = JoinSet::new();
+    for queue in client.readable_queues(&topic).await? {
+        let reader = client.reader(queue, group.as_deref(), &tags, start).await?;
+        queues.spawn(print_queue(reader, follow, verbose));
+    }
+    while let Some(finished) = queues.join_next().await {
+        match finished? {
+            // As when the output goes to `head`.
+            Err(error)
+                if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
+            {
+                break;
+            }
+            result => result?,
+        }
+    }
+    Ok(())
+}
+
+async fn print_queue(mut reader: Reader, follow: bool, verbose: bool) -> Result<()> {
+    loop {
+        let deliveries = reader.next(follow).await?;
+        print(reader.queue().id, &deliveries, verbose)?;
+        reader.commit().await?;
+        if deliveries.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+fn print(queue: u32, deliveries: &[Delivery], verbose: bool) -> io::Result<()> {
+    let terminal = io::stdout().is_terminal();
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
+    for Delivery { offset, properties, body, .. } in deliveries {
+        if verbose {
+            write!(out, "queue {queue} offset {offset} {properties:?} ")?;
+        }
+        if terminal {
+            out.write_all(printable(body).as_bytes())?;
+        } else {
+            out.write_all(body)?;
+        }
+        out.write_all(b"\n")?;
+    }
+    out.flush()
+}
+
+/// A body must not be able to give orders to a terminal.
+fn printable(body: &[u8]) -> String {
+    let mut text = String::new();
+    for character in String::from_utf8_lossy(body).chars() {
+        if character.is_control() {
+            text.extend(character.escape_default());
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
+#[test]
+fn control_characters_are_shown_and_not_obeyed() {
+    assert_eq!(printable("订单 \"1\"\x1b[2J\n\u{9b}".as_bytes()), r#"订单 "1"\u{1b}[2J\n\u{9b}"#);
+}

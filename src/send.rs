@@ -1,0 +1,87 @@
+//! `kerolox send`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use kerolox_client::{Client, Message, Queue};
+use kerolox_wire::{MAX_FRAME_BYTES, names};
+
+use crate::NameServers;
+
+/// Lines that are already waiting share a request, and so a disk write, up to these limits.
+const BATCH_BYTES: usize = 64 << 10;
+const BATCH_MESSAGES: usize = 512;
+
+#[derive(Args)]
+pub struct Arguments {
+    topic: String,
+    /// One message each. With none, each line of standard input is a message
+    bodies: Vec<String>,
+    /// A tag for consumers to filter on
+    #[arg(short, long)]
+    tag: Option<String>,
+    /// A business key, such as an order number
+    #[arg(short, long)]
+    key: Option<String>,
+    /// The queue to use. All the messages go to one, to keep their order
+    #[arg(short, long, default_value_t = 0)]
+    queue: usize,
+    #[command(flatten)]
+    name_servers: NameServers,
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { topic, bodies, tag, key, queue, name_servers } = arguments;
+    names::check_topic(&topic)?;
+    let client = Client::new(&name_servers.addresses);
+    let queues = client.writable_queues(&topic).await?;
+    let queue = queues
+        .get(queue)
+        .with_context(|| format!("{topic} has queues 0 to {}", queues.len() - 1))?;
+    let message = |body| Message { body, tag: tag.clone(), key: key.clone() };
+
+    if !bodies.is_empty() {
+        for body in bodies {
+            send(&client, queue, &[message(body.into())]).await?;
+        }
+        return Ok(());
+    }
+    let mut input = BufReader::with_capacity(BATCH_BYTES, std::io::stdin());
+    let mut batch = Vec::new();
+    while let Some(line) = read_line(&mut input)? {
+        // RocketMQ's clients allow no empty body.
+        batch.extend((!line.is_empty()).then(|| message(line)));
+        if batch.len() == BATCH_MESSAGES
+            || !input.buffer().contains(&b'\n')
+            || batch.first().is_some_and(|m| m.body.len() > BATCH_BYTES)
+        {
+            send(&client, queue, &std::mem::take(&mut batch)).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Without its line ending.
+fn read_line(input: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    let length = input.take(MAX_FRAME_BYTES as u64).read_until(b'\n', &mut line)?;
+    ensure!(length < MAX_FRAME_BYTES, "a line is over 16 MiB");
+    if line.pop_if(|byte| *byte == b'\n').is_some() {
+        line.pop_if(|byte| *byte == b'\r');
+    }
+    Ok((length > 0).then_some(line))
+}
+
+async fn send(client: &Client, queue: &Queue, messages: &[Message]) -> Result<()> {
+    let receipts = client.send(queue, messages).await?;
+    let mut out = std::io::BufWriter::new(std::io::stdout());
+    for receipt in receipts {
+        writeln!(
+            out,
+            "stored in {} queue {} at offset {}, id {}",
+            queue.topic, queue.id, receipt.offset, receipt.id
+        )?;
+    }
+    Ok(out.flush()?)
+}
