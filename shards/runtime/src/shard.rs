@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use glommio::{GlommioError, LocalExecutor, LocalExecutorBuilder, PoolPlacement, ReactorErrorKind};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// Enough that backlog reads, a search and index work leave one free for starting a segment.
+/// Enough that backlog reads, a search and index work leave one free for the log's writes.
 const HELPERS_PER_CORE: usize = 6;
 
 #[derive(Debug, thiserror::Error)]

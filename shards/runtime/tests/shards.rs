@@ -47,7 +47,7 @@ fn output_of_every_kind_reaches_a_slow_reader_in_order() {
     let file = RealDisk.open_or_create(&directory.path().join("file")).unwrap();
     file.write_at(&contents, 0).unwrap();
     let mapping = file.map(contents.len()).unwrap();
-    let ranges = [0..10, 10..9_000, 5..2_900_000, 7..100_000, 0..0, 1..5_000];
+    let ranges = [0..10, 10..9_000, 5..2_900_000, 7..200_000, 0..0, 1..5_000];
 
     let listener = net::listen("127.0.0.1:0".parse().unwrap()).unwrap();
     let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();

@@ -31,7 +31,10 @@ pub async fn drive(owner: impl LogOwner, wake: &Signal) {
                     let durable = owner.with_log(|log| log.flush() == Flush::Sync);
                     let writer = prepare(&mut open, &write, durable).await;
                     let end_position = write.end_position;
-                    let written = async move { carry_out(&*writer?, write).await };
+                    let written = async move {
+                        let fill = |pages: &mut [u8]| write.fill(pages);
+                        writer?.write(write.route, write.offset, write.length, fill).await
+                    };
                     report(&owner, written, move |log, result| {
                         log.handle_written(end_position, result, Now::read());
                     });
@@ -79,14 +82,4 @@ async fn prepare(
         let _ = writer.allocate(space.start, space.end - space.start).await;
     }
     Ok(writer)
-}
-
-async fn carry_out(writer: &SegmentWriter, write: Write) -> io::Result<()> {
-    if write.cached {
-        let mut pages = vec![0; write.length];
-        write.fill(&mut pages);
-        writer.write_cached(write.offset, &pages)
-    } else {
-        writer.write_direct(write.offset, write.length, |pages| write.fill(pages)).await
-    }
 }

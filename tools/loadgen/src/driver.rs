@@ -60,6 +60,11 @@ pub fn drive(target: &Target, workload: &mut impl Workload) -> Result<()> {
         progress.show(now, workload.progress());
         let sleep = if wrote { Duration::ZERO } else { driver.sleep_allowed(now, workload) };
         driver.wait(sleep, &mut events)?;
+        if events.is_empty() && !wrote {
+            // While we spin, the kernel's own work on this CPU, such as finishing the broker's disk
+            // writes, would otherwise wait for the end of our time slice.
+            std::thread::yield_now();
+        }
         for &Event { flags, data, .. } in &events {
             if flags != EventFlags::OUT {
                 let index = data.u64() as usize;

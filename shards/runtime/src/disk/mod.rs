@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use real::RealDisk;
-pub use segment_writer::SegmentWriter;
+pub use segment_writer::{Route, SegmentWriter};
 
 /// The unit of direct I/O: a multiple of every sector size, and the usual file-system block.
 pub const PAGE_BYTES: u64 = 4096;

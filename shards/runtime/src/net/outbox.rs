@@ -14,8 +14,9 @@ use crate::disk::Mapping;
 
 /// Below this, copying a part beside its neighbours beats giving it a slice of its own.
 const GATHERED_BYTES: usize = 4 << 10;
-/// From this length sendfile beats a write from memory, extra call and all.
-const SENDFILE_BYTES: usize = 64 << 10;
+/// From this length sendfile beats a write from the mapping, whose bytes have just been verified and
+/// so are cheap to copy. The two tie at 64 KiB.
+const SENDFILE_BYTES: usize = 128 << 10;
 const SLICES_PER_WRITE: usize = 64;
 const KEPT_BUFFER_BYTES: usize = 128 << 10;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kerolox_runtime::disk::PAGE_BYTES;
+use kerolox_runtime::disk::{PAGE_BYTES, Route};
 
 use super::Flush;
 use crate::block::{BlockBuilder, LARGE_BLOCK_BYTES, Tip};
@@ -27,9 +27,7 @@ pub struct Write {
     segment: Arc<Segment>,
     pub offset: u64,
     pub length: usize,
-    /// Whether it goes through the page cache, which is faster when it is small and need not be
-    /// durable yet.
-    pub cached: bool,
+    pub route: Route,
     /// Space to give the file first.
     pub allocate: Option<Range<u64>>,
     /// Names the write to [`super::Log::handle_written`].
@@ -120,11 +118,16 @@ impl TailEnd {
         }
         self.touched_to = self.touched_to.max(end);
 
+        let route = match self.flush {
+            _ if block.len() >= LARGE_BLOCK_BYTES => Route::Ring,
+            Flush::Sync => Route::Helper,
+            Flush::Async { .. } => Route::Cache,
+        };
         Write {
             segment: self.segment.clone(),
             offset,
             length: (end - offset) as usize,
-            cached: self.flush != Flush::Sync && block.len() < LARGE_BLOCK_BYTES,
+            route,
             allocate,
             end_position: self.tip.position,
             leading,
