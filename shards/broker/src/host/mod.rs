@@ -1,5 +1,8 @@
 //! One log of messages with all that belongs to its queues, on the core that owns it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 
 use kerolox_runtime::Now;

@@ -1,0 +1,182 @@
+//! A host on a simulated disk, with a clock that jumps.
+
+use kerolox_simulation::Machine;
+use kerolox_simulation::record::{self, Record};
+use kerolox_store::{Flush, LogOptions};
+
+use super::*;
+use crate::{GroupId, Limits, Place, Pull, Pulled, TagFilter, TopicSettings};
+
+const QUEUE: QueueId = QueueId(0);
+const GROUP: GroupId = GroupId(7);
+const OPTIONS: LogOptions = LogOptions {
+    flush: Flush::Sync,
+    segment_bytes: 1 << 20,
+    cache_bytes: 1 << 20,
+    snapshot_interval_bytes: 1 << 20,
+};
+
+struct Rig {
+    machine: Machine,
+    host: Host,
+    out: Outbox,
+}
+
+impl Rig {
+    fn open(mut machine: Machine) -> Self {
+        let mut offsets = Offsets::default();
+        let log = machine.open(OPTIONS, &mut offsets).unwrap();
+        Self { machine, host: Host::new(LogId(1), log, offsets), out: Outbox::default() }
+    }
+
+    fn new() -> Self {
+        Self::open(Machine::new(1))
+    }
+
+    fn after_power_loss(mut self) -> Self {
+        self.machine.lose_power();
+        Self::open(self.machine)
+    }
+
+    fn wait(&mut self, ms: u64) {
+        self.machine.now = self.machine.now.after(ms);
+        self.host.handle_tick(self.machine.now, &mut self.out);
+        self.machine.settle(&mut self.host.log);
+        self.host.advance(self.machine.now, &mut self.out);
+    }
+
+    fn send(&mut self, tag: u8) {
+        let mut batch = Batch::default();
+        Record::new(1, 10, tag).push_to(&mut batch, QUEUE);
+        self.host.handle_append(0, batch);
+        self.wait(0);
+    }
+
+    fn ask(&mut self, request: QueueRequest) {
+        self.host.handle_request(QUEUE, request, self.machine.now, &mut self.out);
+        self.host.advance(self.machine.now, &mut self.out);
+    }
+
+    fn answer<T: 'static>(&mut self) -> Option<Result<T, Error>> {
+        self.out.0.drain(..).find_map(|(_, message)| match message {
+            Message::Answer { answer, .. } => Some(*answer.downcast().unwrap()),
+            _ => None,
+        })
+    }
+
+    fn pull(&mut self, offset: u64, tag: &str, wait_ms: u64) {
+        let (filter, limits) = (TagFilter::any_of([tag]), Limits { records: 32, bytes: 1 << 20 });
+        self.ask(QueueRequest::Pull(Pull { offset, filter, limits, wait_ms }, Reply::new(0, 0)));
+    }
+
+    /// The offsets that a pull returned, and where it says to go on.
+    fn pulled(&mut self) -> Option<(Vec<u64>, u64)> {
+        let found = self.answer::<Pulled>()?.unwrap().found.unwrap();
+        Some((
+            record::parse(&found).iter().map(|record| record.offset.get()).collect(),
+            found.next_offset,
+        ))
+    }
+
+    fn group_offset(&mut self) -> Option<u64> {
+        self.ask(QueueRequest::GroupOffset {
+            group: Some(GROUP),
+            zero_if_young: true,
+            reply: Reply::new(0, 0),
+        });
+        self.answer().unwrap().unwrap()
+    }
+
+    fn commit(&mut self, offset: u64, reply: Option<Reply<()>>) {
+        self.ask(QueueRequest::Commit { group: GROUP, offset, reply });
+    }
+}
+
+#[test]
+fn a_new_group_is_told_zero_until_the_first_message_is_ten_minutes_old() {
+    let mut rig = Rig::new();
+    rig.wait(3_600_000);
+    assert_eq!(rig.group_offset(), Some(0));
+    rig.send(b'a');
+    rig.wait(599_999);
+    rig.send(b'a');
+    let mut rig = rig.after_power_loss();
+    assert_eq!(rig.group_offset(), Some(0));
+    rig.wait(1);
+    assert_eq!(rig.group_offset(), None);
+}
+
+#[test]
+fn a_commit_is_answered_once_it_is_written() {
+    let mut rig = Rig::new();
+    rig.commit(5, None);
+    rig.commit(5, Some(Reply::new(0, 0)));
+    assert!(rig.answer::<()>().is_none());
+    rig.wait(0);
+    rig.answer::<()>().unwrap().unwrap();
+    assert_eq!(rig.after_power_loss().group_offset(), Some(5));
+}
+
+#[test]
+fn a_commit_that_nobody_waits_for_is_written_within_half_a_second() {
+    let mut rig = Rig::new();
+    for offset in 1..=20 {
+        rig.commit(offset, None);
+        assert_eq!(rig.group_offset(), Some(offset));
+        rig.wait(25);
+    }
+    assert!(rig.after_power_loss().group_offset() >= Some(1));
+}
+
+#[test]
+fn a_long_poll_is_woken_only_by_a_match() {
+    let mut rig = Rig::new();
+    rig.pull(0, "b", 15_000);
+    rig.send(b'a');
+    assert_eq!(rig.pulled(), None);
+    rig.send(b'b');
+    assert_eq!(rig.pulled(), Some((vec![1], 2)));
+}
+
+#[test]
+fn each_long_poll_ends_at_its_own_time_and_never_early() {
+    let mut rig = Rig::new();
+    rig.pull(0, "b", 2_000);
+    rig.pull(0, "b", 1_000);
+    rig.send(b'a');
+    for _ in 0..2 {
+        rig.wait(999);
+        assert_eq!(rig.pulled(), None);
+        rig.wait(2);
+        assert_eq!(rig.pulled(), Some((vec![], 1)));
+        rig.machine.now.steady_ms -= 1;
+    }
+}
+
+#[test]
+fn a_short_poll_waits_for_the_disk_but_not_for_a_message() {
+    let mut rig = Rig::new();
+    rig.send(b'a');
+    let mut rig = rig.after_power_loss();
+    rig.pull(1, "a", 0);
+    assert_eq!(rig.pulled(), Some((vec![], 1)));
+    rig.pull(0, "a", 0);
+    assert_eq!(rig.pulled(), None);
+    rig.wait(0);
+    assert_eq!(rig.pulled(), Some((vec![0], 1)));
+}
+
+#[test]
+fn deleting_a_topic_ends_its_waits() {
+    let mut rig = Rig::new();
+    let places = vec![Place { log: LogId(1), queue: QUEUE }];
+    let topic = std::sync::Arc::new(Topic {
+        name: "t".into(),
+        settings: TopicSettings::with_queues(1),
+        places,
+    });
+    rig.host.handle_change(&Change::PutTopic(topic.clone()), rig.machine.now, &mut rig.out);
+    rig.pull(0, "a", 15_000);
+    rig.host.handle_change(&Change::DeleteTopic(topic), rig.machine.now, &mut rig.out);
+    assert!(matches!(rig.answer::<Pulled>(), Some(Err(Error::Deleted))));
+}

@@ -1,0 +1,7 @@
+//! The real log on a simulated disk.
+
+mod crashes;
+mod damage;
+mod reading;
+mod rig;
+mod writing;
