@@ -13,7 +13,7 @@ use kerolox_broker::{BrokerPort, Formats, OpenError, StoreOptions};
 use kerolox_rocketmq::{FrontEnd, NameServer, Registrar, RocketMqFormat, Settings};
 use kerolox_runtime::net::{self, ServerPort};
 use kerolox_runtime::{Running, Shard, next_tick};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::config::{BrokerConfig, Config, Network};
 
@@ -23,6 +23,8 @@ type Flag = Arc<AtomicBool>;
 
 pub fn run(config: &Config) -> Result<()> {
     kerolox_runtime::raise_limits().context("cannot raise the process's limits")?;
+    // A write past `ulimit -f` then fails like any other, instead of killing the process.
+    signal_hook::flag::register(SIGXFSZ, Flag::default())?;
     let network = &config.network;
     let name_server = config.name_server_port.map(|port| {
         anyhow::Ok((

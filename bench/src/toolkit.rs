@@ -1,10 +1,9 @@
 //! What has to be built or fetched before the network goes away.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use kerolox_harness::{classpath, repository, run};
+use kerolox_harness::{build_release, classpath};
 use serde::{Deserialize, Serialize};
 
 use crate::brokers::Product;
@@ -31,7 +30,7 @@ impl Toolkit {
                 Some(path) => {
                     path.canonicalize().with_context(|| format!("cannot find {path:?}"))?
                 }
-                None => build_kerolox()?,
+                None => build_release()?,
             };
         }
         if only != Some(Product::Kerolox) {
@@ -44,18 +43,4 @@ impl Toolkit {
         }
         Ok(toolkit)
     }
-}
-
-fn build_kerolox() -> Result<PathBuf> {
-    let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-    let messages = run(Command::new(cargo)
-        .args(["build", "--release", "--package=kerolox", "--bin=kerolox"])
-        .arg("--message-format=json-render-diagnostics")
-        .current_dir(repository())
-        .stderr(Stdio::inherit()))?;
-    let executable = |line| {
-        let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        message["executable"].as_str().map(PathBuf::from)
-    };
-    messages.lines().rev().find_map(executable).context("cargo built no executable")
 }

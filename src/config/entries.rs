@@ -39,8 +39,9 @@ impl Entries {
     }
 
     fn add_text(&mut self, name: &str, text: &str) -> Result<()> {
-        // The parser would drop a last line that ends in a backslash.
-        let text = format!("{text}\n");
+        // One kind of line ending, so that we count lines as the parser does. It also needs one at
+        // the end, or it drops a last line that ends in a backslash.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
         let is_comment = |number: usize| {
             text.lines()
                 .nth(number - 1)

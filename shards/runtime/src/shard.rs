@@ -4,11 +4,13 @@ use std::io;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
-use glommio::{GlommioError, LocalExecutor, LocalExecutorBuilder, PoolPlacement, ReactorErrorKind};
+use glommio::{GlommioError, LocalExecutor, LocalExecutorBuilder, PoolPlacement};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Enough that backlog reads, a search and index work leave one free for the log's writes.
 const HELPERS_PER_CORE: usize = 6;
+/// glommio does not start with less.
+const LEAST_LOCKED_KIB: u64 = 512;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -30,16 +32,11 @@ pub enum StartError {
 
 impl From<GlommioError<()>> for StartError {
     fn from(error: GlommioError<()>) -> Self {
-        let locked_memory = || {
-            let limit = getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX);
-            Self::LockedMemory { limit_kib: limit >> 10 }
-        };
-        if let GlommioError::ReactorError(ReactorErrorKind::MemLockLimit(..)) = error {
-            return locked_memory();
-        }
+        let limit_kib = getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX) >> 10;
         let error = io::Error::from(error);
         match error.kind() {
-            io::ErrorKind::OutOfMemory => locked_memory(),
+            _ if limit_kib < LEAST_LOCKED_KIB => Self::LockedMemory { limit_kib },
+            io::ErrorKind::OutOfMemory => Self::LockedMemory { limit_kib },
             io::ErrorKind::Unsupported | io::ErrorKind::PermissionDenied => Self::IoUring(error),
             _ => Self::Other(error),
         }

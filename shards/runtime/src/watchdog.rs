@@ -66,36 +66,42 @@ fn watched() -> std::sync::MutexGuard<'static, Vec<(Arc<AtomicBool>, Waker)>> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::mpsc;
+    use std::sync::atomic::AtomicU32;
     use std::time::Instant;
 
     use glommio::LocalExecutorBuilder;
 
     use super::*;
 
-    /// With a short preempt timer and a rival for the CPU, the timer often expires before the
-    /// executor reaches its tasks. The real timer needs a 100 ms deschedule for that.
+    /// A preempt timer of microseconds sometimes expires before the executor reaches its tasks, as
+    /// the real one does when the thread is descheduled. How short it must be depends on the
+    /// machine, so this tries many, and ignores those too short to let anything run.
     #[test]
     fn an_executor_that_parks_with_work_is_woken() {
-        let cpu = core_affinity::get_core_ids().unwrap()[0];
-        let (done, finished) = mpsc::channel();
-        let subject = std::thread::spawn(move || {
-            core_affinity::set_for_current(cpu);
-            let builder = LocalExecutorBuilder::default().io_memory(0);
-            let executor = builder.preempt_timer(Duration::from_micros(60)).make().unwrap();
-            crate::tick::run_ticking(&executor, async {
-                let started = Instant::now();
-                while started.elapsed() < Duration::from_secs(2) {
-                    glommio::timer::sleep(Duration::from_micros(1)).await;
-                }
+        let start = |micros| {
+            let ticks = Arc::new(AtomicU32::new(0));
+            let counted = Arc::downgrade(&ticks);
+            std::thread::spawn(move || {
+                let builder = LocalExecutorBuilder::default().io_memory(0);
+                let executor = builder.preempt_timer(Duration::from_micros(micros)).make().unwrap();
+                crate::tick::run_ticking(&executor, async {
+                    while counted.upgrade().map(|ticks| ticks.fetch_add(1, Relaxed)).is_some() {
+                        crate::next_tick().await;
+                    }
+                });
             });
-            done.send(()).unwrap();
-        });
-        core_affinity::set_for_current(cpu);
-        let started = Instant::now();
-        while finished.try_recv().is_err() {
-            assert!(started.elapsed() < Duration::from_secs(20), "the executor hung");
+            ticks
+        };
+        let executors: Vec<_> = (10..50).step_by(3).chain([1_000]).map(start).collect();
+        std::thread::sleep(Duration::from_secs(2));
+        let working: Vec<_> = executors.iter().filter(|ticks| ticks.load(Relaxed) >= 10).collect();
+        assert!(!working.is_empty());
+        for ticks in working {
+            let (before, since) = (ticks.load(Relaxed), Instant::now());
+            while ticks.load(Relaxed) == before {
+                assert!(since.elapsed() < Duration::from_secs(30), "an executor hung");
+                std::thread::sleep(Duration::from_millis(TICK_MS));
+            }
         }
-        subject.join().unwrap();
     }
 }

@@ -2,16 +2,20 @@
 //!
 //! Everything listens on loopback, and is killed and deleted when its owner is dropped.
 
+mod cargo;
 mod maven;
 mod ports;
 mod process;
+mod raw;
 mod server;
 
 use std::path::{Path, PathBuf};
 
+pub use cargo::build_release;
 pub use maven::classpath;
 pub use ports::Ports;
 pub use process::{Process, run};
+pub use raw::{RawClient, Reply};
 pub use server::Server;
 
 /// The root of the repository.

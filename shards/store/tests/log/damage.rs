@@ -58,11 +58,13 @@ fn the_last_block_is_a_torn_tail_until_the_log_has_been_idle() {
 
 #[test]
 fn whole_blocks_after_a_torn_one_do_not_come_back() {
-    let mut rig = ten_blocks(ASYNC);
-    flip(&rig, 0, 3 * BLOCK_BYTES + 70);
+    // Blocks of whole pages, so that the next write covers none of those after it.
+    let mut rig = Rig::new(1, options(ASYNC));
+    rig.fill(10, 1, 65_500);
+    flip(&rig, 0, 3 * 69_632 + 70);
     rig.reopen().unwrap();
     rig.acknowledged.get_mut(&QUEUE).unwrap().truncate(3);
-    rig.fill(1, 1, 100);
+    rig.fill(1, 1, 65_500);
     rig.reopen().unwrap();
     rig.check();
 }

@@ -1,0 +1,101 @@
+//! A broker under callgrind, and the sums that we take from its profiles.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use kerolox_harness::{Server, run, temporary_directory};
+
+use crate::costs::Costs;
+
+/// 3.19, for one, stops every thread while one sleeps in io_uring.
+const OLDEST_KNOWN_GOOD: (u32, u32) = (3, 27);
+/// Calls that wait, or read the clock, are made as often as the scheduler happens to allow.
+const UNCOUNTED_CALLERS: &[&str] =
+    &["syscall", "clock_", "nanosleep", "sched_yield", "eventfd", "write"];
+
+pub struct Profiled {
+    pub server: Server,
+    profiles: tempfile::TempDir,
+}
+
+impl Profiled {
+    pub fn start(kerolox: &Path) -> Result<Self> {
+        let version = run(Command::new("valgrind").arg("--version"))?;
+        let mut numbers =
+            version.split(['-', '.', '\n']).filter_map(|part| part.parse::<u32>().ok());
+        let (major, minor) = OLDEST_KNOWN_GOOD;
+        let new_enough = numbers.next().zip(numbers.next()) >= Some(OLDEST_KNOWN_GOOD);
+        ensure!(
+            new_enough,
+            "the gate needs valgrind {major}.{minor} or later; .ci/run installs one"
+        );
+
+        let profiles = temporary_directory()?;
+        let output = format!("--callgrind-out-file={}/profile", profiles.path().display());
+        let kerolox = kerolox.to_str().context("the binary's path is not UTF-8")?;
+        let options =
+            ["--tool=callgrind", "--collect-systime=yes", "--compress-strings=no", &output];
+        let program = [&["valgrind"], &options[..], &[kerolox]].concat();
+        Ok(Self { server: Server::started(&program, &["cores=1"])?, profiles })
+    }
+
+    /// What the whole process does while `work` runs.
+    pub fn count<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Costs)> {
+        let process = format!("--pid={}", self.server.process_id()?);
+        run(Command::new("vgdb").args([&process, "zero"]))?;
+        let result = work()?;
+        run(Command::new("vgdb").args([&process, "dump"]))?;
+        let files =
+            std::fs::read_dir(self.profiles.path())?.filter_map(|file| Some(file.ok()?.path()));
+        let dump = files
+            .into_iter()
+            .find(|path| path.extension().is_some())
+            .context("no profile was dumped")?;
+        let costs = sum(&std::fs::read_to_string(&dump)?);
+        std::fs::remove_file(dump)?;
+        Ok((result, costs))
+    }
+}
+
+/// A profile has `fn=` before a function's own cost lines, which hold a position, instructions and
+/// system calls. A call is `cfn=`, `calls=` and one line of costs that are counted elsewhere.
+fn sum(profile: &str) -> Costs {
+    let in_allocator = |name: &str| name.trim_start_matches('_').starts_with("mi_");
+    let (mut costs, mut function, mut callee) = (Costs::default(), "", "");
+    let mut lines = profile.lines();
+    while let Some(line) = lines.next() {
+        let number = |text: &str, column| {
+            text.split(' ').nth(column).and_then(|n| n.parse().ok()).unwrap_or(0.0)
+        };
+        match line.split_once('=') {
+            Some(("fn", name)) => function = name,
+            Some(("cfn", name)) => callee = name,
+            Some(("calls", count)) => {
+                if in_allocator(callee) && callee.contains("alloc") && !in_allocator(function) {
+                    costs.allocations += number(count, 0);
+                }
+                lines.next();
+            }
+            None if line.starts_with(|c: char| c.is_ascii_digit() || "+-*".contains(c)) => {
+                costs.instructions += number(line, 1);
+                if !UNCOUNTED_CALLERS
+                    .iter()
+                    .any(|name| function.trim_start_matches('_').starts_with(name))
+                {
+                    costs.system_calls += number(line, 2);
+                }
+            }
+            _ => {}
+        }
+    }
+    costs
+}
+
+#[test]
+fn each_cost_is_summed_once() {
+    let profile = "events: Ir sysCount sysTime\nsummary: 999 9\n\nfn=send\n10 100 2 7\n+2 20\n\
+        cfn=mi_malloc_aligned\ncalls=3 5\n* 900 1\ncfn=mi_free\ncalls=3 5\n* 30\n\n\
+        fn=mi_malloc_aligned\n5 4\ncfn=_mi_malloc_generic\ncalls=1 9\n-1 50\n\nfn=syscall\n1 1 40\n";
+    assert_eq!(sum(profile), Costs { instructions: 125.0, allocations: 3.0, system_calls: 2.0 });
+}

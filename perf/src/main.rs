@@ -1,0 +1,58 @@
+//! The regression gate: runs the release binary under callgrind, and compares the work that it does
+//! per message with `baselines.json`. It counts and never times, so a busy machine does not move it.
+
+mod callgrind;
+mod costs;
+mod loads;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use kerolox_harness::{RawClient, build_release, repository};
+
+use callgrind::Profiled;
+use costs::Costs;
+
+/// Fails if Kerolox does more work per message than its baselines allow.
+#[derive(Parser)]
+struct Arguments {
+    /// Make this run's figures the baselines
+    #[arg(long)]
+    accept: bool,
+    /// Measure this binary instead of building one
+    #[arg(long, value_name = "PATH")]
+    kerolox: Option<PathBuf>,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let broker = Profiled::start(&arguments.kerolox.map_or_else(build_release, Ok)?)?;
+    let mut client = RawClient::connect(&broker.server.ports.broker_address())?;
+    loads::warm_up(&mut client)?;
+    let mut measured = BTreeMap::new();
+    for (name, load) in loads::ALL {
+        let (messages, counts) = broker.count(|| load(&mut client)).context(*name)?;
+        measured.insert(*name, counts.per(messages));
+    }
+
+    let path = repository().join("perf/baselines.json");
+    if arguments.accept {
+        std::fs::write(&path, serde_json::to_string_pretty(&measured)? + "\n")?;
+    }
+    let baselines: BTreeMap<String, Costs> = serde_json::from_slice(&std::fs::read(&path)?)?;
+    let mut failures = 0;
+    for (load, costs) in measured {
+        let baseline = baselines.get(load).with_context(|| format!("{load} has no baseline"))?;
+        for comparison in costs.compare(baseline) {
+            println!("{load:<16} {comparison}");
+            failures += usize::from(!comparison.holds());
+        }
+    }
+    ensure!(
+        failures == 0,
+        "{failures} figures have moved. If that is meant, run this again with --accept"
+    );
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! The real binary, met as an operator, a script or a client that misbehaves would meet it.
+
+mod bad_input;
+mod command_line;
+mod configuration;
+mod name_servers;
+mod protocol;
+mod starting;
+mod stopping;
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use kerolox_harness::{RawClient, Server};
+
+const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
+
+/// A broker with two cores, unless the settings say otherwise.
+fn broker(settings: &[&str]) -> Result<Server> {
+    Server::started(&[KEROLOX], &[&["cores=2"], settings].concat())
+}
+
+fn connect(server: &Server) -> Result<RawClient> {
+    RawClient::connect(&server.ports.broker_address())
+}
+
+/// What a command that must exit with 1 says.
+fn complaint(command: &mut Command) -> Result<String> {
+    let errors = tempfile::NamedTempFile::new()?;
+    let mut process = kerolox_harness::Process::spawn(command.stderr(errors.reopen()?))?;
+    let status = process.wait(Duration::from_secs(60))?;
+    let said = std::fs::read_to_string(errors.path())?;
+    ensure!(status.code() == Some(1), "{status}: {said}");
+    Ok(said)
+}
+
+#[track_caller]
+fn assert_mentions(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "{text:?} lacks one of {parts:?}");
+}
+
+fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    while !holds()? {
+        ensure!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
+
+/// The bodies in one queue.
+fn read_queue(client: &mut RawClient, topic: &str, queue: u32) -> Result<Vec<Vec<u8>>> {
+    let mut bodies = Vec::new();
+    loop {
+        client.pull(topic, queue, bodies.len() as i64, |_| {});
+        let reply = client.reply()?;
+        if reply.head.code == kerolox_wire::code::response::PULL_NOT_FOUND {
+            return Ok(bodies);
+        }
+        for record in reply.success()?.records()? {
+            ensure!((record.queue_id, record.queue_offset) == (queue, bodies.len() as u64));
+            ensure!(record.body_checksum == kerolox_wire::record::body_checksum(record.body));
+            bodies.push(record.body.to_vec());
+        }
+    }
+}
