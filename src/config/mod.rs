@@ -109,13 +109,14 @@ impl BrokerConfig {
     }
 }
 
-/// It ends up in routes, which the Go client splits on punctuation, and in every message.
+/// It becomes a topic's name, and part of every message. Java would keep quotes or a trailing
+/// comment as part of it, which nobody means.
 fn name(text: &str) -> Result<String, String> {
-    let valid =
-        text.len() <= 100 && text.chars().all(|c| c.is_alphanumeric() || "-_.%|".contains(c));
+    let odd = text.contains(|c: char| c.is_control() || "\"'".contains(c)) || text.contains(" #");
+    let valid = text.len() <= 100 && !odd;
     valid
         .then(|| text.to_owned())
-        .ok_or_else(|| "expected up to 100 letters, digits, -, _ or ., with no quotes".to_owned())
+        .ok_or_else(|| "expected a name of up to 100 bytes, with no quotes".to_owned())
 }
 
 /// Refuses what would make a directory that nobody meant, and so an empty broker.
