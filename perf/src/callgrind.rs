@@ -13,6 +13,8 @@ const OLDEST_KNOWN_GOOD: (u32, u32) = (3, 27);
 /// Calls that wait, or read the clock, are made as often as the scheduler happens to allow.
 const UNCOUNTED_CALLERS: &[&str] =
     &["syscall", "clock_", "nanosleep", "sched_yield", "eventfd", "write"];
+/// These count one instruction a byte on some CPUs, which would drown out the rest.
+const UNCOUNTED_INSTRUCTIONS: &[&str] = &["memcpy", "memmove", "memset"];
 
 pub struct Profiled {
     pub server: Server,
@@ -78,11 +80,13 @@ fn sum(profile: &str) -> Costs {
                 lines.next();
             }
             None if line.starts_with(|c: char| c.is_ascii_digit() || "+-*".contains(c)) => {
-                costs.instructions += number(line, 1);
-                if !UNCOUNTED_CALLERS
-                    .iter()
-                    .any(|name| function.trim_start_matches('_').starts_with(name))
-                {
+                let is_one_of = |names: &[&str]| {
+                    names.iter().any(|name| function.trim_start_matches('_').starts_with(name))
+                };
+                if !is_one_of(UNCOUNTED_INSTRUCTIONS) {
+                    costs.instructions += number(line, 1);
+                }
+                if !is_one_of(UNCOUNTED_CALLERS) {
                     costs.system_calls += number(line, 2);
                 }
             }

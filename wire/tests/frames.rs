@@ -43,9 +43,11 @@ fn a_loosely_typed_header_reads_like_a_strict_one() {
 
 #[test]
 fn bad_fields_are_named() {
-    let cases: [(&[u8], _); 4] = [
+    let cases: [(&[u8], _); 6] = [
         (br#"{"extFields":{"e":"0"}}"#, FieldError::Missing("topic")),
         (br#"{"extFields":{"b":"T"}}"#, FieldError::Missing("queueId")),
+        (br#"{"extFields":{"b":"T","e":"-"}}"#, FieldError::Invalid("queueId")),
+        (br#"{"extFields":{"g":"9223372036854775808"}}"#, FieldError::Invalid("bornTimestamp")),
         (br#"{"extFields":{"b":"T","e":"1x"}}"#, FieldError::Invalid("queueId")),
         (br#"{"extFields":{"b":"T","e":"2147483648"}}"#, FieldError::Invalid("queueId")),
     ];

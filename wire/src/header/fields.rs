@@ -98,12 +98,21 @@ pub(crate) fn required<T>(key: &'static str, value: Option<T>) -> Result<T, Fiel
 
 /// Parses an integer field without first checking that it is UTF-8.
 #[inline]
-pub(crate) fn value<T>(key: &'static str, digits: &[u8]) -> Result<T, FieldError>
-where
-    T: atoi::FromRadix10SignedChecked,
-{
-    match T::from_radix_10_signed_checked(digits) {
-        (Some(number), used) if used == digits.len() => Ok(number),
-        _ => Err(FieldError::Invalid(key)),
-    }
+pub(crate) fn value<T: TryFrom<i64>>(key: &'static str, text: &[u8]) -> Result<T, FieldError> {
+    let whole = leading_integer(text).filter(|&(_, length)| length == text.len());
+    whole.and_then(|(number, _)| number.try_into().ok()).ok_or(FieldError::Invalid(key))
+}
+
+/// The integer that `text` starts with, and its length.
+#[inline]
+pub(super) fn leading_integer(text: &[u8]) -> Option<(i64, usize)> {
+    // This many digits always fit a `u64`.
+    const MAX_DIGITS: usize = 19;
+    let sign = usize::from(text.first() == Some(&b'-'));
+    let digits = text[sign..].iter().take(MAX_DIGITS).take_while(|byte| byte.is_ascii_digit());
+    let (magnitude, count) =
+        digits.fold((0, 0), |(n, count), digit| (n * 10 + u64::from(digit - b'0'), count + 1));
+    let number =
+        if sign == 1 { 0_i64.checked_sub_unsigned(magnitude) } else { magnitude.try_into().ok() };
+    Some((number?, sign + count)).filter(|_| count > 0)
 }

@@ -3,7 +3,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::fields::{Scratch, Span, value};
+use super::fields::{Scratch, Span, leading_integer};
 use super::{Encoding, Head};
 
 pub(super) fn parse(header: &[u8], scratch: &mut Scratch) -> Option<(Head, Span)> {
@@ -83,15 +83,14 @@ impl Parser<'_> {
 
     fn integer(&mut self) -> Option<i32> {
         self.peek()?;
-        let rest = &self.header[self.at..];
-        let length = rest.iter().position(|byte| !matches!(byte, b'-' | b'0'..=b'9'))?;
+        let (number, length) = leading_integer(&self.header[self.at..])?;
         self.at += length;
-        value("", &rest[..length]).ok().filter(|_| length > 0)
+        number.try_into().ok()
     }
 
     /// A string's contents, or any other value as it is written: the C++ client sends numbers where
     /// the others send strings. The inner `None` is null.
-    #[inline]
+    #[inline(always)]
     fn value(&mut self) -> Option<Option<Span>> {
         if self.take(b'"').is_some() { self.string().map(Some) } else { self.other_value() }
     }
