@@ -42,6 +42,9 @@ func newLoad(f *fixture) *load {
 // interrupt sends to every queue, and has the broker stopped and started meanwhile.
 func (l *load) interrupt(stop, start string) {
 	client := l.producer()
+	// The client publishes a new route's queues before its broker's address, and a send from another
+	// goroutine in between fails with "route info not found". So one send fetches the route alone.
+	succeed(l.T, l.sendBatch(l.Context(), client, l.queues[0], 0, 1))
 	target := l.acknowledged() + acknowledgementsPerRound
 	failures := make(chan error, len(l.queues)*len(batchSizes))
 	// The client does not fail a call when its connection closes; it waits for the time-out.
@@ -92,28 +95,38 @@ func (l *load) sendUntilFailure(
 	sending context.Context, client rocketmq.Producer, queue *primitive.MessageQueue, sender, batchSize int,
 ) error {
 	for {
-		batch := make([]*primitive.Message, batchSize)
-		for index := range batch {
-			// The flag carries the serial number, from which the body can be made again.
-			serial := l.serials.Add(1)
-			batch[index] = message(queue, string(loadBody(serial))).WithTag(strconv.Itoa(sender))
-			batch[index].Flag = serial
-		}
-		reply, err := client.SendSync(sending, batch...)
-		if err != nil {
+		if err := l.sendBatch(sending, client, queue, sender, batchSize); err != nil {
 			return err
 		}
-		offsetIds := strings.Split(reply.OffsetMsgID, ",")
-		if reply.Status != primitive.SendOK || len(offsetIds) != batchSize {
-			return fmt.Errorf("%d messages were answered with %v", batchSize, reply)
-		}
-		l.lock.Lock()
-		for index, message := range batch {
-			offset := reply.QueueOffset + int64(index)
-			l.receipts = append(l.receipts, receipt{message.Flag, reply.MessageQueue.QueueId, offset, offsetIds[index]})
-		}
-		l.lock.Unlock()
 	}
+}
+
+// sendBatch makes one send, and enters what it acknowledges in the ledger.
+func (l *load) sendBatch(
+	sending context.Context, client rocketmq.Producer, queue *primitive.MessageQueue, sender, batchSize int,
+) error {
+	batch := make([]*primitive.Message, batchSize)
+	for index := range batch {
+		// The flag carries the serial number, from which the body can be made again.
+		serial := l.serials.Add(1)
+		batch[index] = message(queue, string(loadBody(serial))).WithTag(strconv.Itoa(sender))
+		batch[index].Flag = serial
+	}
+	reply, err := client.SendSync(sending, batch...)
+	if err != nil {
+		return err
+	}
+	offsetIds := strings.Split(reply.OffsetMsgID, ",")
+	if reply.Status != primitive.SendOK || len(offsetIds) != batchSize {
+		return fmt.Errorf("%d messages were answered with %v", batchSize, reply)
+	}
+	l.lock.Lock()
+	for index, message := range batch {
+		offset := reply.QueueOffset + int64(index)
+		l.receipts = append(l.receipts, receipt{message.Flag, reply.MessageQueue.QueueId, offset, offsetIds[index]})
+	}
+	l.lock.Unlock()
+	return nil
 }
 
 func (l *load) acknowledged() int {

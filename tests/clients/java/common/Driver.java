@@ -55,17 +55,20 @@ public final class Driver {
         };
     }
 
-    private static boolean passes(Method scenario, String nameServer, String broker) throws IllegalAccessException {
+    private static boolean passes(Method scenario, String nameServer, String broker) throws Exception {
         String name = scenario.getName();
         REPORT.println("=== RUN " + name);
         long start = System.currentTimeMillis();
-        try (var fixture = new Fixture(name, nameServer, broker)) {
+        var fixture = new Fixture(name, nameServer, broker);
+        try {
             scenario.invoke(null, fixture);
         } catch (InvocationTargetException failure) {
             var trace = new StringWriter();
             failure.getCause().printStackTrace(new PrintWriter(trace));
             REPORT.println("--- FAIL: " + name + "\n" + trace);
             return false;
+        } finally {
+            fixture.disconnect();
         }
         REPORT.println("--- PASS: " + name + " (" + (System.currentTimeMillis() - start) + " ms)");
         return true;

@@ -4,6 +4,8 @@ import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
@@ -21,7 +23,7 @@ import org.apache.rocketmq.common.message.MessageQueue;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /** One scenario's topic, group and clients. Clients start on first use and stop with the scenario. */
-final class Fixture implements AutoCloseable {
+final class Fixture {
     static final int READ_WRITE = PermName.PERM_READ | PermName.PERM_WRITE;
     private static final AtomicInteger INSTANCES = new AtomicInteger();
 
@@ -55,19 +57,20 @@ final class Fixture implements AutoCloseable {
     }
 
     /** Stops every client, so that later calls use new connections and no cached route. */
-    void disconnect() {
+    void disconnect() throws ExecutionException, InterruptedException {
         while (!shutdowns.isEmpty()) {
-            shutdowns.pop().run();
+            var shutdown = new FutureTask<>(shutdowns.pop(), null);
+            var thread = new Thread(shutdown);
+            thread.start();
+            // After closing its connections, 5.x waits up to 3 s for an idle thread of its own. 4.9
+            // can wait its whole time-out for a stopped broker to answer its farewell.
+            Impatient.join(List.of(thread));
+            shutdown.get();
         }
         admin = null;
         producer = null;
         puller = null;
         sharedInstance = newInstanceName();
-    }
-
-    @Override
-    public void close() {
-        disconnect();
     }
 
     DefaultMQAdminExt admin() throws MQClientException {

@@ -51,9 +51,8 @@ final class Load {
         Check.eventually(true, () -> receipts.size() >= target || firstFailure.get() != null, "enough acknowledged");
         Throwable earlyFailure = firstFailure.get();
         Driver.ask(action);
-        for (Thread sender : senders) {
-            sender.join();
-        }
+        // 4.9 does not fail a call when the broker closes the connection; it waits for the time-out.
+        Impatient.join(senders);
         if (earlyFailure != null) {
             Driver.ask("start");
             throw new AssertionError("a send failed before the broker was stopped", earlyFailure);
