@@ -89,6 +89,7 @@ fn prepare_cores(network: &Network, config: &BrokerConfig) -> Result<Vec<Core>> 
         flush: config.flush,
         segment_bytes: config.segment_bytes,
         formats: FORMATS,
+        checks: config.checks,
     };
     let brokers = kerolox_broker::open(&options, count).map_err(|error| match error {
         OpenError::Io { .. } => anyhow!("{error}. Set storePathRootDir to a directory that this user can write, on a disk with room"),
@@ -107,7 +108,8 @@ fn start_cores(
     stop: &Flag,
 ) -> Vec<Running<Result<()>>> {
     let network = &config.network;
-    let name_server = |address, own| NameServer { address, advertised: network.advertised(own) };
+    let name_server =
+        |address, own| NameServer { address, own, advertised: network.advertised(own) };
     let own =
         config.name_server_port.map(|port| SocketAddr::new(network.local_ip(), port).to_string());
     let others = broker.name_servers.iter().filter(|address| Some(*address) != own.as_ref());

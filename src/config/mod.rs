@@ -8,14 +8,17 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use kerolox_broker::{Flush, MAX_QUEUES};
-use kerolox_rocketmq::{MAX_MESSAGE_BYTES, Settings};
+use kerolox_broker::{CheckPolicy, Flush, MAX_QUEUES};
+use kerolox_rocketmq::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings};
 
 use entries::{Entries, choose};
 pub use network::Network;
 
 const NAME_SERVER_PORT: u16 = 9876;
 const MAX_CORES: usize = 256;
+const DELAY_LEVELS: &str = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h";
+const DELAY_UNITS: [(char, u64); 4] =
+    [('d', 86_400_000), ('h', 3_600_000), ('m', 60_000), ('s', 1_000)];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -37,6 +40,7 @@ pub struct BrokerConfig {
     pub store: PathBuf,
     pub flush: Flush,
     pub segment_bytes: u64,
+    pub checks: CheckPolicy,
     /// By default, one for each CPU that the process may use.
     pub cores: Option<usize>,
 }
@@ -67,11 +71,25 @@ impl Config {
 
 impl BrokerConfig {
     fn take(entries: &mut Entries, network: &Network) -> Result<Self> {
+        let name_servers =
+            entries.take("namesrvAddr", network::name_server_addresses)?.unwrap_or_default();
+        if name_servers.is_empty() && std::env::var_os("NAMESRV_ADDR").is_some() {
+            tracing::warn!(
+                "ignoring NAMESRV_ADDR, which is for clients; -n names other name servers"
+            );
+        }
+        let broker_name = match entries.take("brokerName", name)? {
+            Some(name) => name,
+            None if name_servers.is_empty() => "broker-a".into(),
+            // As in Apache. In a cluster, the usual name would take another broker's routes.
+            None => std::fs::read_to_string("/proc/sys/kernel/hostname")?.trim().into(),
+        };
+        let delay_levels_ms = entries.take("messageDelayLevel", delay_levels)?;
         let front_end = Settings {
             cluster: entries
                 .take("brokerClusterName", name)?
                 .unwrap_or_else(|| "DefaultCluster".into()),
-            broker_name: entries.take("brokerName", name)?.unwrap_or_else(|| "broker-a".into()),
+            broker_name,
             store_ip: network.store_ip(),
             // The VIP port is two below.
             port: entries.number("listenPort", 3..=u16::MAX)?.unwrap_or(10911),
@@ -83,6 +101,12 @@ impl BrokerConfig {
                 .unwrap_or(8),
             auto_create_topics: entries.boolean("autoCreateTopicEnable")?.unwrap_or(true),
             auto_create_groups: entries.boolean("autoCreateSubscriptionGroup")?.unwrap_or(true),
+            delay_levels_ms: delay_levels_ms
+                .or(delay_levels(DELAY_LEVELS).ok())
+                .unwrap_or_default(),
+            transaction_timeout_ms: entries
+                .number("transactionTimeOut", 0..=MAX_DELAY_MS)?
+                .unwrap_or(6_000),
         };
         let interval_ms = entries.number("flushIntervalCommitLog", 0..=3_600_000)?.unwrap_or(500);
         let modes = [("SYNC_FLUSH", Flush::Sync), ("ASYNC_FLUSH", Flush::Async { interval_ms })];
@@ -94,9 +118,13 @@ impl BrokerConfig {
         };
         Ok(Self {
             front_end,
-            name_servers: entries
-                .take("namesrvAddr", network::name_server_addresses)?
-                .unwrap_or_default(),
+            name_servers,
+            checks: CheckPolicy {
+                interval_ms: entries
+                    .number("transactionCheckInterval", 100..=MAX_DELAY_MS)?
+                    .unwrap_or(30_000),
+                max_answers: entries.number("transactionCheckMax", 1..=u32::MAX)?.unwrap_or(15),
+            },
             store,
             flush: entries
                 .take("flushDiskType", |text| choose(text, &modes))?
@@ -117,6 +145,17 @@ fn name(text: &str) -> Result<String, String> {
     valid
         .then(|| text.to_owned())
         .ok_or_else(|| "expected a name of up to 100 bytes, with no quotes".to_owned())
+}
+
+/// Such as `1s 5m 2h 1d`.
+fn delay_levels(text: &str) -> Result<Vec<u64>, String> {
+    let level = |word: &str| {
+        let (count, unit_ms) =
+            DELAY_UNITS.iter().find_map(|&(unit, ms)| Some((word.strip_suffix(unit)?, ms)))?;
+        count.parse::<u64>().ok()?.checked_mul(unit_ms).filter(|&ms| ms <= MAX_DELAY_MS)
+    };
+    let levels: Option<_> = text.split_whitespace().map(level).collect();
+    levels.ok_or_else(|| "expected delays of up to 366 days, such as 1s 5m 2h 1d".to_owned())
 }
 
 /// Refuses what would make a directory that nobody meant, and so an empty broker.
@@ -153,6 +192,12 @@ impl fmt::Display for Config {
         line("defaultTopicQueueNums", &settings.default_topic_queues)?;
         line("autoCreateTopicEnable", &settings.auto_create_topics)?;
         line("autoCreateSubscriptionGroup", &settings.auto_create_groups)?;
+        let levels: Vec<_> =
+            settings.delay_levels_ms.iter().map(|ms| format!("{}s", ms / 1_000)).collect();
+        line("messageDelayLevel", &levels.join(" "))?;
+        line("transactionTimeOut", &settings.transaction_timeout_ms)?;
+        line("transactionCheckInterval", &broker.checks.interval_ms)?;
+        line("transactionCheckMax", &broker.checks.max_answers)?;
         broker.cores.iter().try_for_each(|cores| line("cores", cores))
     }
 }

@@ -80,7 +80,7 @@ impl Network {
             Some(host) => host
                 .name
                 .parse()
-                .map_or_else(|_| Advertised::Name(host.name.clone()), Advertised::Ip),
+                .map_or_else(|_| Advertised::Name(host.name.clone(), host.ip), Advertised::Ip),
             None if self.listen_on[0].is_unspecified() && !own => Advertised::Facing,
             None => Advertised::Ip(self.listen_on[0]),
         }

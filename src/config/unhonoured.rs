@@ -41,6 +41,10 @@ const IGNORED_KEYS: &[(&[&str], &str)] = &[
         ],
         "there is no retention yet, so messages are kept until the disk is full",
     ),
+    (
+        &["enablepropertyfilter", "timerwheelenable", "recallmessageenable"],
+        "these features are always on",
+    ),
     (&["storepath", "storecheckpoint", "abortfile"], "everything is stored under storePathRootDir"),
     (
         &[

@@ -42,7 +42,9 @@ fn a_refused_send_says_why_and_stores_nothing() -> Result<()> {
     let cases = [
         ("t", 0, "", 1_001, response::MESSAGE_ILLEGAL, "maxMessageSize is 1000"),
         ("t", 0, long.as_str(), 1, response::MESSAGE_ILLEGAL, "properties"),
-        ("t", 0, "DELAY\x013", 1, response::MESSAGE_ILLEGAL, "delayed"),
+        ("t", 0, "DELAY\x01soon", 1, response::MESSAGE_ILLEGAL, "DELAY is not a whole number"),
+        ("t", 0, "TIMER_DELAY_SEC\x0140000000", 1, response::MESSAGE_ILLEGAL, "366 days"),
+        ("t", 0, "TRAN_MSG\x01true", 1, response::MESSAGE_ILLEGAL, "PGROUP"),
         ("t", 8, "", 1, response::INVALID_PARAMETER, "no queue 8"),
         ("../t", 0, "", 1, response::INVALID_PARAMETER, "topic name"),
         ("TBW102", 0, "", 1, response::TOPIC_NOT_EXIST, "does not exist"),
@@ -73,11 +75,14 @@ fn a_refused_send_says_why_and_stores_nothing() -> Result<()> {
 
 #[test]
 fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
-    const CODES: [i32; 26] = [
-        10, 11, 14, 15, 17, 29, 30, 31, 34, 35, 38, 46, 102, 103, 104, 105, 106, 200, 206, 207,
-        215, 216, 310, 320, 361, 1,
+    const CODES: [i32; 33] = [
+        33, 36, 37, 41, 42, 324, 370, 10, 11, 14, 15, 17, 29, 30, 31, 34, 35, 38, 46, 102, 103,
+        104, 105, 106, 200, 206, 207, 215, 216, 310, 320, 361, 1,
     ];
-    const NAMES: [&str; 9] = [
+    const NAMES: [&str; 12] = [
+        "group",
+        "producerGroup",
+        "recallHandle",
         "topic",
         "consumerGroup",
         "groupName",
@@ -88,7 +93,12 @@ fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
         "subscription",
         "properties",
     ];
-    const NUMBERS: [&str; 16] = [
+    const NUMBERS: [&str; 21] = [
+        "offset",
+        "commitLogOffset",
+        "delayLevel",
+        "commitOrRollback",
+        "maxReconsumeTimes",
         "queueId",
         "queueOffset",
         "commitOffset",
@@ -117,7 +127,7 @@ fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
         "x",
         "",
     ];
-    let bodies: [&[u8]; 6] = [
+    let bodies: [&[u8]; 7] = [br#"{"consumerGroup":"t","clientId":"c","mqSet":[{"topic":"t","brokerName":"","queueId":0}]}"#,
         b"",
         b"{}",
         b"\0\0\0\x16\0\0\0\0\0\0\0\0\0\0\0\0\x7f\xff\xff\xff",
@@ -133,8 +143,11 @@ fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
             client.encoding = if random.bool() { Encoding::Json } else { Encoding::Binary };
             let mut fields = NAMES.map(|key| (key, random.choice(names).unwrap())).to_vec();
             fields.extend(NUMBERS.map(|key| {
-                let values =
-                    if random.u8(..6) == 0 { &extremes[..] } else { &["0", "1", "4", "7"] };
+                let values = if random.u8(..6) == 0 {
+                    &extremes[..]
+                } else {
+                    &["0", "1", "4", "8", "281474976710657"]
+                };
                 (key, *random.choice(values).unwrap())
             }));
             fields.push(("batch", if random.u8(..4) == 0 { "true" } else { "false" }));
@@ -145,7 +158,7 @@ fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
             )?;
             successes += usize::from(reply.head.code == response::SUCCESS);
         }
-        assert!(successes > 500, "the requests are too broken to get far");
+        assert!(successes > 300, "the requests are too broken to get far");
     }
     assert!(server.terminate()?.success());
     server.start()

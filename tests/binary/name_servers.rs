@@ -32,7 +32,8 @@ fn name_server(ports: &Ports) -> Result<Process> {
 fn a_broker_keeps_an_outside_name_server_told_whichever_starts_first() -> Result<()> {
     let outside = Ports::reserve()?;
     let address = outside.name_server_address();
-    let mut server = broker(&[&format!("namesrvAddr={address}"), "namesrvListenPort="])?;
+    let mut server =
+        broker(&[&format!("namesrvAddr={address}"), "namesrvListenPort=", "brokerName=broker-a"])?;
     let mut client = connect(&server)?;
     client.send("t", 0, "", b"body");
     client.reply()?.success()?;

@@ -104,7 +104,7 @@ fn a_heartbeat_is_in_force_on_every_core_once_it_is_answered() -> Result<()> {
     }
     // A pull that has overtaken its heartbeat must miss nothing that the new filter may want.
     assert_eq!(pull(&mut clients[0], 6)?.records()?.len(), 2);
-    heartbeat(&mut clients[1], "one", "price > 3", "SQL92")?;
+    heartbeat(&mut clients[1], "one", "price >", "SQL92")?;
     assert_eq!(pull(&mut clients[0], 0)?.head.code, response::SUBSCRIPTION_PARSE_FAILED);
     Ok(())
 }
@@ -135,5 +135,46 @@ fn members_are_told_when_one_joins_and_when_its_connection_drops() -> Result<()>
     drop(leaves);
     expect_notice()?;
     assert_eq!(members()?, r#"{"consumerIdList":["stays"]}"#);
+    Ok(())
+}
+
+#[test]
+fn a_waiting_pull_skips_nothing_that_a_new_subscription_wants() -> Result<()> {
+    let server = broker(&[])?;
+    let (mut consumer, mut producer) = (connect(&server)?, connect(&server)?);
+    producer.send("t", 1, "", b"creates the topic");
+    producer.reply()?.success()?;
+    heartbeat(&mut consumer, "one", "a", "TAG")?;
+    consumer.pull("t", 0, 0, |pull| (pull.expression, pull.wait_ms) = (None, 2_000));
+    consumer.call(request::GET_MAX_OFFSET, &[("topic", "t"), ("queueId", "0")], b"")?.success()?;
+    // From another connection, so that the pull is not ended for it.
+    heartbeat(&mut producer, "two", "a || b", "TAG")?;
+    producer.send("t", 0, "TAGS\x01b", b"wanted");
+    producer.reply()?.success()?;
+    assert_eq!(consumer.reply()?.number("nextBeginOffset")?, 0);
+    Ok(())
+}
+
+#[test]
+fn offsets_that_outlive_their_group_are_still_found() -> Result<()> {
+    let server = broker(&[])?;
+    let mut client = connect(&server)?;
+    client.send("t", 0, "", b"body");
+    client.reply()?.success()?;
+    let queue = [("consumerGroup", "g"), ("topic", "t"), ("queueId", "0"), ("commitOffset", "1")];
+    client.call(request::UPDATE_CONSUMER_OFFSET, &queue, b"")?.success()?;
+    for (clean, offset) in [("false", 1), ("true", 0)] {
+        client
+            .call(
+                request::DELETE_SUBSCRIPTIONGROUP,
+                &[("groupName", "g"), ("cleanOffset", clean)],
+                b"",
+            )?
+            .success()?;
+        assert_eq!(
+            client.call(request::QUERY_CONSUMER_OFFSET, &queue, b"")?.number("offset")?,
+            offset
+        );
+    }
     Ok(())
 }

@@ -10,6 +10,7 @@ pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 /// The longest name that a version 1 record holds.
 pub const MAX_TOPIC_BYTES: usize = 127;
 const MAX_DERIVED_TOPIC_BYTES: usize = 255;
+const MAX_CLIENT_ID_BYTES: usize = 1024;
 const MAX_GROUP_BYTES: usize = MAX_DERIVED_TOPIC_BYTES - RETRY_PREFIX.len();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -22,6 +23,10 @@ pub struct InvalidName {
 pub fn check_topic(name: &str) -> Result<(), InvalidName> {
     let derived = name.starts_with(RETRY_PREFIX) || name.starts_with(DEAD_LETTER_PREFIX);
     check(name, "topic", if derived { MAX_DERIVED_TOPIC_BYTES } else { MAX_TOPIC_BYTES })
+}
+
+pub fn check_client_id(id: &str) -> Result<(), crate::FieldError> {
+    (id.len() <= MAX_CLIENT_ID_BYTES).then_some(()).ok_or(crate::FieldError::Invalid("clientID"))
 }
 
 pub fn check_group(name: &str) -> Result<(), InvalidName> {

@@ -2,10 +2,15 @@
 
 pub const MAX_BYTES: usize = i16::MAX as usize;
 
+pub const CHECK_IMMUNITY_TIME_IN_SECONDS: &[u8] = b"CHECK_IMMUNITY_TIME_IN_SECONDS";
 pub const CLUSTER: &[u8] = b"CLUSTER";
 pub const DELAY: &[u8] = b"DELAY";
 pub const KEYS: &[u8] = b"KEYS";
+pub const ORIGIN_MESSAGE_ID: &[u8] = b"ORIGIN_MESSAGE_ID";
+pub const PGROUP: &[u8] = b"PGROUP";
 pub const POP_CK: &[u8] = b"POP_CK";
+pub const REPLY_TO_CLIENT: &[u8] = b"REPLY_TO_CLIENT";
+pub const RETRY_TOPIC: &[u8] = b"RETRY_TOPIC";
 pub const TAGS: &[u8] = b"TAGS";
 pub const TIMER_DELAY_MS: &[u8] = b"TIMER_DELAY_MS";
 pub const TIMER_DELAY_SEC: &[u8] = b"TIMER_DELAY_SEC";

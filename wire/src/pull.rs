@@ -8,6 +8,7 @@ const EXPRESSION_FLAG: i32 = 4;
 
 /// The expression type of a tag filter, and the default.
 pub const TAG_EXPRESSION: &str = "TAG";
+pub const SQL_EXPRESSION: &str = "SQL92";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct PullRequest<'a> {

@@ -14,6 +14,7 @@ pub mod sys_flag {
     pub const COMPRESSED: i32 = 0x1;
     pub const TRANSACTION: i32 = 0xC;
     pub const TRANSACTION_PREPARED: i32 = 0x4;
+    pub const TRANSACTION_COMMITTED: i32 = 0x8;
     pub const TRANSACTION_ROLLED_BACK: i32 = 0xC;
     pub const BORN_HOST_V6: i32 = 0x10;
     pub const STORE_HOST_V6: i32 = 0x20;
@@ -112,7 +113,8 @@ pub struct Record<'a> {
     pub sys_flag: i32,
     pub born_ms: i64,
     pub stored_ms: i64,
-    /// An IPv4 or IPv6 address, then the port as an `i32`.
+    /// Each host is an IPv4 or IPv6 address, then the port as an `i32`.
+    pub born_host: &'a [u8],
     pub store_host: &'a [u8],
     pub reconsume_times: i32,
     pub body: &'a [u8],
@@ -131,7 +133,7 @@ impl<'a> Record<'a> {
         let (queue_offset, handle) = (cursor.u64()?, cursor.u64()?);
         let (sys_flag, born_ms) = (cursor.i32()?, cursor.i64()?);
         let host_length = |v6_flag| if sys_flag & v6_flag == 0 { 8 } else { 20 };
-        let _born_host = cursor.bytes(host_length(sys_flag::BORN_HOST_V6))?;
+        let born_host = cursor.bytes(host_length(sys_flag::BORN_HOST_V6))?;
         let stored_ms = cursor.i64()?;
         let store_host = cursor.bytes(host_length(sys_flag::STORE_HOST_V6))?;
         let (reconsume_times, _prepared_offset) = (cursor.i32()?, cursor.i64()?);
@@ -152,12 +154,20 @@ impl<'a> Record<'a> {
             sys_flag,
             born_ms,
             stored_ms,
+            born_host,
             store_host,
             reconsume_times,
             body,
             topic,
             properties,
         })
+    }
+
+    pub fn born_address(&self) -> Option<SocketAddr> {
+        let (ip, port) = self.born_host.split_last_chunk()?;
+        let v4 = <[u8; 4]>::try_from(ip).map(IpAddr::from);
+        let ip = v4.or_else(|_| <[u8; 16]>::try_from(ip).map(IpAddr::from)).ok()?;
+        Some(SocketAddr::new(ip, u32::from_be_bytes(*port).try_into().ok()?))
     }
 
     /// The id that the send reply gave this record.

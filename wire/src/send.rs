@@ -21,6 +21,8 @@ pub struct SendRequest<'a> {
     pub flag: i32,
     pub properties: &'a [u8],
     pub reconsume_times: i32,
+    /// For a consumer's own send to its retry topic.
+    pub max_reconsume_times: Option<i32>,
     /// This, and not the request code, says that the body is a batch.
     pub batch: bool,
 }
@@ -44,7 +46,10 @@ impl<'a> SendRequest<'a> {
                 b"h" | b"flag" => send.flag = value("flag", text)?,
                 b"i" | b"properties" => send.properties = text,
                 b"j" | b"reconsumeTimes" => send.reconsume_times = value("reconsumeTimes", text)?,
-                b"m" | b"batch" => send.batch = text.eq_ignore_ascii_case(b"true"),
+                b"l" | b"maxReconsumeTimes" => {
+                    send.max_reconsume_times = Some(value("maxReconsumeTimes", text)?)
+                }
+                b"m" | b"batch" => send.batch = text.eq_ignore_ascii_case(b"true") || text == b"1",
                 _ => {}
             }
         }

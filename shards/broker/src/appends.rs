@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use kerolox_store::{Batch, FormatId, LogId, Placed, WriteError};
 
-use crate::{Error, Place};
+use crate::{Error, Hold, Place};
 
 /// A core stops taking sends while this much of them is unanswered.
 const CREDIT_BYTES: usize = 16 << 20;
@@ -18,6 +18,15 @@ const SPARE_BATCH_BYTES: usize = 4 * FULL_BATCH_BYTES;
 pub trait Sender {
     /// `request` is whatever it gave to [`crate::Broker::append`].
     fn appended(&self, request: u64, result: Result<Placed, &Error>);
+}
+
+/// Where an append goes, and how.
+#[derive(Clone, Copy)]
+pub struct Destination {
+    pub place: Place,
+    pub format: FormatId,
+    /// With one, the append is a single record, which joins its queue when the hold ends.
+    pub hold: Option<Hold>,
 }
 
 type Tickets = Vec<(Rc<dyn Sender>, u64)>;
@@ -56,7 +65,7 @@ impl Appends {
     #[inline]
     pub fn push<E>(
         &mut self,
-        (place, format): (Place, FormatId),
+        Destination { place, format, hold }: Destination,
         ticket: (Rc<dyn Sender>, u64),
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<bool, E> {
@@ -65,7 +74,7 @@ impl Appends {
             (lane.batch, lane.tickets) = self.spare.pop().unwrap_or_default();
         }
         let before = lane.batch.length_bytes();
-        lane.batch.push(place.queue, format, write)?;
+        lane.batch.push(place.queue, format, hold.map(Hold::encode), write)?;
         if before == 0 {
             self.unsent.push(place.log);
         }

@@ -62,11 +62,19 @@ pub struct GroupSettings {
     /// Whether members are told when the membership changes.
     pub notify_members: bool,
     pub retry_queues: u32,
+    /// How often a message is retried before it is a dead letter, unless the client says.
+    pub max_retries: u32,
 }
 
 impl Default for GroupSettings {
     fn default() -> Self {
-        Self { may_consume: true, may_broadcast: true, notify_members: true, retry_queues: 1 }
+        Self {
+            may_consume: true,
+            may_broadcast: true,
+            notify_members: true,
+            retry_queues: 1,
+            max_retries: 16,
+        }
     }
 }
 
@@ -115,6 +123,11 @@ impl Catalog {
 
     pub fn group(&self, name: &str) -> Option<Group> {
         self.groups.get(name).copied().filter(|group| !group.retired)
+    }
+
+    /// Also of a group that was deleted with its offsets kept.
+    pub fn group_id(&self, name: &str) -> Option<GroupId> {
+        self.groups.get(name).map(|group| group.id)
     }
 
     pub(crate) fn group_ids(&self) -> impl Iterator<Item = GroupId> {
@@ -192,6 +205,11 @@ impl Replay for Catalog {
     fn apply(&mut self, note: &[u8]) -> Option<()> {
         self.change(&codec::decode(note)?);
         Some(())
+    }
+
+    /// The metadata log has no messages.
+    fn hold(&mut self, _: u64, _: u64) -> Option<()> {
+        None
     }
 }
 

@@ -12,6 +12,7 @@ use kerolox_store::{Batch, Log, codec};
 
 use crate::members::{GroupChange, Members};
 use crate::message::{Command, Edit, Message, Outbox, Reply, Update};
+use crate::producers::Producers;
 use crate::{Catalog, Change, Error, MAX_QUEUES};
 
 const EXPIRY_CHECK_MS: u64 = 1_000;
@@ -25,6 +26,7 @@ pub(crate) struct Control {
     /// Includes the changes that are still being written.
     catalog: Catalog,
     members: Members,
+    producers: Producers,
     expiry_due_ms: u64,
     /// For each publication that some core has yet to see, who is waiting for it.
     unseen: VecDeque<Option<Reply<()>>>,
@@ -34,8 +36,8 @@ pub(crate) struct Control {
 
 impl Control {
     pub fn new(log: MetadataLog, catalog: Catalog, cores: usize) -> Self {
-        let (members, unseen) = Default::default();
-        Self { log, catalog, members, expiry_due_ms: 0, unseen, seen: vec![0; cores] }
+        let (members, producers, unseen) = Default::default();
+        Self { log, catalog, members, producers, expiry_due_ms: 0, unseen, seen: vec![0; cores] }
     }
 
     pub fn handle_command(&mut self, command: Command, now: Now, out: &mut Outbox) {
@@ -51,7 +53,19 @@ impl Control {
             Command::Leave(peer, group, reply) => {
                 (Vec::from_iter(self.members.leave(peer, group)), Some(reply))
             }
-            Command::Disconnect(peer) => (self.members.disconnect(peer), None),
+            Command::Disconnect(peer) => {
+                self.producers.disconnect(peer);
+                (self.members.disconnect(peer), None)
+            }
+            Command::AnswerTo(peer, name) => return self.producers.add(peer, name),
+            Command::StopAnsweringTo(peer, name) => return self.producers.remove(peer, &name),
+            Command::Tell(name, request, reply) => {
+                let peer = self.producers.choose(&name);
+                if let Some(peer) = peer {
+                    out.send(peer.core, Message::Tell { peer, request });
+                }
+                return out.answer(reply, Ok(peer.is_some()));
+            }
         };
         self.publish_groups(changes, reply, out);
     }
@@ -85,10 +99,8 @@ impl Control {
                 Err(error) => out.answer_if_asked(reply, Err(error.into())),
             }
         }
-    }
-
-    pub fn close(&mut self) {
-        self.log.close(|| self.catalog.snapshot());
+        // The catalog may be ahead of the log, but applying those changes again leads to the same end.
+        self.log.offer_snapshot(|| self.catalog.snapshot());
     }
 
     fn edit(&mut self, edit: Edit, reply: Reply<()>, out: &mut Outbox) {
@@ -115,7 +127,6 @@ impl Control {
             batch = Batch::note(codec::encode(change));
         }
         self.log.submit(batch, (change, Some(reply)));
-        self.log.offer_snapshot(|| self.catalog.snapshot());
     }
 
     fn publish_groups(

@@ -48,6 +48,12 @@ impl Core {
             Message::Queue(place, request) => {
                 self.host(place.log).handle_request(place.queue, request, now, out);
             }
+            Message::Stored(handle, request) => {
+                self.host(handle.log()).handle_message_request(handle.number(), request, out);
+            }
+            Message::EndWaits(peer) => {
+                self.hosts.values_mut().for_each(|host| host.end_waits_of(peer, now, out))
+            }
             Message::Control(command) => self.control().handle_command(command, now, out),
             Message::Seen { core } => self.control().handle_seen(core, out),
             Message::Publish(ref updates) => {
@@ -73,7 +79,7 @@ impl Core {
 
     pub fn close(&mut self, now: Now) {
         self.hosts.values_mut().for_each(|host| host.close(now));
-        self.control.iter_mut().for_each(Control::close);
+        self.control.iter_mut().for_each(|control| control.log.close());
     }
 
     fn update(&mut self, update: &Update, now: Now, out: &mut Outbox) {

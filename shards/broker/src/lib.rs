@@ -1,4 +1,5 @@
-//! What every protocol shares: topics, groups, offsets and reads that wait.
+//! What every protocol shares: topics, groups, offsets, locks, timers, transactions and reads
+//! that wait.
 //!
 //! Each core has a `Core`, a state machine that takes messages from any core and leaves messages
 //! for any core. It holds a copy of the [`Catalog`], a `Host` for each log that the core owns, and
@@ -12,23 +13,28 @@ mod catalog;
 mod control;
 mod core;
 mod error;
+mod filter;
+mod hold;
 mod host;
 mod members;
 mod message;
-mod offsets;
 mod open;
-mod waits;
+mod producers;
 
-pub use appends::Sender;
+pub use appends::{Destination, Sender};
 pub use broker::{Broker, Peer};
 pub use catalog::{
     Catalog, Change, Group, GroupId, GroupSettings, MAX_QUEUES, Place, Topic, TopicSettings,
 };
 pub use error::Error;
+pub use filter::Filter;
+pub use hold::{Hold, Outcome, StoredMessage};
+pub use host::{CheckPolicy, Claimant, MAX_WAIT_MS, Pull, Pulled};
+pub use kerolox_selector::Selector;
 pub use kerolox_store::{
-    Description, Flush, FormatId, Formats, Found, Limits, MAX_APPEND_BYTES, OpenError, Placed,
-    RecordFormat, Stamp, TagFilter,
+    Description, Flush, FormatId, Formats, Found, Handle, Limits, MAX_APPEND_BYTES, OpenError,
+    Placed, RecordFormat, Stamp, TagFilter,
 };
 pub use members::{Membership, PeerId, Subscription};
 pub use open::{BrokerPort, StoreOptions, open};
-pub use waits::{Pull, Pulled};
+pub use producers::Addressee;

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use kerolox_store::TagFilter;
+
+use crate::Filter;
 
 /// Four heartbeats.
 const MEMBER_LIFE_MS: u64 = 120_000;
@@ -17,11 +18,11 @@ pub struct PeerId {
     pub(crate) serial: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Subscription {
     pub version: i64,
-    /// `None` for a kind of filter that the broker cannot apply.
-    pub filter: Option<TagFilter>,
+    /// Or why the broker cannot apply it.
+    pub filter: Result<Filter, Arc<str>>,
     pub broadcast: bool,
 }
 
@@ -29,7 +30,7 @@ pub struct Subscription {
 pub(crate) type Subscriptions = BTreeMap<String, Subscription>;
 
 /// One client's place in one group.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Membership {
     pub group: Arc<str>,
     pub client_id: Arc<str>,
@@ -37,7 +38,7 @@ pub struct Membership {
 }
 
 /// Something about a group that has changed.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct GroupChange {
     pub group: Arc<str>,
     /// The group's subscriptions now. Empty once it has no members.
@@ -73,13 +74,7 @@ impl Members {
     }
 
     pub fn leave(&mut self, peer: PeerId, group: Arc<str>) -> Option<GroupChange> {
-        self.by_peer.take(&(peer, group.clone()))?;
-        let members = self.groups.get_mut(&group)?;
-        members.remove(&peer);
-        if members.is_empty() {
-            self.groups.remove(&group);
-        }
-        Some(self.describe(group, true))
+        self.leave_all(vec![(peer, group)]).pop()
     }
 
     pub fn disconnect(&mut self, peer: PeerId) -> Vec<GroupChange> {
@@ -101,7 +96,18 @@ impl Members {
     }
 
     fn leave_all(&mut self, leaving: Vec<(PeerId, Arc<str>)>) -> Vec<GroupChange> {
-        leaving.into_iter().filter_map(|(peer, group)| self.leave(peer, group)).collect()
+        let mut changed = BTreeSet::new();
+        for (peer, group) in leaving.iter().filter_map(|member| self.by_peer.take(member)) {
+            if self
+                .groups
+                .get_mut(&group)
+                .is_some_and(|members| members.remove(&peer).is_some() && members.is_empty())
+            {
+                self.groups.remove(&group);
+            }
+            changed.insert(group);
+        }
+        changed.into_iter().map(|group| self.describe(group, true)).collect()
     }
 
     fn members(&self, group: &str) -> impl Iterator<Item = (PeerId, &Membership)> {
@@ -117,10 +123,11 @@ impl Members {
             };
             merged.version = merged.version.max(wanted.version);
             merged.broadcast |= wanted.broadcast;
-            if merged.filter != wanted.filter {
-                // Members that disagree get everything, and each keeps what it wants.
-                merged.filter =
-                    merged.filter.take().and(wanted.filter.as_ref()).map(|_| TagFilter::default());
+            // Where members disagree, nothing that any of them wants is passed over.
+            match (&mut merged.filter, &wanted.filter) {
+                (Ok(merged), Ok(wanted)) => merged.include(wanted),
+                (Ok(_), Err(_)) => merged.filter = wanted.filter.clone(),
+                (Err(_), _) => {}
             }
         }
         let rebalance = self.members(&group).map(|(peer, _)| peer).filter(|_| rebalance).collect();
@@ -136,7 +143,11 @@ mod tests {
     const B: PeerId = PeerId { core: 1, serial: 1 };
 
     fn wanting(tag: &str, version: i64) -> Subscription {
-        Subscription { version, filter: Some(TagFilter::any_of([tag])), broadcast: false }
+        Subscription {
+            version,
+            filter: Ok(Filter::Tags(crate::TagFilter::any_of([tag]))),
+            broadcast: false,
+        }
     }
 
     fn member(client_id: &str, subscription: Subscription) -> Membership {
@@ -160,7 +171,7 @@ mod tests {
         let mut members = Members::default();
         members.renew(A, member("a", wanting("x", 1)), 0);
         let both = members.renew(B, member("b", wanting("y", 2)), 0).unwrap();
-        assert_eq!(both.subscriptions["topic"].filter, Some(TagFilter::default()));
+        assert_eq!(both.subscriptions["topic"].filter, Ok(Filter::default()));
         let alone = members.leave(B, "g".into()).unwrap();
         assert_eq!(alone.subscriptions["topic"], wanting("x", 1));
     }

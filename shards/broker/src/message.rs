@@ -6,11 +6,12 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use kerolox_store::{Batch, LogId, WriteError};
+use kerolox_store::{Batch, Handle, LogId, WriteError};
 
 use crate::members::Subscriptions;
 use crate::{
-    Change, Error, GroupId, GroupSettings, Membership, PeerId, Place, Pull, Pulled, TopicSettings,
+    Addressee, Change, Claimant, Error, GroupId, GroupSettings, Membership, Outcome, PeerId, Place,
+    Pull, Pulled, StoredMessage, TopicSettings,
 };
 
 /// The core that owns the metadata log and the group members.
@@ -29,6 +30,8 @@ pub(crate) enum Message {
     },
     /// To the core that owns the queue's log.
     Queue(Place, QueueRequest),
+    /// To the core that owns the message's log.
+    Stored(Handle, MessageRequest),
     Control(Command),
     Answer {
         call: usize,
@@ -43,6 +46,13 @@ pub(crate) enum Message {
         peer: PeerId,
         group: Arc<str>,
     },
+    Tell {
+        peer: PeerId,
+        request: Vec<u8>,
+    },
+    EndWaits(PeerId),
+    /// It is time to ask a transaction's producer for its outcome.
+    Undecided(Handle),
     /// The sender is stopping, and has had an answer to everything that it asked.
     Drained,
 }
@@ -53,6 +63,14 @@ pub(crate) enum QueueRequest {
     OffsetAtTime(u64, Reply<u64>),
     GroupOffset { group: Option<GroupId>, zero_if_young: bool, reply: Reply<Option<u64>> },
     Commit { group: GroupId, offset: u64, reply: Option<Reply<()>> },
+    Lock(GroupId, Claimant, Reply<bool>),
+    Unlock(GroupId, Arc<str>),
+}
+
+pub(crate) enum MessageRequest {
+    Find(Reply<Option<StoredMessage>>),
+    Recall { due_ms: u64, reply: Reply<bool> },
+    Settle(Outcome),
 }
 
 pub(crate) enum Command {
@@ -60,6 +78,9 @@ pub(crate) enum Command {
     Heartbeat(PeerId, Vec<Membership>, Reply<()>),
     Leave(PeerId, Arc<str>, Reply<()>),
     Disconnect(PeerId),
+    AnswerTo(PeerId, Addressee),
+    StopAnsweringTo(PeerId, Addressee),
+    Tell(Addressee, Vec<u8>, Reply<bool>),
     ClientIds(Arc<str>, Reply<BTreeSet<Arc<str>>>),
 }
 
@@ -102,7 +123,11 @@ impl Outbox {
         self.send(reply.core, Message::Answer { call: reply.call, answer: Box::new(answer) });
     }
 
-    pub fn answer_if_asked(&mut self, reply: Option<Reply<()>>, answer: Result<(), Error>) {
+    pub fn answer_if_asked<T: Send + Sync + 'static>(
+        &mut self,
+        reply: Option<Reply<T>>,
+        answer: Result<T, Error>,
+    ) {
         if let Some(reply) = reply {
             self.answer(reply, answer);
         }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use kerolox_runtime::{MeshPort, mesh};
-use kerolox_store::{Batch, Directory, Flush, Formats, LogId, LogOptions, OpenError, codec};
+use kerolox_store::{Batch, Directory, Flush, Formats, Log, LogId, LogOptions, OpenError, codec};
 
 use crate::control::{Control, MetadataLog};
 use crate::core::{Core, owner};
-use crate::host::Host;
+use crate::host::{Host, Ledger, Waiting};
 use crate::message::{CONTROL_CORE, Message};
-use crate::offsets::Offsets;
-use crate::{Catalog, Change};
+
+use crate::{Catalog, Change, CheckPolicy};
 
 /// Shared by the logs of one core.
 const TAIL_CACHE_BYTES: usize = 32 << 20;
@@ -31,6 +31,7 @@ pub struct StoreOptions {
     pub flush: Flush,
     pub segment_bytes: u64,
     pub formats: Formats,
+    pub checks: CheckPolicy,
 }
 
 /// One core's share of the broker, on its way to that core.
@@ -67,7 +68,11 @@ pub fn open(options: &StoreOptions, cores: usize) -> Result<Vec<BrokerPort>, Ope
     };
     let open_hosts = |core| -> Result<BTreeMap<_, _>, OpenError> {
         let own = (1..=logs).map(LogId).filter(|&id| owner(id, cores) == core);
-        own.map(|id| Ok((id, open_host(&directory, id, log_options, &catalog)?))).collect()
+        own.map(|id| {
+            let (log, ledger) = open_log(&directory, id, log_options, &catalog)?;
+            Ok((id, Host::new((id, core), log, ledger, options.checks)))
+        })
+        .collect()
     };
     let hosts: Vec<_> = std::thread::scope(|scope| {
         let threads: Vec<_> =
@@ -93,14 +98,14 @@ pub fn open(options: &StoreOptions, cores: usize) -> Result<Vec<BrokerPort>, Ope
     Ok(hosts.into_iter().zip(mesh(cores)).enumerate().map(port).collect())
 }
 
-fn open_host(
+fn open_log(
     directory: &Directory,
     id: LogId,
     options: LogOptions,
     catalog: &Catalog,
-) -> Result<Host, OpenError> {
-    let mut offsets = Offsets::default();
-    let mut log = directory.open_log(id, options, &mut offsets)?;
+) -> Result<(Log<Waiting>, Ledger), OpenError> {
+    let mut ledger = Ledger::default();
+    let mut log = directory.open_log(id, options, &mut ledger)?;
     // Carrying on would drop these queues as deleted, and give their ids to new ones.
     if log.newest_queue().is_some_and(|queue| !catalog.has_used(queue)) {
         return Err(
@@ -113,6 +118,6 @@ fn open_host(
     let groups: HashSet<_> = catalog.group_ids().collect();
     log.retain_queues(|queue| queues.contains(&queue));
     queues.iter().for_each(|&queue| log.add_queue(queue));
-    offsets.retain(|queue, group| queues.contains(&queue) && groups.contains(&group));
-    Ok(Host::new(id, log, offsets))
+    ledger.offsets.retain(|queue, group| queues.contains(&queue) && groups.contains(&group));
+    Ok((log, ledger))
 }

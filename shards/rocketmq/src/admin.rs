@@ -8,10 +8,11 @@ use kerolox_wire::code::response;
 use kerolox_wire::names::{self, AUTO_CREATE_TOPIC};
 use kerolox_wire::{FieldError, Frame, Refusal};
 
-use crate::session::{Refused, Session};
+use crate::refused::Refused;
+use crate::session::Session;
 
 impl Session {
-    pub fn put_topic(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+    pub async fn put_topic(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let (head, fields, name) = (frame.head, frame.fields, changeable_topic(frame)?);
         names::check_topic(&name).map_err(Refusal::from)?;
         let perm: u32 = fields.value("perm")?;
@@ -25,8 +26,9 @@ impl Session {
             writable: perm & permission::WRITE != 0,
             template: perm & permission::INHERIT != 0,
         };
+        // One at a time, since each can be far larger than its request.
+        self.front.broker.put_topic(&name, settings).await?;
         self.later(head, async move |session| {
-            session.front.broker.put_topic(&name, settings).await?;
             // Callers look the route up next.
             session.front.registrar.flush().await;
             session.succeed(head)
@@ -55,6 +57,7 @@ impl Session {
             may_broadcast: config.consume_broadcast_enable,
             notify_members: config.notify_consumer_ids_changed_enable,
             retry_queues: config.retry_queue_nums,
+            max_retries: config.retry_max_times,
         };
         self.later(head, async move |session| {
             session.front.broker.put_group(&config.group_name, settings).await?;

@@ -1,16 +1,21 @@
 //! Consumer groups as their members see them: joining, leaving and listing.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use kerolox_broker::{Group, Membership, Subscription, TopicSettings};
+use kerolox_broker::{Addressee, Group, Membership, Subscription, TopicSettings};
 use kerolox_wire::body::{self, ClientConfig, Consumer, ConsumerList, Heartbeat};
 use kerolox_wire::code::response;
 use kerolox_wire::names::{self, RETRY_PREFIX, TOOLS_GROUP};
 use kerolox_wire::{Frame, Refusal};
 
-use crate::pull::{filter, unsupported_filter};
-use crate::session::{Refused, Session};
+use crate::filter;
+use crate::refused::Refused;
+use crate::session::Session;
+
+/// Some ten thousand subscriptions.
+const MAX_HEARTBEAT_BYTES: usize = 2 << 20;
 
 impl Session {
     /// The group, which is created if it is new and the settings allow that.
@@ -32,27 +37,63 @@ impl Session {
     }
 
     pub async fn heartbeat(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
-        let Heartbeat { client_id, consumers } = body::decode(frame.body).map_err(Refusal::from)?;
-        let (client_id, mut memberships) = (Arc::<str>::from(client_id), Vec::new());
-        for consumer in consumers {
+        if frame.body.len() > MAX_HEARTBEAT_BYTES {
+            return Err(Refused::new(response::INVALID_PARAMETER, "a heartbeat has at most 2 MiB"));
+        }
+        let Heartbeat { client_id, consumers, producers } =
+            body::decode(frame.body).map_err(Refusal::from)?;
+        names::check_client_id(&client_id)?;
+        let (broker, client_id) = (&self.front.broker, Arc::<str>::from(client_id));
+        broker.answer_to(self.peer, Addressee::Client(client_id.clone()));
+        for producer in
+            producers.iter().filter(|producer| names::check_group(&producer.group).is_ok())
+        {
+            broker.answer_to(self.peer, Addressee::ProducerGroup(producer.group.as_str().into()));
+        }
+
+        let (mut memberships, mut created_topic) = (Vec::new(), false);
+        for (name, consumer) in
+            BTreeMap::from_iter(consumers.into_iter().map(|c| (c.group.clone(), c)))
+        {
             // A group that is refused must not keep the client out of its others. Its pulls say why.
-            let Ok(group) = self.group(&consumer.group).await else { continue };
-            if group.settings.retry_queues > 0 {
-                let retries = TopicSettings::with_queues(group.settings.retry_queues);
-                let name = format!("{RETRY_PREFIX}{}", consumer.group);
+            let Ok(group) = self.group(&name).await else { continue };
+            let (retries, queues) = (format!("{RETRY_PREFIX}{name}"), group.settings.retry_queues);
+            if queues > 0 && broker.catalog().topic(&retries).is_none() {
                 // The store logs its own failure, and what is already stored can still be consumed.
-                let _ = self.front.broker.ensure_topic(&name, retries).await;
+                created_topic |=
+                    broker.ensure_topic(&retries, TopicSettings::with_queues(queues)).await.is_ok();
             }
             memberships.push(membership(&client_id, consumer));
         }
-        let head = frame.head;
+        let (head, refiltered) =
+            (frame.head, memberships.iter().any(|new| self.changes_a_filter(new)));
         self.later(head, async move |session| {
             session.front.broker.heartbeat(session.peer, memberships).await?;
+            if refiltered {
+                session.front.broker.end_waits(session.peer);
+            }
+            if created_topic {
+                // The client looks its route up next, and if that is too early, again only in 30 s.
+                session.front.registrar.flush().await;
+            }
             session.succeed(head)
         })
     }
 
+    fn changes_a_filter(&self, new: &Membership) -> bool {
+        new.subscriptions.iter().any(|(topic, wanted)| {
+            self.front
+                .broker
+                .subscription(&new.group, topic)
+                .is_some_and(|old| old.filter != wanted.filter)
+        })
+    }
+
     pub fn unregister(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+        if let Some(group) = frame.fields.optional_text("producerGroup")? {
+            self.transaction_group.take();
+            self.front.broker.stop_answering_to(self.peer, Addressee::ProducerGroup(group.into()));
+        }
         let (head, group) =
             (frame.head, frame.fields.optional_text("consumerGroup")?.map(Arc::from));
         self.later(head, async move |session| {
@@ -75,22 +116,20 @@ impl Session {
             }
             let list =
                 ConsumerList { consumer_id_list: ids.iter().map(ToString::to_string).collect() };
-            session.reply(head, response::SUCCESS, |frame| frame.finish(&body::encode(&list)));
-            Ok(())
+            session.succeed_with(head, &body::encode(&list))
         })
     }
 
     pub fn check_filter(&self, frame: &Frame) -> Result<(), Refused> {
         let ClientConfig { subscription } = body::decode(frame.body).map_err(Refusal::from)?;
-        filter(subscription.expression_type(), &subscription.expression)
-            .ok_or_else(unsupported_filter)?;
+        self.parse_filter(subscription.expression_type(), &subscription.expression)?;
         self.succeed(frame.head)
     }
 }
 
 fn membership(client_id: &Arc<str>, consumer: Consumer) -> Membership {
     let subscriptions = consumer.subscriptions.into_iter().map(|wanted| {
-        let filter = filter(wanted.expression_type(), &wanted.expression);
+        let filter = filter::parse(wanted.expression_type(), &wanted.expression);
         (
             wanted.topic,
             Subscription { version: wanted.version, filter, broadcast: consumer.broadcast },

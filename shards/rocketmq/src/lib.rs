@@ -5,13 +5,22 @@
 //! request creates. Everything else is answered later, so that one slow queue holds up nothing.
 
 mod admin;
+mod filter;
 mod format;
 mod groups;
+mod intake;
+mod locks;
 mod offsets;
 mod pull;
+mod refused;
 mod registrar;
+mod replies;
+mod retry;
 mod send;
 mod session;
+mod stored;
+mod timed;
+mod transactions;
 
 use std::net::Ipv4Addr;
 use std::rc::Rc;
@@ -19,10 +28,13 @@ use std::sync::Arc;
 
 use kerolox_broker::{Broker, Error, TopicSettings};
 use kerolox_runtime::net::{Server, ServerPort};
+use kerolox_runtime::spawn;
 
 pub use format::RocketMqFormat;
 pub use registrar::{Advertised, NameServer, Registrar};
 
+/// The furthest ahead that a message can be timed: a leap year.
+pub const MAX_DELAY_MS: u64 = 366 * 24 * 3_600_000;
 /// The largest body that leaves room for a record's other fields, and a reply's header, in a frame.
 pub const MAX_MESSAGE_BYTES: usize = 15 << 20;
 
@@ -38,6 +50,10 @@ pub struct Settings {
     pub default_topic_queues: u32,
     pub auto_create_topics: bool,
     pub auto_create_groups: bool,
+    /// For `DELAY` 1 and up. There is at least one.
+    pub delay_levels_ms: Vec<u64>,
+    /// How long a producer has to end a transaction before it is asked.
+    pub transaction_timeout_ms: u64,
 }
 
 /// One core's share of the front end.
@@ -65,6 +81,13 @@ impl FrontEnd {
     /// Starts serving the connections dealt to this core.
     pub fn serve(self, port: ServerPort) -> Server {
         let front = Rc::new(self);
+        let checker = Rc::downgrade(&front);
+        front.broker.watch_undecided(move |handle| {
+            checker
+                .upgrade()
+                .into_iter()
+                .for_each(|front| spawn(transactions::check(front, handle)));
+        });
         port.open(move |connection| session::serve(front.clone(), connection))
     }
 }

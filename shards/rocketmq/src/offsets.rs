@@ -10,7 +10,8 @@ use kerolox_broker::{Broker, Error, Place};
 use kerolox_wire::code::response;
 use kerolox_wire::{Fields, Frame};
 
-use crate::session::{Refused, Session};
+use crate::refused::Refused;
+use crate::session::Session;
 
 impl Session {
     pub fn queue_offset(
@@ -34,10 +35,10 @@ impl Session {
     }
 
     pub fn query_group_offset(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
-        let group = self.front.broker.catalog().group(frame.fields.text("consumerGroup")?);
+        let group = self.front.broker.catalog().group_id(frame.fields.text("consumerGroup")?);
         let zero_if_young = frame.fields.optional_value("setZeroIfNotFound")?.unwrap_or(true);
         self.look_up(frame, zero_if_young.then_some(0), async move |broker, place| {
-            broker.group_offset(place, group.map(|group| group.id), zero_if_young).await
+            broker.group_offset(place, group, zero_if_young).await
         })
     }
 

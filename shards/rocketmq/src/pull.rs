@@ -2,30 +2,18 @@
 
 use std::rc::Rc;
 
-use kerolox_broker::{Limits, Place, Pull, Pulled, TagFilter};
+use kerolox_broker::{Filter, Found, Limits, Place, Pull, Pulled, TagFilter};
 use kerolox_wire::code::response;
-use kerolox_wire::pull::{self, PullReply, PullRequest, TAG_EXPRESSION};
+use kerolox_wire::pull::{PullReply, PullRequest, SQL_EXPRESSION};
 use kerolox_wire::{Frame, Head};
 
-use crate::session::{Refused, Session};
+use crate::filter;
+use crate::refused::Refused;
+use crate::session::Session;
 
 /// Apache's, which applications have been tuned to.
 const MAX_RECORDS: u32 = 32;
 const MAX_BYTES: u32 = 256 << 10;
-/// A client that leaves this much unread gets no more records until it catches up.
-const MAX_UNSENT_BYTES: usize = 32 << 20;
-
-/// `None` for a kind of expression that the broker cannot apply.
-pub(crate) fn filter(expression_type: &str, expression: &str) -> Option<TagFilter> {
-    (expression_type == TAG_EXPRESSION).then(|| TagFilter::any_of(pull::tags(expression)))
-}
-
-pub(crate) fn unsupported_filter() -> Refused {
-    Refused::new(
-        response::SUBSCRIPTION_PARSE_FAILED,
-        "only tag filters are supported yet, not SQL92",
-    )
-}
 
 impl Session {
     pub async fn pull(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
@@ -44,10 +32,28 @@ impl Session {
             bytes: request.max_bytes.unwrap_or(MAX_BYTES).min(MAX_BYTES) as usize,
         };
         // A negative offset is outside every queue.
-        let pull = Pull { offset: request.offset as u64, filter, limits, wait_ms: request.wait_ms };
-        let (head, offset) = (frame.head, request.offset);
+        let (head, offset, wait_ms) = (frame.head, request.offset, request.wait_ms);
+        let pull = Pull {
+            peer: self.peer,
+            offset: offset as u64,
+            filter: TagFilter::default(),
+            limits,
+            wait_ms,
+        };
+        let subscriber = request
+            .expression
+            .is_none()
+            .then(|| (request.group.to_owned(), request.topic.to_owned()));
         self.later(head, async move |session| {
-            let pulled = session.front.broker.pull(place, pull).await?;
+            let broker = &session.front.broker;
+            let mut pulled = filter::pull(broker, place, pull, &filter).await?;
+            // What was passed over under a subscription that has changed since must be looked at again.
+            let current = subscriber.and_then(|(group, topic)| broker.subscription(&group, &topic));
+            if filter != Filter::default()
+                && current.is_some_and(|current| current.filter != Ok(filter))
+            {
+                pulled.found = pulled.found.map(|_| Found::new(offset as u64, limits));
+            }
             session.answer_pull(head, offset, pulled);
             Ok(())
         })
@@ -65,14 +71,10 @@ impl Session {
         Ok(topic.places[request.queue_id as usize])
     }
 
-    fn pull_filter(
-        &self,
-        request: &PullRequest,
-        may_broadcast: bool,
-    ) -> Result<TagFilter, Refused> {
+    fn pull_filter(&self, request: &PullRequest, may_broadcast: bool) -> Result<Filter, Refused> {
         let PullRequest { group, topic, .. } = *request;
         if let Some(expression) = request.expression {
-            return filter(request.expression_type, expression).ok_or_else(unsupported_filter);
+            return self.parse_filter(request.expression_type, expression);
         }
         let subscription = self.front.broker.subscription(group, topic).ok_or_else(|| {
             let remark = format!("no heartbeat has subscribed the group {group} to {topic}");
@@ -81,18 +83,32 @@ impl Session {
         if subscription.broadcast && !may_broadcast {
             return Err(forbidden(format!("the group {group} may not broadcast")));
         }
-        let held = subscription.filter.filter(|_| request.expression_type == TAG_EXPRESSION);
-        let held = held.ok_or_else(unsupported_filter)?;
+        if request.subscription_version <= subscription.version {
+            return subscription.filter.map_err(unparsable);
+        }
         // Java's pulls overtake its heartbeats on every rebalance, and refusing one costs it 3 s.
-        // Clients check tags again, so it is safe to send everything until the heartbeat comes.
-        Ok(if request.subscription_version > subscription.version {
-            TagFilter::default()
-        } else {
-            held
-        })
+        // Clients check tags again, so for those it is safe to send everything meanwhile.
+        if request.expression_type == SQL_EXPRESSION {
+            return Err(Refused::new(
+                response::SUBSCRIPTION_NOT_LATEST,
+                "the heartbeat for this subscription has yet to come",
+            ));
+        }
+        Ok(Filter::default())
     }
 
-    fn answer_pull(&self, request: Head, offset: i64, Pulled { offsets, found }: Pulled) {
+    pub fn parse_filter(&self, expression_type: &str, expression: &str) -> Result<Filter, Refused> {
+        let parse = || filter::parse(expression_type, expression).map_err(unparsable);
+        if expression_type != SQL_EXPRESSION {
+            return parse();
+        }
+        match &mut *self.last_selector.borrow_mut() {
+            Some((text, filter)) if text == expression => Ok(filter.clone()),
+            last => Ok(last.insert((expression.to_owned(), parse()?)).1.clone()),
+        }
+    }
+
+    fn answer_pull(&self, request: Head, offset: i64, Pulled { offsets, found, .. }: Pulled) {
         let mut records = None;
         let (code, next_offset) = match found {
             None => (
@@ -105,9 +121,7 @@ impl Session {
             Some(found) if found.parts.is_empty() => {
                 (response::PULL_RETRY_IMMEDIATELY, found.next_offset)
             }
-            Some(_) if self.connection.unsent_bytes() > MAX_UNSENT_BYTES => {
-                (response::PULL_RETRY_IMMEDIATELY, offset as u64)
-            }
+            Some(_) if self.is_backed_up() => (response::PULL_RETRY_IMMEDIATELY, offset as u64),
             Some(found) => (response::SUCCESS, records.insert(found).next_offset),
         };
         let reply = PullReply { next_offset, min_offset: offsets.start, max_offset: offsets.end };
@@ -123,4 +137,8 @@ impl Session {
 
 fn forbidden(remark: String) -> Refused {
     Refused::new(response::NO_PERMISSION, remark)
+}
+
+fn unparsable(reason: std::sync::Arc<str>) -> Refused {
+    Refused::new(response::SUBSCRIPTION_PARSE_FAILED, reason)
 }

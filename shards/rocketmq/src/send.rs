@@ -1,44 +1,107 @@
-//! Sends: the hot path. Nothing here allocates, or waits once the topic exists.
+//! Sends: the hot path. A plain one allocates nothing, and waits only if it creates its topic.
 
 use std::rc::Rc;
 
-use kerolox_broker::{Error, MAX_APPEND_BYTES, Place, Placed, Sender, TopicSettings};
+use kerolox_broker::{
+    Destination, Error, Hold, MAX_APPEND_BYTES, Place, Placed, Sender, TopicSettings,
+};
 use kerolox_wire::code::response;
-use kerolox_wire::names::{self, AUTO_CREATE_TOPIC};
+use kerolox_wire::names::{self, AUTO_CREATE_TOPIC, RETRY_PREFIX};
 use kerolox_wire::record::{NewRecord, sys_flag};
 use kerolox_wire::send::{SendRequest, Stored};
-use kerolox_wire::{Encoding, Frame, Head, Refusal, batch, properties};
+use kerolox_wire::{Encoding, Frame, FrameWriter, Head, Refusal, batch};
 
 use crate::format::FORMAT;
-use crate::session::{Refused, Session};
+use crate::intake;
+use crate::refused::Refused;
+use crate::session::Session;
 
 impl Session {
     #[inline]
     pub async fn send(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let request = SendRequest::parse(frame.fields)?;
         self.sends.update(|count| count + 1);
-        let limit = self.front.settings.max_message_bytes;
-        if frame.body.len() > limit {
-            let length = frame.body.len();
-            return Err(illegal(format!(
-                "the body has {length} bytes, and maxMessageSize is {limit}"
-            )));
+        self.check_size(frame.body)?;
+        if request.topic.starts_with(RETRY_PREFIX) {
+            return Box::pin(self.send_own_retry(frame, request)).await;
         }
-        let (place, queue_id) = match self.choose_queue(&request)? {
+        let queue = match self.choose_queue(&request)? {
             Some(queue) => queue,
             None => Box::pin(self.create_topic(&request)).await?,
         };
-        let ticket = (self.clone() as Rc<dyn Sender>, Ticket::pack(frame.head, queue_id));
-        self.front.broker.append(place, FORMAT, ticket, |out| {
-            if request.batch {
-                return self.write_batch(&request, queue_id, frame.body, out);
+        if request.batch {
+            self.store_batch(frame, &request, queue)
+        } else {
+            self.store(frame, &request, queue)
+        }
+    }
+
+    #[inline]
+    pub fn check_size(&self, body: &[u8]) -> Result<(), Refused> {
+        let (length, limit) = (body.len(), self.front.settings.max_message_bytes);
+        let refusal = || {
+            Refused::illegal(format!("the body has {length} bytes, and maxMessageSize is {limit}"))
+        };
+        (length <= limit).then_some(()).ok_or_else(refusal)
+    }
+
+    #[inline]
+    pub fn store(
+        self: &Rc<Self>,
+        frame: &Frame,
+        request: &SendRequest,
+        (place, queue_id): (Place, u32),
+    ) -> Result<(), Refused> {
+        let properties = &mut *self.properties.borrow_mut();
+        let hold = intake::admit(request, request.properties, &self.front.settings, properties)?;
+        let mut record = self.record(
+            request,
+            queue_id,
+            batch::Member { flag: request.flag, body: frame.body, properties },
+        );
+        let sender = match hold {
+            None => self.clone(),
+            Some(Hold::Timer { due_ms }) => self.timed_sender(request.topic, due_ms, properties),
+            Some(Hold::Transaction { .. }) => {
+                // It is stored as consumers will see it, so that committing it is only a copy.
+                record.sys_flag =
+                    record.sys_flag & !sys_flag::TRANSACTION | sys_flag::TRANSACTION_COMMITTED;
+                self.answer_for_transactions(properties)?;
+                self.clone()
             }
-            let message = batch::Member {
-                flag: request.flag,
-                body: frame.body,
-                properties: request.properties,
-            };
-            self.write_record(&request, queue_id, message, out)
+        };
+        let ticket = (sender, Ticket::pack(frame.head, queue_id));
+        self.front.broker.append(Destination { place, format: FORMAT, hold }, ticket, |out| {
+            record.write(out);
+            Ok(())
+        })
+    }
+
+    fn store_batch(
+        self: &Rc<Self>,
+        frame: &Frame,
+        request: &SendRequest,
+        (place, queue_id): (Place, u32),
+    ) -> Result<(), Refused> {
+        let properties = &mut *self.properties.borrow_mut();
+        let ticket = (self.clone() as Rc<dyn Sender>, Ticket::pack(frame.head, queue_id));
+        self.front.broker.append(Destination { place, format: FORMAT, hold: None }, ticket, |out| {
+            let start = out.len();
+            for member in batch::iter(frame.body) {
+                let member = member.ok_or_else(|| Refused::illegal("the batch is malformed"))?;
+                if intake::admit(request, member.properties, &self.front.settings, properties)?
+                    .is_some()
+                {
+                    return Err(Refused::illegal("a batch cannot be delayed or transactional"));
+                }
+                self.record(request, queue_id, batch::Member { properties, ..member }).write(out);
+                if out.len() - start > MAX_APPEND_BYTES {
+                    return Err(Refused::illegal(
+                        "the batch would take over 16 MiB to store; send fewer messages in each",
+                    ));
+                }
+            }
+            if out.len() == start { Err(Refused::illegal("the batch is empty")) } else { Ok(()) }
         })
     }
 
@@ -76,46 +139,14 @@ impl Session {
         self.choose_queue(request)?.ok_or_else(|| Refused::no_topic(request.topic))
     }
 
-    fn write_batch(
-        &self,
-        request: &SendRequest,
-        queue_id: u32,
-        body: &[u8],
-        out: &mut Vec<u8>,
-    ) -> Result<(), Refused> {
-        let start = out.len();
-        for member in batch::iter(body) {
-            let member = member.ok_or_else(|| illegal("the batch is malformed"))?;
-            self.write_record(request, queue_id, member, out)?;
-            if out.len() - start > MAX_APPEND_BYTES {
-                return Err(illegal(
-                    "the batch would take over 16 MiB to store; send fewer messages in each",
-                ));
-            }
-        }
-        if out.len() == start { Err(illegal("the batch is empty")) } else { Ok(()) }
-    }
-
     #[inline]
-    fn write_record(
+    fn record<'a>(
         &self,
-        request: &SendRequest,
+        request: &SendRequest<'a>,
         queue_id: u32,
-        message: batch::Member,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Refused> {
-        let transaction = request.sys_flag & sys_flag::TRANSACTION;
-        if [sys_flag::TRANSACTION_PREPARED, sys_flag::TRANSACTION_ROLLED_BACK]
-            .contains(&transaction)
-        {
-            return Err(not_yet("transactional"));
-        }
-        if request.sys_flag & sys_flag::WRAPPED_BATCH != 0 {
-            return Err(illegal("wrapped batches are not supported"));
-        }
-        let mut properties = self.properties.borrow_mut();
-        stored_properties(message.properties, &self.front.settings.cluster, &mut properties)?;
-        let record = NewRecord {
+        message: batch::Member<'a>,
+    ) -> NewRecord<'a> {
+        NewRecord {
             queue_id,
             flag: message.flag,
             sys_flag: request.sys_flag,
@@ -125,68 +156,39 @@ impl Session {
             reconsume_times: request.reconsume_times,
             body: message.body,
             topic: request.topic,
-            properties: &properties,
-        };
-        record.write(out);
-        Ok(())
-    }
-}
-
-/// The producer's properties, with those that the broker owns set right.
-#[inline]
-fn stored_properties(sent: &[u8], cluster: &str, stored: &mut Vec<u8>) -> Result<(), Refused> {
-    use properties::{
-        CLUSTER, DELAY, POP_CK, TIMER_DELAY_MS, TIMER_DELAY_SEC, TIMER_DELIVER_MS, TRAN_MSG,
-        UNIQ_KEY,
-    };
-
-    stored.clear();
-    let mut has_id = false;
-    for (name, value) in properties::iter(sent) {
-        match name {
-            CLUSTER | POP_CK => continue,
-            UNIQ_KEY => has_id = true,
-            // Delivering these at once would be wrong, and nobody would be told.
-            DELAY if value != b"0" && !value.starts_with(b"-") => return Err(not_yet("delayed")),
-            TIMER_DELAY_MS | TIMER_DELAY_SEC | TIMER_DELIVER_MS => return Err(not_yet("timed")),
-            TRAN_MSG if value.eq_ignore_ascii_case(b"true") => {
-                return Err(not_yet("transactional"));
-            }
-            _ => {}
+            properties: message.properties,
         }
-        properties::push(stored, name, value);
     }
-    if !has_id {
-        properties::push(stored, UNIQ_KEY, &properties::unique_id(fastrand::u128(..)));
-    }
-    properties::push(stored, CLUSTER, cluster.as_bytes());
-    if stored.len() > properties::MAX_BYTES {
-        let (length, limit) = (stored.len(), properties::MAX_BYTES);
-        *stored = Vec::new();
-        return Err(illegal(format!(
-            "the properties take {length} bytes, and the limit is {limit}"
-        )));
-    }
-    Ok(())
-}
 
-#[cold]
-fn illegal(remark: impl ToString) -> Refused {
-    Refused::new(response::MESSAGE_ILLEGAL, remark)
-}
-
-fn not_yet(kind: &str) -> Refused {
-    illegal(format!("{kind} messages are not supported yet"))
+    /// `finish` may add fields to the reply for a send that was stored.
+    #[inline]
+    pub fn answer_send(
+        &self,
+        ticket: u64,
+        result: Result<Placed, &Error>,
+        finish: impl FnOnce(FrameWriter, Placed),
+    ) {
+        let (request, queue_id) = Ticket::unpack(ticket);
+        match result {
+            Ok(placed @ Placed { first_offset, first_handle, messages }) => {
+                let handles = first_handle.0..first_handle.0 + u64::from(messages);
+                let stored =
+                    Stored { store_host: self.store_host, handles, queue_id, first_offset };
+                self.reply(request, response::SUCCESS, |frame| finish(stored.write(frame), placed));
+            }
+            Err(error) => self.refuse(request, &error.clone().into()),
+        }
+    }
 }
 
 /// All that a send's reply needs of its request, in the one word that the broker keeps for it.
-struct Ticket;
+pub(crate) struct Ticket;
 
 impl Ticket {
     const BINARY: u64 = 1 << 31;
     const ONE_WAY: u64 = 1 << 30;
 
-    fn pack(request: Head, queue_id: u32) -> u64 {
+    pub fn pack(request: Head, queue_id: u32) -> u64 {
         let bit = |bit, set: bool| if set { bit } else { 0 };
         u64::from(request.opaque as u32) << 32
             | bit(Self::BINARY, request.encoding == Encoding::Binary)
@@ -204,15 +206,6 @@ impl Ticket {
 
 impl Sender for Session {
     fn appended(&self, ticket: u64, result: Result<Placed, &Error>) {
-        let (request, queue_id) = Ticket::unpack(ticket);
-        match result {
-            Ok(Placed { first_offset, first_handle, messages }) => {
-                let handles = first_handle.0..first_handle.0 + u64::from(messages);
-                let stored =
-                    Stored { store_host: self.store_host, handles, queue_id, first_offset };
-                self.reply(request, response::SUCCESS, |frame| stored.write(frame).finish(&[]));
-            }
-            Err(error) => self.refuse(request, &error.clone().into()),
-        }
+        self.answer_send(ticket, result, |frame, _| frame.finish(&[]));
     }
 }

@@ -1,19 +1,23 @@
 //! One client connection: reads its frames, and hands each to the module for its code.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 use std::rc::Rc;
 
-use kerolox_broker::{Error, Peer, PeerId};
+use kerolox_broker::{Error, Filter, GroupId, Peer, PeerId};
 use kerolox_runtime::net::{Connection, Inbox};
 use kerolox_runtime::spawn;
 use kerolox_wire::code::{request, response};
-use kerolox_wire::{Decoder, Encoding, FieldError, Frame, FrameError, FrameWriter, Head, Refusal};
+use kerolox_wire::{Decoder, Encoding, Frame, FrameError, FrameWriter, Head, Refusal};
 
 use crate::FrontEnd;
+use crate::refused::Refused;
 
 /// A connection with this many requests unanswered, sends aside, is refused more.
 const MAX_UNANSWERED: usize = 65_536;
+/// A client that leaves this much unread gets no more large replies until it catches up.
+const MAX_UNSENT_BYTES: usize = 32 << 20;
 
 pub(crate) struct Session {
     pub front: Rc<FrontEnd>,
@@ -24,51 +28,13 @@ pub(crate) struct Session {
     pub sends: Cell<u64>,
     /// Where a message's stored properties are put together.
     pub properties: RefCell<Vec<u8>>,
+    /// The last expression that a pull brought with it, and what it means.
+    pub last_selector: RefCell<Option<(String, Filter)>>,
+    /// The groups that it has locked queues for, and so consumes in order.
+    pub ordered_groups: RefCell<HashSet<GroupId>>,
+    /// The producer group of its last half message.
+    pub transaction_group: RefCell<Vec<u8>>,
     unanswered: Cell<usize>,
-}
-
-/// A refusal that `?` can make from the errors of the codec and of the broker alike.
-pub(crate) struct Refused(pub Refusal);
-
-impl Refused {
-    pub fn new(code: i32, remark: impl ToString) -> Self {
-        Self(Refusal::new(code, remark))
-    }
-
-    pub fn no_topic(topic: &str) -> Self {
-        Self::new(response::TOPIC_NOT_EXIST, format!("the topic {topic} does not exist"))
-    }
-
-    pub fn no_queue(topic: &str, queue_id: u32) -> Self {
-        Self::new(response::INVALID_PARAMETER, format!("the topic {topic} has no queue {queue_id}"))
-    }
-}
-
-impl From<Error> for Refused {
-    fn from(error: Error) -> Self {
-        // Every client throws on these, and retries a send elsewhere after 14 or 17.
-        let code = match error {
-            Error::Write(_) | Error::Stopping | Error::TooManyWaits => {
-                response::SERVICE_NOT_AVAILABLE
-            }
-            Error::Read(_) => response::SYSTEM_ERROR,
-            Error::Deleted => response::TOPIC_NOT_EXIST,
-            Error::TooManyQueues => response::INVALID_PARAMETER,
-        };
-        Self::new(code, error)
-    }
-}
-
-impl From<Refusal> for Refused {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal)
-    }
-}
-
-impl From<FieldError> for Refused {
-    fn from(error: FieldError) -> Self {
-        Self(error.into())
-    }
 }
 
 pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
@@ -86,10 +52,16 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
         connection,
         sends: Cell::new(0),
         properties: RefCell::default(),
+        last_selector: RefCell::default(),
+        ordered_groups: RefCell::default(),
+        transaction_group: RefCell::default(),
         unanswered: Cell::new(0),
     });
     if let Err(error) = session.read_requests().await {
         tracing::warn!(peer = %session.connection.peer, %error, "closing a connection");
+    }
+    if session.unanswered.get() > 0 {
+        session.front.broker.end_waits(session.peer);
     }
     session.front.broker.detach(session.peer);
 }
@@ -128,11 +100,18 @@ impl Session {
             request::SEARCH_OFFSET_BY_TIMESTAMP => self.search_offset(frame),
             request::GET_MIN_OFFSET => self.queue_offset(frame, |offsets| offsets.start),
             request::GET_MAX_OFFSET => self.queue_offset(frame, |offsets| offsets.end),
+            request::CONSUMER_SEND_MSG_BACK => self.send_back(frame).await,
+            request::END_TRANSACTION => self.end_transaction(frame),
+            request::RECALL_MESSAGE => self.recall(frame),
+            request::VIEW_MESSAGE_BY_ID => self.view_message(frame),
+            request::SEND_REPLY_MESSAGE | request::SEND_REPLY_MESSAGE_V2 => self.send_reply(frame),
+            request::LOCK_BATCH_MQ => self.lock(frame).await,
+            request::UNLOCK_BATCH_MQ => self.unlock(frame),
             request::HEART_BEAT => self.heartbeat(frame).await,
             request::UNREGISTER_CLIENT => self.unregister(frame),
             request::GET_CONSUMER_LIST_BY_GROUP => self.consumer_list(frame),
             request::CHECK_CLIENT_CONFIG => self.check_filter(frame),
-            request::UPDATE_AND_CREATE_TOPIC => self.put_topic(frame),
+            request::UPDATE_AND_CREATE_TOPIC => self.put_topic(frame).await,
             request::DELETE_TOPIC_IN_BROKER => self.delete_topic(frame),
             request::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP => self.put_group(frame),
             request::DELETE_SUBSCRIPTIONGROUP => self.delete_group(frame),
@@ -165,6 +144,22 @@ impl Session {
         }
     }
 
+    /// For a reply that may be far larger than its request.
+    pub fn succeed_with(&self, request: Head, body: &[u8]) -> Result<(), Refused> {
+        if self.is_backed_up() {
+            return Err(Refused::new(
+                response::SERVICE_NOT_AVAILABLE,
+                "earlier replies have not been read",
+            ));
+        }
+        self.reply(request, response::SUCCESS, |frame| frame.finish(body));
+        Ok(())
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.connection.unsent_bytes() > MAX_UNSENT_BYTES
+    }
+
     pub fn succeed(&self, request: Head) -> Result<(), Refused> {
         self.reply(request, response::SUCCESS, |frame| frame.finish(&[]));
         Ok(())
@@ -183,5 +178,12 @@ impl Peer for Notices {
         // In JSON, which is all that the C++ client reads.
         let head = Head::request(Encoding::Json, request::NOTIFY_CONSUMER_IDS_CHANGED, 0).one_way();
         self.0.write(|out| FrameWriter::new(out, head).text("consumerGroup", group).finish(&[]));
+    }
+
+    /// A check is made again later, and a reply's requester times out.
+    fn tell(&self, request: &[u8]) {
+        if self.0.unsent_bytes() <= MAX_UNSENT_BYTES {
+            self.0.write(|out| out.extend_from_slice(request));
+        }
     }
 }

@@ -8,7 +8,8 @@ use std::rc::Rc;
 
 use glommio::channels::shared_channel::{SharedReceiver, SharedSender, new_bounded};
 
-use crate::{Condition, Signal, spawn};
+use crate::shard::spawn_later;
+use crate::{Condition, Signal};
 
 const BATCHES_PER_CHANNEL: usize = 16;
 
@@ -46,7 +47,7 @@ struct Shared<T> {
 
 impl<T: Send + 'static> MeshPort<T> {
     /// Joins the mesh from the current shard. `deliver` is given each batch sent to this core,
-    /// including those it sends itself, and never from inside [`Mesh::send`].
+    /// including those it sends itself, and never from inside this or [`Mesh::send`].
     pub fn connect(self, deliver: impl Fn(Vec<T>) + 'static) -> Mesh<T> {
         let shared = Rc::new(Shared {
             lanes: self.senders.iter().map(|_| Default::default()).collect(),
@@ -57,7 +58,7 @@ impl<T: Send + 'static> MeshPort<T> {
         let deliver = Rc::new(deliver);
         for (to, sender) in self.senders.into_iter().enumerate() {
             let (shared, deliver) = (shared.clone(), deliver.clone());
-            spawn(async move {
+            spawn_later(async move {
                 if let Some(sender) = sender {
                     let sender = sender.connect().await;
                     while let Some(batch) = shared.next_batch(to).await {
@@ -73,7 +74,7 @@ impl<T: Send + 'static> MeshPort<T> {
         }
         for receiver in self.receivers {
             let (shared, deliver) = (shared.clone(), deliver.clone());
-            spawn(async move {
+            spawn_later(async move {
                 let receiver = receiver.connect().await;
                 while let Some(batch) = receiver.recv().await {
                     deliver(batch);

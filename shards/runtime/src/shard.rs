@@ -1,5 +1,6 @@
 //! Threads that each run one executor.
 
+use std::cell::Cell;
 use std::io;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
@@ -7,8 +8,8 @@ use std::thread::JoinHandle;
 use glommio::{GlommioError, LocalExecutor, LocalExecutorBuilder, PoolPlacement};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// Enough that backlog reads, a search and index work leave one free for the log's writes.
-const HELPERS_PER_CORE: usize = 6;
+/// Enough that backlog reads, look-ups and index work leave one free for the log's writes.
+const HELPERS_PER_CORE: usize = 7;
 /// glommio does not start with less.
 const LEAST_LOCKED_KIB: u64 = 512;
 
@@ -41,6 +42,10 @@ impl From<GlommioError<()>> for StartError {
             _ => Self::Other(error),
         }
     }
+}
+
+thread_local! {
+ static BUSY_HELPERS: Cell<usize> = const { Cell::new(0) };
 }
 
 type Job = Box<dyn FnOnce(&LocalExecutor) + Send>;
@@ -92,7 +97,7 @@ impl Shard {
         let (result, results) = mpsc::channel();
         let job = move |executor: &LocalExecutor| {
             // Nobody may be waiting for the result.
-            let _ = result.send(crate::tick::run_ticking(executor, main()));
+            let _ = result.send(crate::tick::run_ticking(executor, then_wait_for_helpers(main())));
         };
         self.job.send(Box::new(job)).expect("the shard waits for its job");
         Running { results, thread: self.thread }
@@ -117,9 +122,27 @@ pub fn spawn(task: impl Future<Output = ()> + 'static) {
     glommio::spawn_local(task).detach();
 }
 
+/// Like [`spawn`], but the task first runs once the current one waits.
+pub(crate) fn spawn_later(task: impl Future<Output = ()> + 'static) {
+    let queue = glommio::executor().current_task_queue();
+    glommio::spawn_local_into(task, queue).expect("the current queue exists").detach();
+}
+
 /// Runs work that may block on one of this shard's helper threads.
 pub async fn on_helper<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    glommio::executor().spawn_blocking(work).await
+    BUSY_HELPERS.set(BUSY_HELPERS.get() + 1);
+    let result = glommio::executor().spawn_blocking(work).await;
+    BUSY_HELPERS.set(BUSY_HELPERS.get() - 1);
+    result
+}
+
+/// A helper that finishes after its executor has gone panics, so a shard ends only after its helpers.
+async fn then_wait_for_helpers<T>(main: impl Future<Output = T>) -> T {
+    let output = main.await;
+    while BUSY_HELPERS.get() > 0 {
+        crate::next_tick().await;
+    }
+    output
 }
 
 /// The CPUs that this process may use, no more of them than its cgroup's quota pays for.

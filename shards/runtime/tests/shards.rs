@@ -95,3 +95,17 @@ fn fetching_past_the_end_of_a_mapped_file_is_an_error_and_not_a_signal() {
     assert_eq!(mapping.bytes(20..22), [7, 7]);
     assert!(mapping.fetch(&[0..10, 4000..5000]).is_err());
 }
+
+#[test]
+fn a_shard_ends_only_after_its_helpers() {
+    let (done, finished) = mpsc::channel();
+    let slow = move || {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        done.send(()).unwrap();
+    };
+    Shard::light("short".into())
+        .unwrap()
+        .run(async || kerolox_runtime::spawn(on_helper(slow)))
+        .join();
+    finished.try_recv().unwrap();
+}

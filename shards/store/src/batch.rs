@@ -18,13 +18,21 @@ pub struct Batch {
 pub(crate) struct Append {
     pub queue: QueueId,
     pub format: FormatId,
+    pub hold: Option<u64>,
     pub range: Range<usize>,
     pub placed: Option<Placed>,
+}
+
+impl Append {
+    fn of_state(format: FormatId, range: Range<usize>) -> Self {
+        Self { queue: QueueId::NONE, format, hold: None, range, placed: None }
+    }
 }
 
 /// Where an append's messages went. Their offsets are consecutive, and so are their handles.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Placed {
+    /// Zero for a held record.
     pub first_offset: u64,
     pub first_handle: Handle,
     pub messages: u32,
@@ -33,28 +41,44 @@ pub struct Placed {
 impl Batch {
     /// Adds the whole, valid records that `write` appends, at most [`MAX_APPEND_BYTES`] of them.
     /// If it fails, nothing is added.
+    ///
+    /// With `hold`, there is one record, and it gets a handle but stays out of the queue. The value
+    /// is the owner's, which delivers the record later by appending a copy.
     #[inline]
     pub fn push<E>(
         &mut self,
         queue: QueueId,
         format: FormatId,
+        hold: Option<u64>,
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
         let start = self.bytes.len();
         write(&mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
         assert!((1..=MAX_APPEND_BYTES).contains(&(self.bytes.len() - start)));
-        self.appends.push(Append { queue, format, range: start..self.bytes.len(), placed: None });
+        self.appends.push(Append {
+            queue,
+            format,
+            hold,
+            range: start..self.bytes.len(),
+            placed: None,
+        });
         Ok(())
     }
 
-    /// A batch of one change to the owner's state, which recovery hands back to it.
+    /// Adds a change to the owner's state, which recovery hands back after the block's messages.
+    pub fn push_note(&mut self, note: &[u8]) {
+        let range = self.bytes.len()..self.bytes.len() + note.len();
+        self.bytes.extend_from_slice(note);
+        self.appends.push(Append::of_state(FormatId::NOTE, range));
+    }
+
+    /// A batch of one note.
     pub fn note(note: Vec<u8>) -> Self {
         Self::of_state(FormatId::NOTE, note)
     }
 
     pub(crate) fn of_state(format: FormatId, bytes: Vec<u8>) -> Self {
-        let append = Append { queue: QueueId::NONE, format, range: 0..bytes.len(), placed: None };
-        Self { bytes, appends: vec![append] }
+        Self { appends: vec![Append::of_state(format, 0..bytes.len())], bytes }
     }
 
     pub fn length_bytes(&self) -> usize {
@@ -68,6 +92,13 @@ impl Batch {
     /// Once committed, where each append went: nowhere, if its queue had been removed.
     pub fn places(&self) -> impl Iterator<Item = Option<Placed>> {
         self.appends.iter().map(|append| append.placed)
+    }
+
+    /// Once committed, each held record's value and message number.
+    pub fn held(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.appends
+            .iter()
+            .filter_map(|append| Some((append.hold?, append.placed?.first_handle.number())))
     }
 
     pub fn clear(&mut self) {

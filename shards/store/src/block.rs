@@ -62,6 +62,7 @@ pub struct RunHeader {
     /// Of the records alone.
     pub length: U32,
     pub queue: U64,
+    /// For a held record, which has no offset, the owner's value.
     pub first_offset: U64,
     pub first_number: U64,
     pub stored_ms: U64,
@@ -69,12 +70,18 @@ pub struct RunHeader {
     pub latest_born_ms: I64,
     pub messages: U32,
     pub format: u8,
-    reserved: [u8; 3],
+    /// Whether the run is one record that is kept out of its queue.
+    pub held: u8,
+    reserved: [u8; 2],
 }
 
 impl RunHeader {
     pub fn new(queue: QueueId, format: FormatId) -> Self {
         Self { queue: queue.0.into(), format: format.0, ..Self::new_zeroed() }
+    }
+
+    pub fn hold(&self) -> Option<u64> {
+        (self.held != 0).then(|| self.first_offset.get())
     }
 
     pub fn total_length(&self) -> usize {
@@ -107,9 +114,12 @@ impl<'a> Run<'a> {
         FormatId(self.header.format)
     }
 
-    pub fn offsets(&self) -> std::ops::Range<u64> {
-        let first = self.header.first_offset.get();
-        first..first + u64::from(self.header.messages.get())
+    /// The queues whose indexes have this run's messages, each with the offsets that they have there.
+    pub fn indexed_in(&self) -> impl Iterator<Item = (QueueId, std::ops::Range<u64>)> {
+        let span = |first: U64| first.get()..first.get() + u64::from(self.header.messages.get());
+        let own =
+            self.header.hold().is_none().then(|| (self.queue(), span(self.header.first_offset)));
+        own.into_iter().chain([(QueueId::NUMBERED, span(self.header.first_number))])
     }
 }
 
@@ -161,7 +171,7 @@ impl BlockBuilder {
     #[inline]
     pub fn continues(&self, queue: QueueId, format: FormatId) -> bool {
         self.open.as_ref().is_some_and(|(header, start)| {
-            (header.queue.get(), header.format) == (queue.0, format.0)
+            (header.queue.get(), header.format, header.held) == (queue.0, format.0, 0)
                 && self.bytes.len() - start <= MAX_RECORD_DISTANCE
         })
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 
 use kerolox_runtime::disk::{Disk, File, Mapping};
@@ -17,6 +18,8 @@ pub struct Files {
     pub directory: PathBuf,
     pub index: Box<dyn File>,
     pub formats: Formats,
+    /// Tells a long job to give up.
+    pub closing: AtomicBool,
 }
 
 impl Files {

@@ -20,6 +20,8 @@ pub struct QueueId(pub u64);
 impl QueueId {
     /// What notes and snapshots belong to. It sorts last, so they follow their block's messages.
     pub(crate) const NONE: Self = Self(u64::MAX);
+    /// An index of every message in the log, in which a message's number is its offset.
+    pub(crate) const NUMBERED: Self = Self(u64::MAX - 1);
 }
 
 /// Names one message wherever it is moved or copied: its log, and its number in that log.
@@ -27,7 +29,15 @@ impl QueueId {
 pub struct Handle(pub u64);
 
 impl Handle {
-    pub(crate) fn new(log: LogId, number: u64) -> Self {
+    pub fn new(log: LogId, number: u64) -> Self {
         Self(u64::from(log.0) << 48 | number)
+    }
+
+    pub fn log(self) -> LogId {
+        LogId((self.0 >> 48) as u16)
+    }
+
+    pub fn number(self) -> u64 {
+        self.0 & ((1 << 48) - 1)
     }
 }

@@ -27,5 +27,5 @@ pub use error::{Damage, OpenError, ReadError, WriteError};
 pub use format::{Description, FormatId, Formats, RecordFormat, Stamp};
 pub use ids::{Handle, LogId, QueueId};
 pub use log::{Action, Committed, Finished, Flush, Job, Log, LogOptions, QueueSpan, Write};
-pub use read::{Found, Limits, Search, TagFilter};
+pub use read::{Found, Limits, Lookup, Search, Stored, TagFilter};
 pub use recovery::Replay;

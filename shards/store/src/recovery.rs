@@ -21,6 +21,8 @@ pub trait Replay {
     fn restore(&mut self, snapshot: &[u8]) -> Option<()>;
     /// Applies a [`crate::Batch::note`].
     fn apply(&mut self, note: &[u8]) -> Option<()>;
+    /// Learns of a held record, by the owner's value and its message number.
+    fn hold(&mut self, value: u64, number: u64) -> Option<()>;
 }
 
 impl<T> Log<T> {
@@ -36,11 +38,18 @@ impl<T> Log<T> {
         let names = disk.open_directory(directory).map_err(OpenError::at(directory))?;
         let index = disk.open_or_create(&directory.join(Files::INDEX));
         let index = index.map_err(OpenError::at(directory))?;
-        let files = Files { log, disk, directory: directory.to_owned(), index, formats };
+        let files = Files {
+            log,
+            disk,
+            directory: directory.to_owned(),
+            index,
+            formats,
+            closing: false.into(),
+        };
         let segments = list_segments(&files, &names, options)?;
 
         let (start, queues) = starting_point(&files, &segments)?;
-        let mut replay = Replayer { files: &files, state, queues, next_number: 0, bytes: 0 };
+        let mut replay = Replayer { files: &files, state, queues, bytes: 0 };
         let first = start.unwrap_or(0);
         let end = scan(&files, segments.from(first), first, None, |block| {
             for run in &block.runs {
@@ -51,11 +60,11 @@ impl<T> Log<T> {
             }
             replay.write_index().map_err(OpenError::at(directory))
         })?;
-        let Replayer { queues, next_number, bytes: replayed_bytes, .. } = replay;
+        let Replayer { queues, bytes: replayed_bytes, .. } = replay;
 
         let last = segments.last();
         let end = trim(&files, &segments, end, options).map_err(OpenError::at(&last.path))?;
-        let recovered = Recovered { files, segments, end, next_number, queues, replayed_bytes };
+        let recovered = Recovered { files, segments, end, queues, replayed_bytes };
         Ok(Self::new(recovered, options))
     }
 }
@@ -120,7 +129,7 @@ struct Replayer<'a> {
     files: &'a Files,
     state: &'a mut dyn Replay,
     queues: QueueTable,
-    next_number: u64,
+
     bytes: u64,
 }
 
@@ -129,22 +138,22 @@ impl Replayer<'_> {
         match run.format() {
             FormatId::NOTE => self.state.apply(run.records),
             FormatId::SNAPSHOT => {
-                let snapshot = codec::decode::<Snapshot>(run.records)?;
-                self.next_number = snapshot.next_number;
-                self.state.restore(&snapshot.state)
+                self.state.restore(&codec::decode::<Snapshot>(run.records)?.state)
             }
             _ => {
-                let queue = self.queues.for_append(run.queue())?;
-                if queue.summary.end != run.offsets().start {
-                    return None;
+                let entries = entries_of(run, self.files.formats)?;
+                for (id, offsets) in run.indexed_in() {
+                    let queue = self
+                        .queues
+                        .for_append(id)
+                        .filter(|queue| queue.summary.end == offsets.start)?;
+                    queue.store_time(run.header.stored_ms.get());
+                    queue.extend(&entries);
+                    self.queues.commit(id, offsets.end);
                 }
-                queue.store_time(run.header.stored_ms.get());
-                entries_of(run, self.files.formats)?
-                    .into_iter()
-                    .for_each(|entry| queue.push(entry));
-                self.queues.commit(run.queue(), run.offsets().end);
-                self.next_number = run.header.first_number.get() + run.offsets().count() as u64;
-                Some(())
+                run.header
+                    .hold()
+                    .map_or(Some(()), |value| self.state.hold(value, run.header.first_number.get()))
             }
         }
     }

@@ -15,7 +15,6 @@ use crate::{QueueId, codec};
 
 #[derive(Archive, Serialize, Deserialize)]
 pub struct Snapshot {
-    pub next_number: u64,
     pub queues: Vec<(QueueId, QueueSummary)>,
     /// The owner's state, as its notes so far leave it.
     pub state: Vec<u8>,
@@ -81,18 +80,13 @@ impl SnapshotSchedule {
         self.bytes_since += bytes as u64;
     }
 
-    /// If this returns true, the caller takes a snapshot.
-    pub fn take_turn(&mut self, closing: bool) -> bool {
+    pub fn is_due(&self, closing: bool) -> bool {
         let interval = self.interval_bytes.max(Self::SHARE * self.last_length);
-        let due = self.bytes_since >= if closing { 1 } else { interval };
-        if due {
-            self.bytes_since = 0;
-        }
-        due
+        self.bytes_since >= if closing { 1 } else { interval }
     }
 
     pub fn handle_sealed(&mut self, positions: Range<u64>) {
-        self.last_length = positions.end - positions.start;
+        (self.bytes_since, self.last_length) = (0, positions.end - positions.start);
         self.awaiting_checkpoint = Some(positions);
     }
 

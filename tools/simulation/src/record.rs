@@ -33,8 +33,8 @@ impl Record {
         }
     }
 
-    pub fn push_to(&self, batch: &mut Batch, queue: QueueId) {
-        let Ok(()) = batch.push::<std::convert::Infallible>(queue, FORMAT, |out| {
+    pub fn push_to(&self, batch: &mut Batch, queue: QueueId, hold: Option<u64>) {
+        let Ok(()) = batch.push::<std::convert::Infallible>(queue, FORMAT, hold, |out| {
             out.extend([self.as_bytes(), &self.filler()].concat());
             Ok(())
         });

@@ -12,6 +12,14 @@ pub struct Heartbeat {
     pub client_id: String,
     #[serde(rename = "consumerDataSet", default, deserialize_with = "null_as_default")]
     pub consumers: Vec<Consumer>,
+    #[serde(rename = "producerDataSet", default, deserialize_with = "null_as_default")]
+    pub producers: Vec<Producer>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Producer {
+    #[serde(rename = "groupName", default, deserialize_with = "null_as_default")]
+    pub group: String,
 }
 
 #[derive(Debug, Deserialize)]

@@ -5,8 +5,8 @@ mod heartbeat;
 mod registration;
 mod route;
 
-pub use group::{ConsumerList, GroupConfig};
-pub use heartbeat::{ClientConfig, Consumer, Heartbeat, Subscription};
+pub use group::{ConsumerList, GroupConfig, LockReply, LockRequest, MessageQueue};
+pub use heartbeat::{ClientConfig, Consumer, Heartbeat, Producer, Subscription};
 pub use registration::{DataVersion, Registration, TopicConfig, TopicTable};
 pub use route::{BrokerData, ClusterInfo, IdStyle, QueueData, Route, TopicList};
 

@@ -10,21 +10,23 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use kerolox_store::FormatId;
+use kerolox_store::{Handle, LogId};
 
 pub use running::Broker;
 
 use crate::core::owner;
-use crate::message::{CONTROL_CORE, Command, Edit, Message, QueueRequest, Reply};
+use crate::message::{CONTROL_CORE, Command, Edit, Message, MessageRequest, QueueRequest, Reply};
 use crate::{
-    Catalog, Change, Error, GroupId, GroupSettings, Membership, PeerId, Place, Pull, Pulled,
-    Sender, Subscription, TopicSettings,
+    Addressee, Catalog, Change, Claimant, Destination, Error, GroupId, GroupSettings, Membership,
+    Outcome, PeerId, Place, Pull, Pulled, Sender, StoredMessage, Subscription, TopicSettings,
 };
 
-/// A connection that may join groups.
+/// A connection that the broker may have something to tell.
 pub trait Peer {
     /// The group's members, or their topics, have changed.
     fn rebalance(&self, group: &str);
+    /// Sends what was given to [`Broker::tell`].
+    fn tell(&self, request: &[u8]);
 }
 
 /// Messages.
@@ -44,13 +46,12 @@ impl Broker {
     #[inline]
     pub fn append<E: From<Error>>(
         &self,
-        place: Place,
-        format: FormatId,
+        destination: Destination,
         (sender, request): (Rc<dyn Sender>, u64),
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
         self.check_running()?;
-        let full = self.appends.borrow_mut().push((place, format), (sender, request), write)?;
+        let full = self.appends.borrow_mut().push(destination, (sender, request), write)?;
         if full {
             self.send_batches()
         } else {
@@ -63,6 +64,11 @@ impl Broker {
         self.ask_queue(place, |reply| QueueRequest::Pull(pull, reply)).await
     }
 
+    /// Has the peer's long polls answered now.
+    pub fn end_waits(&self, peer: PeerId) {
+        (0..self.mesh.cores()).for_each(|core| self.mesh.send(core, Message::EndWaits(peer)));
+    }
+
     pub async fn offsets(&self, place: Place) -> Result<Range<u64>, Error> {
         self.ask_queue(place, QueueRequest::Offsets).await
     }
@@ -70,6 +76,65 @@ impl Broker {
     /// Of the first message stored at or after the time, or else the end of the queue.
     pub async fn offset_at_time(&self, place: Place, time_ms: u64) -> Result<u64, Error> {
         self.ask_queue(place, |reply| QueueRequest::OffsetAtTime(time_ms, reply)).await
+    }
+}
+
+/// Messages by their handles, which may be any number that a client cares to send.
+impl Broker {
+    pub async fn find(&self, handle: Handle) -> Result<Option<StoredMessage>, Error> {
+        let Some(core) = self.owner(handle.log()) else { return Ok(None) };
+        self.ask(core, |reply| Message::Stored(handle, MessageRequest::Find(reply))).await
+    }
+
+    /// Drops a timed message, or returns false because it is no longer waiting.
+    pub async fn recall(&self, handle: Handle, due_ms: u64) -> Result<bool, Error> {
+        let Some(core) = self.owner(handle.log()) else { return Ok(false) };
+        self.ask(core, |reply| Message::Stored(handle, MessageRequest::Recall { due_ms, reply }))
+            .await
+    }
+
+    /// A transaction's first commit or rollback is final. If a crash loses it, the producer is asked.
+    pub fn settle(&self, handle: Handle, outcome: Outcome) {
+        self.post(handle.log(), Message::Stored(handle, MessageRequest::Settle(outcome)));
+    }
+
+    /// Calls `ask` each time that a transaction on this core's logs is due a check.
+    pub fn watch_undecided(&self, ask: impl Fn(Handle) + 'static) {
+        self.checker.replace(Some(Box::new(ask)));
+    }
+}
+
+/// Queue locks, for groups that consume in order.
+impl Broker {
+    /// Takes or renews the lock. A claimant that is refused is told to rebalance once it is free.
+    pub async fn lock(
+        &self,
+        place: Place,
+        group: GroupId,
+        claimant: Claimant,
+    ) -> Result<bool, Error> {
+        self.ask_queue(place, |reply| QueueRequest::Lock(group, claimant, reply)).await
+    }
+
+    pub fn unlock(&self, place: Place, group: GroupId, client_id: Arc<str>) {
+        self.post(place.log, Message::Queue(place, QueueRequest::Unlock(group, client_id)));
+    }
+}
+
+/// Reaching clients.
+impl Broker {
+    /// Until the peer is detached, or stops.
+    pub fn answer_to(&self, peer: PeerId, name: Addressee) {
+        self.mesh.send(CONTROL_CORE, Message::Control(Command::AnswerTo(peer, name)));
+    }
+
+    pub fn stop_answering_to(&self, peer: PeerId, name: Addressee) {
+        self.mesh.send(CONTROL_CORE, Message::Control(Command::StopAnsweringTo(peer, name)));
+    }
+
+    /// Hands `request` to one peer that answers to the name, or returns false if none does.
+    pub async fn tell(&self, name: Addressee, request: Vec<u8>) -> Result<bool, Error> {
+        self.ask_control(|reply| Command::Tell(name, request, reply)).await
     }
 }
 
@@ -95,10 +160,10 @@ impl Broker {
 
     /// The offset takes effect at once, and is written within half a second.
     pub fn commit_soon(&self, place: Place, group: GroupId, offset: u64) {
-        if self.check_running().is_ok() {
-            let request = QueueRequest::Commit { group, offset, reply: None };
-            self.mesh.send(owner(place.log, self.mesh.cores()), Message::Queue(place, request));
-        }
+        self.post(
+            place.log,
+            Message::Queue(place, QueueRequest::Commit { group, offset, reply: None }),
+        );
     }
 }
 
@@ -182,6 +247,18 @@ impl Broker {
 }
 
 impl Broker {
+    /// `None` if there is no such log of messages.
+    fn owner(&self, log: LogId) -> Option<usize> {
+        (1..=self.catalog().logs).contains(&log.0).then(|| owner(log, self.mesh.cores()))
+    }
+
+    /// Sends a message that has no answer to the owner of a log.
+    fn post(&self, log: LogId, message: Message) {
+        if let Some(core) = self.owner(log).filter(|_| self.check_running().is_ok()) {
+            self.mesh.send(core, message);
+        }
+    }
+
     async fn edit(&self, edit: Edit) -> Result<(), Error> {
         self.ask_control(|reply| Command::Edit(edit, reply)).await
     }

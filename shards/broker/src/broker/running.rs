@@ -6,17 +6,21 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use kerolox_runtime::{Condition, Mesh, Now, Signal, next_tick, on_helper, spawn};
-use kerolox_store::{Directory, Log, LogId, LogOwner, WriteError, drive};
+use kerolox_store::{Directory, Handle, Log, LogId, LogOwner, WriteError, drive};
 
 use crate::appends::Appends;
 use crate::calls::Calls;
 use crate::control::MetadataLog;
 use crate::core::{Core, owner};
-use crate::host::Waiting;
+use crate::host::{Host, Waiting};
 use crate::message::{Message, Outbox, Update};
-use crate::{BrokerPort, Change, Error, Peer, PeerId};
+use crate::{BrokerPort, Change, Peer, PeerId};
+
+/// So that look-ups cannot take every helper thread.
+const ERRANDS_AT_ONCE: usize = 2;
 
 type Watcher = Box<dyn Fn(&Change)>;
+type Checker = Box<dyn Fn(Handle)>;
 
 pub struct Broker {
     pub(super) number: usize,
@@ -31,11 +35,12 @@ pub struct Broker {
     pub(super) peers: RefCell<HashMap<PeerId, Rc<dyn Peer>>>,
     pub(super) peers_attached: Cell<u64>,
     pub(super) watchers: RefCell<Vec<Watcher>>,
+    pub(super) checker: RefCell<Option<Checker>>,
 
     /// One for each log's driver.
     log_wakes: RefCell<Vec<Rc<Signal>>>,
     open_logs: Cell<usize>,
-    searching: Cell<bool>,
+    errands: Cell<usize>,
     pub(super) stopping: Cell<bool>,
     drained_cores: Cell<usize>,
     _directory: Arc<Directory>,
@@ -67,7 +72,8 @@ impl BrokerPort {
                 watchers: RefCell::default(),
                 log_wakes: RefCell::default(),
                 open_logs: Cell::new(0),
-                searching: Cell::new(false),
+                errands: Cell::new(0),
+                checker: RefCell::default(),
                 stopping: Cell::new(false),
                 drained_cores: Cell::new(0),
                 _directory: directory,
@@ -88,7 +94,7 @@ impl Broker {
     pub async fn drain(self: &Rc<Self>) {
         self.stopping.set(true);
         self.step(|core, now, out| {
-            core.hosts.values_mut().for_each(|host| host.release_waits(now, out))
+            core.hosts.values_mut().for_each(|host| host.begin_stopping(now, out))
         });
         while !(self.appends.borrow().is_empty() && self.calls.borrow().is_empty()) {
             next_tick().await;
@@ -98,7 +104,9 @@ impl Broker {
 
     /// Once every core has drained, closes this core's logs. An error means that one had failed.
     pub async fn close(self: &Rc<Self>) -> Result<(), WriteError> {
-        while self.drained_cores.get() < self.mesh.cores() {
+        while self.drained_cores.get() < self.mesh.cores()
+            || !self.core.borrow().hosts.values().all(Host::has_delivered)
+        {
             next_tick().await;
         }
         self.step(|core, now, _| core.close(now));
@@ -120,33 +128,46 @@ impl Broker {
         core.advance(now, &mut out);
         out.0.drain(..).for_each(|(to, message)| self.mesh.send(to, message));
         self.log_wakes.borrow().iter().for_each(|wake| wake.raise());
-        if !self.searching.get() {
-            self.start_search(&mut core);
-        }
+        self.start_errands(&mut core);
     }
 
     fn deliver(self: &Rc<Self>, messages: Vec<Message>) {
+        let mut for_front_ends = Vec::new();
         self.step(|core, now, out| {
-            for message in messages {
-                match core.handle_message(message, now, out) {
-                    Some(Message::Appended { log, batch, result }) => {
-                        self.appends.borrow_mut().handle_appended(log, batch, result);
-                        self.answered.changed();
-                    }
-                    Some(Message::Answer { call, answer }) => {
-                        self.calls.borrow_mut().handle_answer(call, answer)
-                    }
-                    Some(Message::Rebalance { peer, group }) => {
-                        self.peers.borrow().get(&peer).inspect(|peer| peer.rebalance(&group));
-                    }
-                    Some(Message::Publish(updates)) => {
-                        updates.iter().for_each(|update| self.show_watchers(update))
-                    }
-                    Some(Message::Drained) => self.drained_cores.update(|count| count + 1),
-                    _ => {}
-                }
-            }
+            for_front_ends.extend(
+                messages.into_iter().filter_map(|message| core.handle_message(message, now, out)),
+            );
         });
+        for message in for_front_ends {
+            match message {
+                Message::Appended { log, batch, result } => {
+                    self.appends.borrow_mut().handle_appended(log, batch, result);
+                    self.answered.changed();
+                }
+                Message::Answer { call, answer } => {
+                    self.calls.borrow_mut().handle_answer(call, answer)
+                }
+                Message::Rebalance { peer, group } => {
+                    self.with_peer(peer, |peer| peer.rebalance(&group))
+                }
+                Message::Tell { peer, request } => self.with_peer(peer, |peer| peer.tell(&request)),
+                Message::Undecided(handle) => {
+                    self.checker.borrow().iter().for_each(|ask| ask(handle))
+                }
+                Message::Publish(updates) => {
+                    updates.iter().for_each(|update| self.show_watchers(update))
+                }
+                Message::Drained => self.drained_cores.update(|count| count + 1),
+                _ => {}
+            }
+        }
+    }
+
+    /// Does nothing if the peer has gone.
+    fn with_peer(&self, peer: PeerId, action: impl FnOnce(&dyn Peer)) {
+        if let Some(peer) = self.peers.borrow().get(&peer) {
+            action(&**peer);
+        }
     }
 
     fn show_watchers(&self, update: &Update) {
@@ -176,22 +197,20 @@ impl Broker {
         }
     }
 
-    /// One at a time, so that searches cannot take every helper thread.
-    fn start_search(self: &Rc<Self>, core: &mut Core) {
-        let next =
-            core.hosts.iter_mut().find_map(|(&id, host)| Some((id, host.searches.pop_front()?)));
-        let Some((log, (search, reply))) = next else { return };
-        self.searching.set(true);
-        let broker = self.clone();
-        spawn(async move {
-            let result = on_helper(move || search.run()).await;
-            broker.searching.set(false);
-            broker.step(|core, _, out| {
-                let result =
-                    result.inspect_err(|error| core.host(log).log.handle_read_error(error));
-                out.answer(reply, result.map_err(Error::Read));
-            });
-        });
+    fn start_errands(self: &Rc<Self>, core: &mut Core) {
+        for (&log, host) in &mut core.hosts {
+            while let Some(errand) =
+                host.errands.pop_front_if(|_| self.errands.get() < ERRANDS_AT_ONCE)
+            {
+                self.errands.update(|count| count + 1);
+                let (broker, work) = (self.clone(), errand(&host.log));
+                spawn(async move {
+                    let sequel = on_helper(work).await;
+                    broker.errands.update(|count| count - 1);
+                    broker.step(|core, _, out| sequel(core.host(log), out));
+                });
+            }
+        }
     }
 
     fn drive(self: &Rc<Self>, log: impl LogOwner) {

@@ -1,36 +1,94 @@
 //! One log of messages with all that belongs to its queues, on the core that owns it.
 
+mod ledger;
+mod locks;
+mod offsets;
+mod releases;
 #[cfg(test)]
 mod tests;
+mod timers;
+mod transactions;
+mod waits;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, Log, LogId, QueueId, Search};
+use kerolox_store::{Batch, Committed, Log, LogId, QueueId, ReadError};
+
+pub(crate) use ledger::Ledger;
+use ledger::{Held, Note};
+pub use locks::Claimant;
+use locks::{Claim, LockKey};
+use offsets::is_young;
+use releases::Releases;
+pub use transactions::CheckPolicy;
+use waits::Waits;
+pub use waits::{MAX_WAIT_MS, Pull, Pulled};
 
 use crate::message::{Message, Outbox, QueueRequest, Reply};
-use crate::offsets::{Offsets, is_young};
-use crate::waits::Waits;
-use crate::{Change, Error, Topic};
+use crate::{Change, Error, PeerId, Topic};
 
-/// Who is waiting for a batch.
+const LOCK_EXPIRY_CHECK_MS: u64 = 250;
+
+/// What to do once a batch is committed.
 pub(crate) enum Waiting {
     Origin(usize),
-    Committer(Option<Reply<()>>),
+    Reply(Option<Reply<()>>),
+    Lock(LockKey, Arc<str>, Reply<bool>),
+    Retirement(Vec<Held>, Option<Reply<bool>>),
+}
+
+/// A read that is waiting for a helper thread. It is prepared only when its turn comes, since a
+/// search takes a copy of part of the index.
+pub(crate) type Errand = Box<dyn FnOnce(&Log<Waiting>) -> Work + Send>;
+/// Runs on the helper, and returns what the host is then to do.
+pub(crate) type Work = Box<dyn FnOnce() -> Sequel + Send>;
+pub(crate) type Sequel = Box<dyn FnOnce(&mut Host, &mut Outbox) + Send>;
+
+fn work<T: Send + 'static>(
+    read: impl FnOnce() -> T + Send + 'static,
+    finish: impl FnOnce(&mut Host, T, &mut Outbox) + Send + 'static,
+) -> Work {
+    Box::new(|| {
+        let result = read();
+        Box::new(|host, out| finish(host, result, out))
+    })
 }
 
 pub(crate) struct Host {
     id: LogId,
+    core: usize,
     pub log: Log<Waiting>,
-    offsets: Offsets,
+    ledger: Ledger,
+    checks: CheckPolicy,
     waits: Waits,
-    /// For a helper thread to run.
-    pub searches: VecDeque<(Search, Reply<u64>)>,
+    releases: Releases,
+    pub errands: VecDeque<Errand>,
+    lock_check_ms: u64,
+    stopping: bool,
 }
 
 impl Host {
-    pub fn new(id: LogId, log: Log<Waiting>, offsets: Offsets) -> Self {
-        Self { id, log, offsets, waits: Waits::default(), searches: VecDeque::new() }
+    pub fn new(
+        (id, core): (LogId, usize),
+        log: Log<Waiting>,
+        ledger: Ledger,
+        checks: CheckPolicy,
+    ) -> Self {
+        let (waits, releases, errands) = Default::default();
+        Self {
+            id,
+            core,
+            log,
+            ledger,
+            checks,
+            waits,
+            releases,
+            errands,
+            lock_check_ms: 0,
+            stopping: false,
+        }
     }
 
     pub fn handle_append(&mut self, origin: usize, batch: Batch) {
@@ -50,27 +108,44 @@ impl Host {
                 self.waits.handle_pull(&mut self.log, queue, (pull, reply), now.steady_ms, out);
             }
             QueueRequest::Offsets(reply) => out.answer(reply, span.map(|span| span.offsets)),
-            QueueRequest::OffsetAtTime(time_ms, reply) => match self.log.search(queue, time_ms) {
-                Some(search) => self.searches.push_back((search, reply)),
-                None => out.answer(reply, span.map(|span| span.offsets.end)),
-            },
+            QueueRequest::OffsetAtTime(time_ms, reply) => {
+                self.errands.push_back(Box::new(move |log| {
+                    let search = log.search(queue, time_ms);
+                    let run = move || search.map_or(Ok(0), |search| search.run());
+                    work(run, |host, offset, out| out.answer(reply, host.report(offset)))
+                }))
+            }
             QueueRequest::GroupOffset { group, zero_if_young, reply } => {
-                let stored = group.and_then(|group| self.offsets.get(queue, group));
+                let stored = group.and_then(|group| self.ledger.offsets.get(queue, group));
                 let zero = |span| (zero_if_young && is_young(&span, now.wall_ms)).then_some(0);
                 out.answer(reply, span.map(|span| stored.or_else(|| zero(span))));
             }
             QueueRequest::Commit { group, offset, reply } => {
                 if span.is_ok() {
-                    self.offsets.commit(queue, group, offset, now.steady_ms);
+                    self.ledger.offsets.commit(queue, group, offset, now.steady_ms);
                 }
                 if reply.is_some() {
-                    // With nothing new to write, it still waits behind the note that has its value.
-                    let note = self.offsets.poll_note(true, now.steady_ms);
-                    self.log.submit(
-                        note.map(Batch::note).unwrap_or_default(),
-                        Waiting::Committer(reply),
-                    );
+                    match self.unwritten_offsets(true, now) {
+                        None if self.log.is_written() => out.answer_if_asked(reply, Ok(())),
+                        // With nothing new, it still waits behind the note that may have its value.
+                        batch => self.log.submit(batch.unwrap_or_default(), Waiting::Reply(reply)),
+                    }
                 }
+            }
+            QueueRequest::Lock(group, claimant, reply) => {
+                let (key, client_id) = ((queue, group), claimant.client_id.clone());
+                match self.ledger.locks.claim(key, claimant, now.steady_ms) {
+                    Claim::Renewed => out.answer(reply, Ok(true)),
+                    Claim::Refused => out.answer(reply, Ok(false)),
+                    Claim::Taken => {
+                        let note = Note::Locks(vec![(key, Some(client_id.clone()))]);
+                        self.log.submit(note.into_batch(), Waiting::Lock(key, client_id, reply));
+                    }
+                }
+            }
+            QueueRequest::Unlock(group, client_id) => {
+                let released = self.ledger.locks.release((queue, group), &client_id);
+                self.free_locks(Vec::from_iter(released.map(|next| ((queue, group), next))), out);
             }
         }
     }
@@ -91,11 +166,13 @@ impl Host {
             Change::DeleteTopic(topic) => {
                 for queue in own(topic) {
                     self.log.remove_queue(queue);
-                    self.offsets.forget_queue(queue);
+                    self.ledger.offsets.forget_queue(queue);
                     self.waits.wake(&mut self.log, queue, now.steady_ms, out);
                 }
             }
-            Change::DeleteGroup(_, deleted) => self.offsets.retain(|_, group| group != *deleted),
+            Change::DeleteGroup(_, deleted) => {
+                self.ledger.offsets.retain(|_, group| group != *deleted)
+            }
             Change::Logs(_) | Change::UsedIds { .. } | Change::PutGroup(..) => {}
         }
     }
@@ -104,6 +181,15 @@ impl Host {
         self.log.handle_tick(now);
         self.waits.handle_tick(&mut self.log, now.steady_ms, out);
         self.write_offsets(false, now);
+        if self.stopping {
+            return;
+        }
+        self.check_transactions(now, out);
+        if now.steady_ms >= self.lock_check_ms {
+            self.lock_check_ms = now.steady_ms + LOCK_EXPIRY_CHECK_MS;
+            let expired = self.ledger.locks.expire(now.steady_ms);
+            self.free_locks(expired, out);
+        }
     }
 
     /// Collects the log's output. It follows every input.
@@ -112,31 +198,102 @@ impl Host {
             self.waits.wake(&mut self.log, queue, now.steady_ms, out);
         }
         while let Some(committed) = self.log.poll_committed() {
-            let (batch, result) = (committed.batch, committed.result);
-            match committed.token {
-                Waiting::Origin(core) => {
-                    out.send(core, Message::Appended { log: self.id, batch, result })
-                }
-                Waiting::Committer(reply) => {
-                    out.answer_if_asked(reply, result.map_err(Error::Write))
-                }
-            }
+            self.handle_committed(committed, out);
         }
-        self.log.offer_snapshot(|| self.offsets.snapshot());
+        self.release(now, out);
+        self.log.offer_snapshot(|| self.ledger.snapshot());
     }
 
-    pub fn release_waits(&mut self, now: Now, out: &mut Outbox) {
+    /// Ends the waits for messages, and starts no more work of its own.
+    pub fn begin_stopping(&mut self, now: Now, out: &mut Outbox) {
+        self.stopping = true;
         self.waits.release(&mut self.log, now.steady_ms, out);
+    }
+
+    pub fn end_waits_of(&mut self, peer: PeerId, now: Now, out: &mut Outbox) {
+        self.waits.end(&mut self.log, |pull| pull.peer == peer, now.steady_ms, out);
+    }
+
+    /// Whether every outcome that it has been told is on its way to the log.
+    pub fn has_delivered(&self) -> bool {
+        self.releases.is_idle() || self.log.failure().is_some()
     }
 
     pub fn close(&mut self, now: Now) {
         self.write_offsets(true, now);
-        self.log.close(|| self.offsets.snapshot());
+        self.log.close();
+    }
+
+    fn handle_committed(
+        &mut self,
+        Committed { token, batch, result }: Committed<Waiting>,
+        out: &mut Outbox,
+    ) {
+        let written = result.clone().map_err(Error::Write);
+        match token {
+            Waiting::Origin(core) => {
+                batch.held().filter(|_| written.is_ok()).for_each(|held| self.ledger.add(held));
+                out.send(core, Message::Appended { log: self.id, batch, result });
+            }
+            Waiting::Reply(reply) => out.answer_if_asked(reply, written),
+            Waiting::Lock(key, client_id, reply) => {
+                out.answer(
+                    reply,
+                    written
+                        .map(|()| self.ledger.locks.handle_written(key, &client_id))
+                        .map(|()| true),
+                );
+            }
+            Waiting::Retirement(retired, reply) => {
+                self.releases.writing -= 1;
+                retired
+                    .into_iter()
+                    .filter(|_| written.is_ok())
+                    .for_each(|held| self.ledger.retire(held));
+                out.answer_if_asked(reply, written.map(|()| true));
+            }
+        }
+    }
+
+    /// Runs `read`, on a helper thread if it `needs_disk`, and then `finish`.
+    fn read<T: Send + 'static>(
+        &mut self,
+        needs_disk: bool,
+        read: impl FnOnce() -> T + Send + 'static,
+        out: &mut Outbox,
+        finish: impl FnOnce(&mut Self, T, &mut Outbox) + Send + 'static,
+    ) {
+        if !needs_disk {
+            return finish(self, read(), out);
+        }
+        self.errands.push_back(Box::new(|_| work(read, finish)));
+    }
+
+    fn report<T>(&mut self, read: Result<T, ReadError>) -> Result<T, Error> {
+        Ok(read.inspect_err(|error| self.log.handle_read_error(error))?)
+    }
+
+    /// Writes that the locks are free, and tells those who were refused them to try again.
+    fn free_locks(&mut self, freed: Vec<(LockKey, Option<Claimant>)>, out: &mut Outbox) {
+        if freed.is_empty() {
+            return;
+        }
+        let note = Note::Locks(freed.iter().map(|&(key, _)| (key, None)).collect());
+        self.log.submit(note.into_batch(), Waiting::Reply(None));
+        let waiting =
+            freed.into_iter().filter_map(|(_, next)| next.map(|next| (next.peer, next.group)));
+        for (peer, group) in std::collections::BTreeSet::from_iter(waiting) {
+            out.send(peer.core, Message::Rebalance { peer, group });
+        }
+    }
+
+    fn unwritten_offsets(&mut self, hurry: bool, now: Now) -> Option<Batch> {
+        Some(Note::Offsets(self.ledger.offsets.poll_unwritten(hurry, now.steady_ms)?).into_batch())
     }
 
     fn write_offsets(&mut self, hurry: bool, now: Now) {
-        if let Some(note) = self.offsets.poll_note(hurry, now.steady_ms) {
-            self.log.submit(Batch::note(note), Waiting::Committer(None));
+        if let Some(batch) = self.unwritten_offsets(hurry, now) {
+            self.log.submit(batch, Waiting::Reply(None));
         }
     }
 }

@@ -20,8 +20,7 @@ use crate::Settings;
 const RENEWAL: Duration = Duration::from_secs(30);
 /// How soon a lost name server is noticed, and then tried again.
 const RETRY: Duration = Duration::from_millis(500);
-/// Short enough that an admin request, which waits for us, is answered within its client's 3 s.
-const TIMEOUT: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// Keeps a registration well inside a frame.
 const TOPICS_PER_REQUEST: usize = 10_000;
 
@@ -114,6 +113,16 @@ impl Link {
             connected = connected.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT));
         }
         let stream = connected?;
+        let (local, remote) = (stream.local_addr()?.ip(), stream.peer_addr()?.ip());
+        if let Advertised::Ip(ip) | Advertised::Name(_, ip) = self.name_server.advertised
+            && ip.is_loopback()
+            && !remote.is_loopback()
+            && remote != local
+        {
+            let remedy =
+                "it is on another machine, where our loopback address means nothing. Set brokerIP1";
+            return Err(io::Error::other(remedy));
+        }
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(TIMEOUT))?;
         stream.set_write_timeout(Some(TIMEOUT))?;
@@ -127,7 +136,7 @@ impl Link {
         let topics = TopicTable { data_version: self.version, topic_config_table };
         let body = body::encode(&Registration { topics, ..Registration::default() });
         let address = |port| match &self.name_server.advertised {
-            Advertised::Name(name) => format!("{name}:{port}"),
+            Advertised::Name(name, _) => format!("{name}:{port}"),
             Advertised::Ip(ip) => SocketAddr::new(*ip, port).to_string(),
             Advertised::Facing => SocketAddr::new(local.ip(), port).to_string(),
         };

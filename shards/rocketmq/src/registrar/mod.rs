@@ -6,28 +6,36 @@
 mod link;
 
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::OnceLock;
 use std::sync::mpsc::{Sender, channel};
 
 use futures_channel::oneshot;
+use futures_util::future::select;
 use kerolox_broker::{Catalog, Change, TopicSettings};
+use kerolox_runtime::{Now, next_tick};
 use kerolox_wire::body::{TopicConfig, permission};
 use kerolox_wire::names::AUTO_CREATE_TOPIC;
 
 use crate::Settings;
 use link::{Event, Link};
 
+const PATIENCE_MS: u64 = 500;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NameServer {
     /// `host:port`.
     pub address: String,
+    /// Whether it is the one in this process.
+    pub own: bool,
     pub advertised: Advertised,
 }
 
 /// The host that a name server is to give clients.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Advertised {
-    Name(String),
+    /// With what it resolved to at start-up.
+    Name(String, IpAddr),
     /// Our own name server replaces the unspecified address with the one that each client used.
     Ip(IpAddr),
     /// Whichever of our addresses reaches that name server.
@@ -71,17 +79,24 @@ impl Registrar {
         }
     }
 
-    /// Waits until each name server that can be reached has every change so far.
+    /// Waits until each name server that can be reached has every change so far. It gives an outside
+    /// one only a moment, since that may have hung.
     pub(crate) async fn flush(&self) {
         let mut waits = Vec::new();
         self.tell(|| {
+            // The link drops its end when it is done.
             let (done, wait) = oneshot::channel();
             waits.push(wait);
             Event::Flush(done)
         });
-        for wait in waits {
-            // The link drops its end when it is done.
-            let Err(oneshot::Canceled) = wait.await;
+        let deadline_ms = Now::read().steady_ms + PATIENCE_MS;
+        for (wait, name_server) in waits.into_iter().zip(&self.name_servers) {
+            let too_late = pin!(async {
+                while name_server.own || Now::read().steady_ms < deadline_ms {
+                    next_tick().await;
+                }
+            });
+            select(wait, too_late).await;
         }
     }
 

@@ -35,6 +35,15 @@ impl Part {
         }
     }
 
+    pub fn slice(&self, within: Range<usize>) -> Self {
+        match self {
+            Self::Memory(bytes) => Self::Memory(bytes.slice(within)),
+            Self::File(mapping, range) => {
+                Self::File(mapping.clone(), range.start + within.start..range.start + within.end)
+            }
+        }
+    }
+
     fn for_sendfile(&self) -> Option<(BorrowedFd<'_>, Range<usize>)> {
         match self {
             Self::File(mapping, range) if range.len() >= SENDFILE_BYTES => {

@@ -64,12 +64,13 @@ pub fn tag_hash(tag: &[u8]) -> u32 {
 /// An entry for each message of a run, or `None` if its records cannot be understood.
 pub fn entries_of(run: &Run, formats: Formats) -> Option<Vec<Entry>> {
     let format = formats.get(run.format())?;
-    let (mut entries, mut at) = (Vec::with_capacity(run.offsets().count()), 0);
+    let messages = run.header.messages.get() as usize;
+    let (mut entries, mut at) = (Vec::with_capacity(messages), 0);
     while at < run.records.len() {
         let record = format.describe(&run.records[at..])?;
         let entry = Entry::new(run.position, RUN_HEADER_BYTES + at, &record);
         entries.extend(std::iter::repeat_n(entry, record.messages as usize));
         at += record.length;
     }
-    (entries.len() == run.offsets().count()).then_some(entries)
+    (entries.len() == messages).then_some(entries)
 }

@@ -29,11 +29,14 @@ pub struct Extents(pub Arc<Vec<u64>>);
 
 impl Extents {
     /// Adds extents, at the end of the file, until there is one for each offset before `end`.
-    pub fn cover(&mut self, offsets: Range<u64>, file_length: &mut u64) {
-        for (number, _, size) in pieces(offsets) {
-            if number == self.0.len() {
+    ///
+    /// It leaves no gap even if none were known, as when recovery replays a queue that was deleted
+    /// between a snapshot and its checkpoint.
+    pub fn cover(&mut self, end: u64, file_length: &mut u64) {
+        if extent_of(end - 1).0 >= self.0.len() {
+            for (_, _, extent) in pieces(0..end).skip(self.0.len()) {
                 Arc::make_mut(&mut self.0).push(*file_length);
-                *file_length += (size.end - size.start) * ENTRY_BYTES as u64;
+                *file_length += (extent.end - extent.start) * ENTRY_BYTES as u64;
             }
         }
     }

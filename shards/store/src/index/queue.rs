@@ -38,6 +38,11 @@ impl Queue {
         self.summary.end += 1;
     }
 
+    pub fn extend(&mut self, entries: &[Entry]) {
+        self.recent.extend_from_slice(entries);
+        self.summary.end += entries.len() as u64;
+    }
+
     pub fn recent_start(&self) -> u64 {
         self.summary.end - self.recent.len() as u64
     }

@@ -1,5 +1,7 @@
 //! Rewrites a running log's index file after a reader found it damaged.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use foldhash::HashMap;
 
 use super::entries_of;
@@ -16,13 +18,20 @@ impl Rebuild {
     pub fn run(&self, files: &Files, segments: &Segments, written: u64) -> Result<(), OpenError> {
         let index_path = files.directory.join(Files::INDEX);
         scan(files, &segments.0, 0, Some(written), |block| {
-            for run in &block.runs {
-                let Some((extents, indexed)) = self.0.get(&run.queue()) else { continue };
+            if files.closing.load(Relaxed) {
+                return Err(OpenError::at(&index_path)(std::io::Error::other(
+                    "the broker is stopping",
+                )));
+            }
+            for run in block.runs.iter().filter(|run| run.queue() != QueueId::NONE) {
                 let entries = entries_of(run, files.formats);
-                let mut entries = entries.ok_or_else(|| block.damage("a record is malformed"))?;
-                entries.truncate(indexed.saturating_sub(run.offsets().start) as usize);
-                for (at, bytes) in extents.encode(run.queue(), run.offsets().start, &entries) {
-                    files.index.write_at(&bytes, at).map_err(OpenError::at(&index_path))?;
+                let entries = entries.ok_or_else(|| block.damage("a record is malformed"))?;
+                for (queue, offsets) in run.indexed_in() {
+                    let Some((extents, indexed)) = self.0.get(&queue) else { continue };
+                    let wanted = &entries[..(offsets.start..offsets.end.min(*indexed)).count()];
+                    for (at, bytes) in extents.encode(queue, offsets.start, wanted) {
+                        files.index.write_at(&bytes, at).map_err(OpenError::at(&index_path))?;
+                    }
                 }
             }
             Ok(())

@@ -11,7 +11,7 @@ use crate::files::Files;
 use crate::snapshot::{Checkpoint, QueueSummary};
 
 /// Enough to make each queue's write worth its system call.
-const ENTRIES_PER_WRITE: u64 = 64 << 10;
+const ENTRIES_PER_WRITE: u64 = 128 << 10;
 /// Appends wait at this many, so that a stalled index file cannot use up memory.
 const MAX_UNWRITTEN_ENTRIES: u64 = 1 << 20;
 
@@ -50,11 +50,11 @@ impl QueueTable {
     }
 
     pub fn retain(&mut self, keep: impl Fn(QueueId) -> bool) {
-        self.queues.retain(|&id, _| keep(id));
+        self.queues.retain(|&id, _| id == QueueId::NUMBERED || keep(id));
     }
 
     pub fn ids(&self) -> impl Iterator<Item = QueueId> {
-        self.queues.keys().copied()
+        self.queues.keys().copied().filter(|&id| id != QueueId::NUMBERED)
     }
 
     pub fn get(&self, id: QueueId) -> Option<&Queue> {
@@ -102,7 +102,7 @@ impl QueueTable {
             let Some(queue) = self.queues.get_mut(&id) else { continue };
             let offsets = queue.indexed..queue.committed;
             if !offsets.is_empty() {
-                queue.extents.cover(offsets.clone(), &mut self.file_length);
+                queue.extents.cover(offsets.end, &mut self.file_length);
                 let (extents, entries) = (queue.extents.clone(), queue.recent(offsets).to_vec());
                 queues.push(QueueWrite { id, first_offset: queue.indexed, extents, entries });
             }

@@ -16,6 +16,7 @@ mod writing;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kerolox_runtime::Now;
 
@@ -105,7 +106,7 @@ pub(crate) struct Recovered {
     pub files: Files,
     pub segments: Segments,
     pub end: TailEnd,
-    pub next_number: u64,
+
     pub queues: QueueTable,
     /// How much it read that no checkpoint covers.
     pub replayed_bytes: u64,
@@ -113,11 +114,11 @@ pub(crate) struct Recovered {
 
 impl<T> Log<T> {
     pub(crate) fn new(recovered: Recovered, options: LogOptions) -> Self {
-        let Recovered { files, segments, end, next_number, queues, replayed_bytes } = recovered;
+        let Recovered { files, segments, end, queues, replayed_bytes } = recovered;
         Self {
             durability: Durability::new(options.flush, end.tip.position, replayed_bytes > 0),
             snapshots: SnapshotSchedule::new(options.snapshot_interval_bytes, replayed_bytes),
-            sealer: Sealer::new(files.log, files.formats, next_number),
+            sealer: Sealer::new(files.log, files.formats),
             files: Arc::new(files),
             options,
             segments,
@@ -159,15 +160,20 @@ impl<T> Log<T> {
         self.backlog.expire(now.steady_ms);
     }
 
-    /// Makes everything durable without delay, and leaves nothing for recovery to read. `state` is
-    /// as for [`Log::offer_snapshot`].
-    pub fn close(&mut self, state: impl FnOnce() -> Vec<u8>) {
+    /// Makes everything durable without delay, and ends with a snapshot, so that recovery has
+    /// nothing to read.
+    pub fn close(&mut self) {
         self.closing = true;
-        self.offer_snapshot(state);
+        self.files.closing.store(true, Relaxed);
+    }
+
+    /// Whether everything submitted so far has been committed, without a failure.
+    pub fn is_written(&self) -> bool {
+        self.pending.is_empty() && self.flights.is_empty() && self.failure.is_none()
     }
 
     pub fn is_closed(&self) -> bool {
-        let written = self.pending.is_empty() && self.flights.is_empty();
+        let written = self.is_written() && !self.awaits_snapshot();
         let indexed = self.snapshots.is_settled() && !self.indexing;
         self.closing
             && (self.failure.is_some() || written && indexed && self.durability.is_settled())

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Log;
 use crate::read::Source;
-use crate::{Found, Limits, QueueId, ReadError, Search, TagFilter};
+use crate::{Found, Limits, Lookup, QueueId, ReadError, Search, TagFilter};
 
 /// The messages of a queue that can be read.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -71,6 +71,16 @@ impl<T> Log<T> {
     /// `None` if the queue has no messages. An error goes to [`Log::handle_read_error`].
     pub fn search(&self, id: QueueId, time_ms: u64) -> Option<Search> {
         Some(Search { source: self.source(id, 0..u64::MAX)?, time_ms })
+    }
+
+    /// `None` if no committed message has the number. An error goes to [`Log::handle_read_error`].
+    pub fn look_up(&self, number: u64) -> Option<Lookup> {
+        let all = self.queues.get(QueueId::NUMBERED).filter(|all| number < all.committed)?;
+        Some(Lookup(if self.cache.holds(all, number) {
+            Ok(self.cache.record(all, number)?)
+        } else {
+            Err(self.source(QueueId::NUMBERED, number..number + 1)?)
+        }))
     }
 
     pub(super) fn source(&self, id: QueueId, offsets: Range<u64>) -> Option<Source> {

@@ -8,14 +8,16 @@ use crate::{Formats, Handle, LogId, QueueId, Stamp};
 pub(crate) struct Sealer {
     log: LogId,
     formats: Formats,
-    pub next_number: u64,
     /// Queue, batch and append. Kept for its capacity.
     order: Vec<(QueueId, u32, u32)>,
+    /// The number of the block's first message, and an entry for each of its messages so far.
+    first_number: u64,
+    numbered: Vec<Entry>,
 }
 
 impl Sealer {
-    pub fn new(log: LogId, formats: Formats, next_number: u64) -> Self {
-        Self { log, formats, next_number, order: Vec::new() }
+    pub fn new(log: LogId, formats: Formats) -> Self {
+        Self { log, formats, order: Vec::new(), first_number: 0, numbered: Vec::new() }
     }
 
     /// Returns each queue that grew, with its new end.
@@ -33,6 +35,7 @@ impl Sealer {
             );
         }
         order.sort_unstable();
+        self.first_number = queues.get(QueueId::NUMBERED).map_or(0, |all| all.summary.end);
 
         let mut grown = Vec::new();
         for group in order.chunk_by(|before, after| before.0 == after.0) {
@@ -43,7 +46,8 @@ impl Sealer {
                 let append = &mut appends[append as usize];
                 let records = &bytes[append.range.clone()];
                 if let Some(queue) = &mut queue {
-                    append.placed = Some(self.place(block, queue, append, records, wall_ms));
+                    let joined = append.hold.is_none().then_some(&mut **queue);
+                    append.placed = Some(self.place(block, joined, append, records, wall_ms));
                 } else if id == QueueId::NONE {
                     block.start_run(RunHeader::new(id, append.format));
                     block.push(records);
@@ -51,31 +55,42 @@ impl Sealer {
             }
             grown.extend(queue.map(|queue| (id, queue.summary.end)));
         }
+        if !self.numbered.is_empty() {
+            let all = queues.for_append(QueueId::NUMBERED).expect("it is never removed");
+            all.extend(&self.numbered);
+            grown.push((QueueId::NUMBERED, all.summary.end));
+        }
+        self.numbered.clear();
         order.clear();
         self.order = order;
         grown
     }
 
+    /// A held record joins no `queue`.
     #[inline]
     fn place(
         &mut self,
         block: &mut BlockBuilder,
-        queue: &mut Queue,
+        mut queue: Option<&mut Queue>,
         append: &Append,
         mut records: &[u8],
         wall_ms: u64,
     ) -> Placed {
         let format = self.formats.get(append.format).expect("appends are in a known format");
-        let stored_ms = queue.store_time(wall_ms);
-        let first_handle = Handle::new(self.log, self.next_number);
-        let mut placed = Placed { first_offset: queue.summary.end, first_handle, messages: 0 };
+        let (stored_ms, first_offset) = queue
+            .as_mut()
+            .map_or((wall_ms, 0), |queue| (queue.store_time(wall_ms), queue.summary.end));
+        let first_number = self.first_number + self.numbered.len() as u64;
+        let mut messages = 0;
         while !records.is_empty() {
             let record = format.describe(records).expect("appends hold valid records");
-            let (offset, number) = (queue.summary.end, self.next_number);
-            if !block.continues(append.queue, append.format) {
+            let (offset, number) =
+                (first_offset + u64::from(messages), first_number + u64::from(messages));
+            if append.hold.is_some() || !block.continues(append.queue, append.format) {
                 let mut run = RunHeader::new(append.queue, append.format);
-                (run.first_offset, run.first_number) = (offset.into(), number.into());
-                run.stored_ms.set(stored_ms);
+                run.held = append.hold.is_some().into();
+                run.first_offset.set(append.hold.unwrap_or(offset));
+                (run.first_number, run.stored_ms) = (number.into(), stored_ms.into());
                 (run.earliest_born_ms, run.latest_born_ms) = (i64::MAX.into(), i64::MIN.into());
                 block.start_run(run);
             }
@@ -88,11 +103,13 @@ impl Sealer {
             run.latest_born_ms.set(run.latest_born_ms.get().max(record.born_ms));
 
             let entry = Entry::new(pushed.run_position, pushed.distance, &record);
-            (0..record.messages).for_each(|_| queue.push(entry));
-            self.next_number += u64::from(record.messages);
-            placed.messages += record.messages;
+            for _ in 0..record.messages {
+                self.numbered.push(entry);
+                queue.iter_mut().for_each(|queue| queue.push(entry));
+            }
+            messages += record.messages;
             records = &records[record.length..];
         }
-        placed
+        Placed { first_offset, first_handle: Handle::new(self.log, first_number), messages }
     }
 }

@@ -38,7 +38,6 @@ impl<T> Log<T> {
         if let Some(failure) = &self.failure {
             self.committed.push_back(Committed { token, batch, result: Err(failure.clone()) });
         } else {
-            self.snapshots.count(batch.length_bytes());
             self.pending.push_back((batch, Some(token)));
         }
     }
@@ -48,24 +47,35 @@ impl<T> Log<T> {
     }
 
     /// Calls `state` if it is time for a snapshot. It returns the owner's state, with the effect of
-    /// every note submitted so far.
+    /// every batch committed so far. Call this whenever [`Log::poll_committed`] has run dry: a log
+    /// whose snapshot is due writes nothing else until it has one.
     pub fn offer_snapshot(&mut self, state: impl FnOnce() -> Vec<u8>) {
-        if self.failure.is_none() && self.snapshots.take_turn(self.closing) {
-            self.pending.push_back((Batch::of_state(FormatId::SNAPSHOT, state()), None));
+        if self.awaits_snapshot()
+            && self.flights.is_empty()
+            && self.committed.is_empty()
+            && self.failure.is_none()
+        {
+            self.pending.push_front((Batch::of_state(FormatId::SNAPSHOT, state()), None));
         }
+    }
+
+    pub(super) fn awaits_snapshot(&self) -> bool {
+        let next = self.pending.front();
+        self.snapshots.is_due(self.closing && next.is_none())
+            && next.is_none_or(|(_, token)| token.is_some())
     }
 
     pub(super) fn poll_write(&mut self, now: Now) -> Option<Action> {
         let wanted =
             !self.pending.is_empty() || self.durability.wants_record(self.closing, now.steady_ms);
-        if !wanted || self.rolling || self.queues.is_backed_up() {
+        if !wanted || self.rolling || self.queues.is_backed_up() || self.awaits_snapshot() {
             return None;
         }
         // A snapshot has a block to itself, for recovery to start at.
         let is_snapshot = self.pending.front().is_some_and(|(_, token)| token.is_none());
         let (mut count, mut appends, mut length) = (0, 0, 0);
-        while let Some((batch, token)) = self.pending.get(count)
-            && (count == 0 || !is_snapshot && token.is_some() && length < FULL_BLOCK_BYTES)
+        while let Some((batch, _)) = self.pending.get(count)
+            && (count == 0 || !is_snapshot && length < FULL_BLOCK_BYTES)
         {
             count += 1;
             appends += batch.appends.len();
@@ -88,10 +98,8 @@ impl<T> Log<T> {
     fn seal(&mut self, count: usize, capacity: usize, is_snapshot: bool, now: Now) -> Write {
         let mut batches: Vec<_> = self.pending.drain(..count).collect();
         if is_snapshot {
-            // Everything submitted before the owner's state has now been sealed, and nothing after.
-            let (next_number, queues) = (self.sealer.next_number, self.queues.summaries());
-            let snapshot =
-                Snapshot { next_number, queues, state: std::mem::take(&mut batches[0].0.bytes) };
+            let state = std::mem::take(&mut batches[0].0.bytes);
+            let snapshot = Snapshot { queues: self.queues.summaries(), state };
             batches[0].0 = Batch::of_state(FormatId::SNAPSHOT, codec::encode(&snapshot));
         }
         let position = self.end.tip.position;
@@ -101,6 +109,8 @@ impl<T> Log<T> {
         self.durability.handle_sealed(write.end_position, count > 0, now.steady_ms);
         if is_snapshot {
             self.snapshots.handle_sealed(position..write.end_position);
+        } else if count > 0 {
+            self.snapshots.count(write.block.len());
         }
         let block = write.block.clone();
         self.flights.push_back(Flight {

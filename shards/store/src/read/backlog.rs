@@ -55,14 +55,11 @@ impl Backlog {
         let here = WindowKey { queue, filter: filter.clone(), offset: found.next_offset };
         let nearest = self.slots.range(..=&here).next_back();
         match nearest.filter(|(key, _)| key.queue == queue && key.filter == *filter) {
-            Some((key, Slot { length, loaded: Some((Ok(window), _)) }))
+            Some((_, Slot { length, loaded: Some((Ok(window), _)) }))
                 if window.offsets.contains(&here.offset) =>
             {
                 window.read(found);
-                let (key, offsets, length) = (key.clone(), window.offsets.clone(), *length);
-                if found.next_offset == offsets.end {
-                    self.slots.remove(&key);
-                }
+                let (offsets, length) = (window.offsets.clone(), *length);
                 if found.next_offset > offsets.start.midpoint(offsets.end)
                     && is_backlog(offsets.end)
                 {

@@ -9,7 +9,7 @@ use zerocopy::FromBytes;
 
 use super::{Found, TagFilter};
 use crate::ReadError;
-use crate::block::{RUN_HEADER_BYTES, Run, RunHeader};
+use crate::block::{Run, RunHeader};
 use crate::files::{Files, Segment, Segments};
 use crate::index::{Entry, QueueView};
 
@@ -131,39 +131,20 @@ impl Source {
         }
         let run =
             Run::verify(entry.run_position, mapping.bytes(whole.clone())).ok_or_else(damage)?;
-        let expected = run.queue() == self.queue.id && run.offsets().contains(&offset);
+        let expected =
+            run.indexed_in().any(|(id, offsets)| id == self.queue.id && offsets.contains(&offset));
         if expected && whole.end >= fetched.end { Ok(*run.header) } else { Err(ReadError::Index) }
     }
 
-    fn stored_ms(&self, offset: u64) -> Result<u64, ReadError> {
+    /// The record at one offset, with the header of its run.
+    pub(super) fn record(&self, offset: u64) -> Result<(RunHeader, Part), ReadError> {
         let entry = self.queue.entries(&self.files, offset..offset + 1)?[0];
         let segment = &self.segments.from(entry.run_position)[0];
         let mapping = segment.map(&*self.files.disk)?;
-        let start = segment.locate(entry.run_position);
-        let header = start..start + RUN_HEADER_BYTES;
-        mapping.fetch(std::slice::from_ref(&header))?;
-        Ok(self.verify(segment, &*mapping, header, offset, entry)?.stored_ms.get())
-    }
-}
-
-/// A search for the first message stored at or after a time.
-pub struct Search {
-    pub(crate) source: Source,
-    pub(crate) time_ms: u64,
-}
-
-impl Search {
-    /// Its offset, or the end of the queue if there is none.
-    pub fn run(&self) -> Result<u64, ReadError> {
-        let mut candidates = self.source.queue.offsets.clone();
-        while !candidates.is_empty() {
-            let middle = candidates.start.midpoint(candidates.end);
-            if self.source.stored_ms(middle)? < self.time_ms {
-                candidates.start = middle + 1;
-            } else {
-                candidates.end = middle;
-            }
-        }
-        Ok(candidates.start)
+        let start = segment.locate(entry.position());
+        let known = segment.locate(entry.run_position)..start + entry.length();
+        mapping.fetch(std::slice::from_ref(&known))?;
+        let header = self.verify(segment, &*mapping, known.clone(), offset, entry)?;
+        Ok((header, Part::File(mapping, start..known.end)))
     }
 }

@@ -6,6 +6,7 @@
 
 mod backlog;
 mod load;
+mod lookup;
 mod tail;
 
 use std::sync::Arc;
@@ -13,8 +14,8 @@ use std::sync::Arc;
 use kerolox_runtime::net::Part;
 
 pub(crate) use backlog::{Backlog, WindowKey};
-pub use load::Search;
 pub(crate) use load::{Source, Window};
+pub use lookup::{Lookup, Search, Stored};
 pub(crate) use tail::TailCache;
 
 use crate::index::{Entry, tag_hash};
@@ -57,12 +58,13 @@ pub struct Found {
 }
 
 impl Found {
-    pub(crate) fn new(offset: u64, limits: Limits) -> Self {
+    /// Nothing, so far.
+    pub fn new(offset: u64, limits: Limits) -> Self {
         Self { parts: Vec::new(), length_bytes: 0, next_offset: offset, records: 0, limits }
     }
 
     /// Counts a record in, unless that would pass a limit.
-    fn admit(&mut self, length: usize) -> bool {
+    pub fn admit(&mut self, length: usize) -> bool {
         let fits =
             self.records < self.limits.records && self.length_bytes + length <= self.limits.bytes;
         let admitted = fits || self.records == 0;

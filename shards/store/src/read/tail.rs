@@ -9,7 +9,10 @@ use std::ops::Range;
 use bytes::Bytes;
 use kerolox_runtime::net::Part;
 
-use super::{Found, MAX_SCANNED_ENTRIES, TagFilter};
+use zerocopy::FromBytes;
+
+use super::{Found, MAX_SCANNED_ENTRIES, Stored, TagFilter};
+use crate::block::{RUN_HEADER_BYTES, RunHeader};
 use crate::index::Queue;
 
 /// What a block costs beyond its bytes.
@@ -66,6 +69,15 @@ impl TailCache {
             found.next_offset += 1;
         }
         found.parts.extend(self.slice(stretch));
+    }
+
+    /// The record at an offset that this [holds](Self::holds).
+    pub fn record(&self, queue: &Queue, offset: u64) -> Option<Stored> {
+        let entry = queue.recent(offset..offset + 1)[0];
+        let header =
+            self.slice(entry.run_position..entry.run_position + RUN_HEADER_BYTES as u64)?;
+        let record = self.slice(entry.position()..entry.position() + entry.length() as u64)?;
+        Some(Stored::new(RunHeader::ref_from_bytes(header.bytes()).ok()?, record))
     }
 
     fn slice(&self, positions: Range<u64>) -> Option<Part> {

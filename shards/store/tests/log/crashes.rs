@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kerolox_store::{Batch, Flush, LogOptions, QueueId, TagFilter};
+use kerolox_store::{Flush, Handle, LogOptions, QueueId, TagFilter};
 
 use crate::rig::{ASYNC, Rig, identity};
 
@@ -30,8 +30,8 @@ fn run(seed: u64, flush: Flush) {
     };
     let mut rig = Rig::new(seed, options);
     for _ in 0..4 {
-        let settled_notes = work(&mut rig, &mut random);
-        let submitted_notes = rig.notes.0.clone();
+        let submitted_notes = work(&mut rig, &mut random);
+        let committed_notes = rig.notes.0.len();
         let power_loss = random.bool();
         if power_loss {
             rig.machine.lose_power();
@@ -44,14 +44,14 @@ fn run(seed: u64, flush: Flush) {
         }
         let may_lose_ms = if power_loss && flush != Flush::Sync { Some(500) } else { None };
         assert!(submitted_notes.starts_with(&rig.notes.0));
-        assert!(may_lose_ms.is_some() || rig.notes.0.len() >= settled_notes);
+        assert!(may_lose_ms.is_some() || rig.notes.0.len() >= committed_notes);
         check(&mut rig, may_lose_ms);
     }
 }
 
-/// Returns how many notes are known to have been committed.
-fn work(rig: &mut Rig, random: &mut fastrand::Rng) -> usize {
-    let mut settled_notes = rig.notes.0.len();
+/// Returns every note so far, committed or not.
+fn work(rig: &mut Rig, random: &mut fastrand::Rng) -> Vec<u8> {
+    let mut notes = rig.notes.0.clone();
     let largest = 1 << random.u32(4..=17);
     for _ in 0..random.usize(..60) {
         match random.u32(..10) {
@@ -67,22 +67,21 @@ fn work(rig: &mut Rig, random: &mut fastrand::Rng) -> usize {
             }
             4 => {
                 let note = random.u8(..);
-                rig.notes.0.push(note);
-                rig.log.submit(Batch::note(vec![note]), Vec::new());
+                notes.push(note);
+                rig.submit_note(note);
             }
             5 => {
                 // A disk that keeps up, and a clock that is sometimes set back.
                 rig.settle();
                 rig.machine.now.wall_ms -= random.u64(..2) * 1_000;
                 (0..random.u32(..30)).for_each(|_| rig.wait(20));
-                settled_notes = rig.notes.0.len();
             }
             6 => rig.machine.start_actions(&mut rig.log),
             _ => drop(rig.machine.step(&mut rig.log)),
         }
         rig.collect();
     }
-    settled_notes
+    notes
 }
 
 fn check(rig: &mut Rig, may_lose_ms: Option<u64>) {
@@ -95,6 +94,13 @@ fn check(rig: &mut Rig, may_lose_ms: Option<u64>) {
             next_offset += u64::from(record.messages);
             assert!(
                 (0..u64::from(record.messages)).all(|n| handles.insert(record.handle.get() + n))
+            );
+        }
+        for record in stored.iter().step_by(5) {
+            let found =
+                rig.log.look_up(Handle(record.handle.get()).number()).unwrap().run().unwrap();
+            assert!(
+                found.queue == queue && found.record.bytes().starts_with(&record.serial.to_bytes())
             );
         }
         assert!(stored.is_sorted_by_key(|record| record.serial.get()));

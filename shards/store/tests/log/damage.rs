@@ -141,10 +141,13 @@ fn a_missing_or_damaged_index_or_checkpoint_is_rebuilt_at_start() {
 
 #[test]
 fn a_damaged_index_entry_is_rebuilt_while_the_log_runs() {
+    // Of the two extents, either may be the queue's.
     for at in 60..80 {
         let mut rig = ten_blocks(Flush::Sync);
         rig.close();
-        rig.machine.disk.tamper(&rig.path("index"), |bytes| bytes[at] ^= 1);
+        rig.machine
+            .disk
+            .tamper(&rig.path("index"), |bytes| [at, at + 320].map(|at| bytes[at] ^= 1));
         rig.reopen().unwrap();
         assert!(matches!(
             rig.read(QUEUE, 3, &TagFilter::any_of(["a"]), ONE),
@@ -152,5 +155,6 @@ fn a_damaged_index_entry_is_rebuilt_while_the_log_runs() {
         ));
         rig.fill(2, 1, 100);
         rig.check();
+        assert_eq!(rig.log.look_up(3).unwrap().run().unwrap().queue, QUEUE);
     }
 }

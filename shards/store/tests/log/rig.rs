@@ -35,13 +35,22 @@ impl Replay for Notes {
         self.0.extend(note);
         Some(())
     }
+
+    fn hold(&mut self, value: u64, _: u64) -> Option<()> {
+        self.apply(&[value as u8])
+    }
+}
+
+pub enum Contents {
+    Records(Vec<(QueueId, Record)>),
+    Note(u8),
 }
 
 pub struct Rig {
     pub machine: Machine,
     pub options: LogOptions,
-    /// Each batch's token is what it holds.
-    pub log: Log<Vec<(QueueId, Record)>>,
+    pub log: Log<Contents>,
+    /// As the committed batches leave them.
     pub notes: Notes,
     /// With their offsets and handles filled in, and the time of the acknowledgement.
     pub acknowledged: BTreeMap<QueueId, Vec<(Record, u64)>>,
@@ -63,7 +72,7 @@ impl Rig {
     }
 
     pub fn close(&mut self) {
-        self.log.close(|| self.notes.0.clone());
+        self.log.close();
         self.settle();
         assert!(self.log.is_closed());
     }
@@ -75,9 +84,12 @@ impl Rig {
 
     pub fn submit(&mut self, records: Vec<(QueueId, Record)>) {
         let mut batch = Batch::default();
-        records.iter().for_each(|(queue, record)| record.push_to(&mut batch, *queue));
-        self.log.submit(batch, records);
-        self.log.offer_snapshot(|| self.notes.0.clone());
+        records.iter().for_each(|(queue, record)| record.push_to(&mut batch, *queue, None));
+        self.log.submit(batch, Contents::Records(records));
+    }
+
+    pub fn submit_note(&mut self, note: u8) {
+        self.log.submit(Batch::note(vec![note]), Contents::Note(note));
     }
 
     /// Stores `blocks` blocks of `records` records each in [`QUEUE`].
@@ -90,8 +102,10 @@ impl Rig {
     }
 
     pub fn settle(&mut self) {
-        self.machine.settle(&mut self.log);
         self.collect();
+        while self.machine.step(&mut self.log) {
+            self.collect();
+        }
     }
 
     pub fn wait(&mut self, ms: u64) {
@@ -102,9 +116,14 @@ impl Rig {
 
     pub fn collect(&mut self) {
         while let Some(committed) = self.log.poll_committed() {
-            for ((queue, mut record), placed) in
-                committed.token.into_iter().zip(committed.batch.places())
-            {
+            let records = match committed.token {
+                Contents::Records(records) => records,
+                Contents::Note(note) => {
+                    self.notes.0.push(note);
+                    continue;
+                }
+            };
+            for ((queue, mut record), placed) in records.into_iter().zip(committed.batch.places()) {
                 let Some(placed) = placed.filter(|_| committed.result.is_ok()) else {
                     self.refused += 1;
                     continue;
@@ -117,6 +136,7 @@ impl Rig {
                     .push((record, self.machine.now.steady_ms));
             }
         }
+        self.log.offer_snapshot(|| self.notes.0.clone());
     }
 
     pub fn read(

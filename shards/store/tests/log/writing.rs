@@ -76,3 +76,24 @@ fn recovery_reads_nothing_before_the_checkpoint() {
     rig.machine.disk.tamper(&rig.segments()[0], |bytes| *bytes = original);
     rig.check();
 }
+
+#[test]
+fn a_queue_removed_between_a_snapshot_and_its_checkpoint_does_not_stop_recovery() {
+    let mut rig = Rig::new(
+        1,
+        LogOptions { segment_bytes: 64 << 20, snapshot_interval_bytes: 8 << 20, ..options(ASYNC) },
+    );
+    let doomed = QueueId(1);
+    [QUEUE, doomed].into_iter().for_each(|queue| rig.log.add_queue(queue));
+    for length in [100_000, 1] {
+        let records = (0..100).map(|_| (doomed, rig.record(length, b'a'))).collect();
+        rig.submit(records);
+        rig.settle();
+    }
+    rig.log.remove_queue(doomed);
+    rig.wait(500);
+    assert!(rig.machine.disk.paths().contains(&rig.path("checkpoint")));
+    rig.fill(70, 1_000, 0);
+    rig.reopen().unwrap();
+    rig.check();
+}

@@ -2,7 +2,7 @@
 //! offset is never durable before the messages that it counts.
 
 use foldhash::HashMap;
-use kerolox_store::{QueueId, QueueSpan, Replay, codec};
+use kerolox_store::{QueueId, QueueSpan};
 
 use crate::GroupId;
 
@@ -11,8 +11,7 @@ const COALESCE_MS: u64 = 250;
 /// A group that is new to a queue reads it from the start if its first message is younger than this.
 const YOUNG_QUEUE_MS: u64 = 10 * 60 * 1_000;
 
-/// A note and a snapshot are both a list of these.
-type Commit = (QueueId, GroupId, u64);
+pub(super) type Commit = (QueueId, GroupId, u64);
 
 #[derive(Default)]
 pub(crate) struct Offsets {
@@ -35,20 +34,26 @@ impl Offsets {
         }
     }
 
-    /// A note of the unwritten commits, if it is time for one or the caller is in a `hurry`.
-    pub fn poll_note(&mut self, hurry: bool, now_ms: u64) -> Option<Vec<u8>> {
+    /// The unwritten commits, if it is time to write them or the caller is in a `hurry`.
+    pub(super) fn poll_unwritten(&mut self, hurry: bool, now_ms: u64) -> Option<Vec<Commit>> {
         (!self.unwritten.is_empty() && (hurry || now_ms >= self.write_due_ms)).then(|| {
             let commits =
                 self.unwritten.drain().map(|((queue, group), offset)| (queue, group, offset));
-            codec::encode(&commits.collect::<Vec<Commit>>())
+            commits.collect()
         })
     }
 
-    pub fn snapshot(&self) -> Vec<u8> {
+    pub(super) fn save(&self) -> Vec<Commit> {
         let commits = self.by_queue.iter().flat_map(|(&queue, groups)| {
             groups.iter().map(move |(&group, &offset)| (queue, group, offset))
         });
-        codec::encode(&commits.collect::<Vec<Commit>>())
+        commits.collect()
+    }
+
+    pub(super) fn restore(&mut self, commits: Vec<Commit>) {
+        for (queue, group, offset) in commits {
+            self.by_queue.entry(queue).or_default().insert(group, offset);
+        }
     }
 
     pub fn forget_queue(&mut self, queue: QueueId) {
@@ -60,20 +65,6 @@ impl Offsets {
             groups.retain(|&group, _| keep(queue, group));
             !groups.is_empty()
         });
-    }
-}
-
-impl Replay for Offsets {
-    fn restore(&mut self, snapshot: &[u8]) -> Option<()> {
-        self.by_queue.clear();
-        self.apply(snapshot)
-    }
-
-    fn apply(&mut self, note: &[u8]) -> Option<()> {
-        for (queue, group, offset) in codec::decode::<Vec<Commit>>(note)? {
-            self.by_queue.entry(queue).or_default().insert(group, offset);
-        }
-        Some(())
     }
 }
 

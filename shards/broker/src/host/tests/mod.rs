@@ -1,5 +1,8 @@
 //! A host on a simulated disk, with a clock that jumps.
 
+mod holds;
+mod locks;
+
 use kerolox_simulation::Machine;
 use kerolox_simulation::record::{self, Record};
 use kerolox_store::{Flush, LogOptions};
@@ -13,8 +16,11 @@ const OPTIONS: LogOptions = LogOptions {
     flush: Flush::Sync,
     segment_bytes: 1 << 20,
     cache_bytes: 1 << 20,
-    snapshot_interval_bytes: 1 << 20,
+    snapshot_interval_bytes: 2 << 10,
 };
+
+const CHECKS: CheckPolicy = CheckPolicy { interval_ms: 30_000, max_answers: 2 };
+const PEER: PeerId = PeerId { core: 0, serial: 1 };
 
 struct Rig {
     machine: Machine,
@@ -24,9 +30,13 @@ struct Rig {
 
 impl Rig {
     fn open(mut machine: Machine) -> Self {
-        let mut offsets = Offsets::default();
-        let log = machine.open(OPTIONS, &mut offsets).unwrap();
-        Self { machine, host: Host::new(LogId(1), log, offsets), out: Outbox::default() }
+        let mut ledger = Ledger::default();
+        let log = machine.open(OPTIONS, &mut ledger).unwrap();
+        Self {
+            machine,
+            host: Host::new((LogId(1), 0), log, ledger, CHECKS),
+            out: Outbox::default(),
+        }
     }
 
     fn new() -> Self {
@@ -41,13 +51,22 @@ impl Rig {
     fn wait(&mut self, ms: u64) {
         self.machine.now = self.machine.now.after(ms);
         self.host.handle_tick(self.machine.now, &mut self.out);
-        self.machine.settle(&mut self.host.log);
+        while self.step() {}
+    }
+
+    /// Finishes one thing that the host is waiting for.
+    fn step(&mut self) -> bool {
         self.host.advance(self.machine.now, &mut self.out);
+        let Some(errand) = self.host.errands.pop_front() else {
+            return self.machine.step(&mut self.host.log);
+        };
+        errand(&self.host.log)()(&mut self.host, &mut self.out);
+        true
     }
 
     fn send(&mut self, tag: u8) {
         let mut batch = Batch::default();
-        Record::new(1, 10, tag).push_to(&mut batch, QUEUE);
+        Record::new(1, 10, tag).push_to(&mut batch, QUEUE, None);
         self.host.handle_append(0, batch);
         self.wait(0);
     }
@@ -66,7 +85,10 @@ impl Rig {
 
     fn pull(&mut self, offset: u64, tag: &str, wait_ms: u64) {
         let (filter, limits) = (TagFilter::any_of([tag]), Limits { records: 32, bytes: 1 << 20 });
-        self.ask(QueueRequest::Pull(Pull { offset, filter, limits, wait_ms }, Reply::new(0, 0)));
+        self.ask(QueueRequest::Pull(
+            Pull { peer: PEER, offset, filter, limits, wait_ms },
+            Reply::new(0, 0),
+        ));
     }
 
     /// The offsets that a pull returned, and where it says to go on.
@@ -179,4 +201,22 @@ fn deleting_a_topic_ends_its_waits() {
     rig.pull(0, "a", 15_000);
     rig.host.handle_change(&Change::DeleteTopic(topic), rig.machine.now, &mut rig.out);
     assert!(matches!(rig.answer::<Pulled>(), Some(Err(Error::Deleted))));
+}
+
+#[test]
+fn a_long_poll_that_skips_a_backlog_is_answered_at_once() {
+    let mut rig = Rig::new();
+    rig.send(b'a');
+    rig.pull(0, "b", 15_000);
+    assert_eq!(rig.pulled(), Some((vec![], 1)));
+}
+
+#[test]
+fn a_peers_long_polls_can_be_ended() {
+    let mut rig = Rig::new();
+    rig.pull(0, "a", 15_000);
+    rig.host.end_waits_of(PeerId { serial: 2, ..PEER }, rig.machine.now, &mut rig.out);
+    assert_eq!(rig.pulled(), None);
+    rig.host.end_waits_of(PEER, rig.machine.now, &mut rig.out);
+    assert_eq!(rig.pulled(), Some((vec![], 0)));
 }

@@ -6,14 +6,15 @@ use std::ops::Range;
 use foldhash::HashMap;
 use kerolox_store::{Found, Limits, Log, QueueId, TagFilter};
 
-use crate::Error;
 use crate::message::{Outbox, Reply};
+use crate::{Error, PeerId};
 
 const MAX_WAITING: usize = 200_000;
 /// Bounds how long a read outlives a client that has gone.
-const MAX_WAIT_MS: u64 = 60_000;
+pub const MAX_WAIT_MS: u64 = 60_000;
 
 pub struct Pull {
+    pub peer: PeerId,
     pub offset: u64,
     pub filter: TagFilter,
     pub limits: Limits,
@@ -26,11 +27,15 @@ pub struct Pulled {
     pub offsets: Range<u64>,
     /// `None` if the offset asked for is outside the queue.
     pub found: Option<Found>,
+    /// Whether the pull started at the end of the queue.
+    pub waited: bool,
 }
 
 struct Waiter {
     pull: Pull,
     deadline_ms: u64,
+    /// It has waited at the end of the queue, and goes on waiting as unwanted messages arrive.
+    caught_up: bool,
     reply: Reply<Pulled>,
 }
 
@@ -61,7 +66,7 @@ impl Waits {
         self.try_answer(
             log,
             queue,
-            Waiter { pull, deadline_ms: now_ms + wait_ms, reply },
+            Waiter { pull, deadline_ms: now_ms + wait_ms, caught_up: false, reply },
             now_ms,
             out,
         );
@@ -85,7 +90,25 @@ impl Waits {
 
     pub fn release<T>(&mut self, log: &mut Log<T>, now_ms: u64, out: &mut Outbox) {
         self.released = true;
-        let queues: Vec<_> = self.by_queue.keys().copied().collect();
+        self.end(log, |_| true, now_ms, out);
+    }
+
+    /// Brings the deadlines of some reads forward to now.
+    pub fn end<T>(
+        &mut self,
+        log: &mut Log<T>,
+        chosen: impl Fn(&Pull) -> bool,
+        now_ms: u64,
+        out: &mut Outbox,
+    ) {
+        let mut queues = Vec::new();
+        for (&queue, (waiters, _)) in &mut self.by_queue {
+            for waiter in waiters.iter_mut().filter(|waiter| chosen(&waiter.pull)) {
+                waiter.deadline_ms = now_ms;
+                queues.push(queue);
+            }
+        }
+        queues.dedup();
         queues.into_iter().for_each(|queue| self.wake(log, queue, now_ms, out));
     }
 
@@ -98,7 +121,7 @@ impl Waits {
         out: &mut Outbox,
     ) {
         let patient = now_ms < waiter.deadline_ms && !self.released;
-        if let Some(answer) = read(log, queue, &mut waiter.pull, patient).transpose() {
+        if let Some(answer) = read(log, queue, &mut waiter, patient).transpose() {
             return out.answer(waiter.reply, answer);
         }
         let (waiters, earliest_ms) = self.by_queue.entry(queue).or_insert((Vec::new(), u64::MAX));
@@ -117,19 +140,22 @@ impl Waits {
 fn read<T>(
     log: &mut Log<T>,
     queue: QueueId,
-    pull: &mut Pull,
+    waiter: &mut Waiter,
     patient: bool,
 ) -> Result<Option<Pulled>, Error> {
+    let pull = &mut waiter.pull;
     let offsets = log.span(queue).ok_or(Error::Deleted)?.offsets;
     if !(offsets.start..=offsets.end).contains(&pull.offset) {
-        return Ok(Some(Pulled { offsets, found: None }));
+        return Ok(Some(Pulled { offsets, found: None, waited: false }));
     }
     let Some(found) = log.read(queue, pull.offset, &pull.filter, pull.limits)? else {
         return Ok(None);
     };
-    if patient && found.parts.is_empty() && found.next_offset == offsets.end {
+    // One that skipped messages to get here is answered, so that its client can commit past them.
+    waiter.caught_up |= pull.offset == offsets.end;
+    if patient && waiter.caught_up && found.parts.is_empty() && found.next_offset == offsets.end {
         pull.offset = found.next_offset;
         return Ok(None);
     }
-    Ok(Some(Pulled { offsets, found: Some(found) }))
+    Ok(Some(Pulled { offsets, found: Some(found), waited: waiter.caught_up }))
 }

@@ -1,0 +1,103 @@
+//! All that a log of messages remembers besides its messages, and the notes that change it.
+//!
+//! A snapshot may run ahead of the notes for offsets, answers and locks: applying one of those twice
+//! does no harm. Held messages enter and leave only as their batches are committed.
+
+use kerolox_store::{Batch, Replay, codec};
+use rkyv::{Archive, Deserialize, Serialize};
+
+use super::locks::{Holder, Locks};
+use super::offsets::{Commit, Offsets};
+use super::timers::{SavedTimers, Timer, Timers};
+use super::transactions::{SavedTransactions, Transactions};
+use crate::Hold;
+
+/// A held message: the store's value for its [`Hold`], and its number.
+pub(super) type Held = (u64, u64);
+
+#[derive(Archive, Serialize, Deserialize)]
+pub(super) enum Note {
+    Offsets(Vec<Commit>),
+    /// These are held no longer. Those that were delivered have their copies in the same block.
+    Retired(Vec<Held>),
+    Answers {
+        number: u64,
+        answers: u32,
+    },
+    Locks(Vec<Holder>),
+}
+
+impl Note {
+    pub fn into_batch(self) -> Batch {
+        Batch::note(codec::encode(&self))
+    }
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+struct Saved {
+    offsets: Vec<Commit>,
+    timers: SavedTimers,
+    transactions: SavedTransactions,
+    locks: Vec<Holder>,
+}
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    pub offsets: Offsets,
+    pub(super) timers: Timers,
+    pub(super) transactions: Transactions,
+    pub(super) locks: Locks,
+}
+
+impl Ledger {
+    pub(super) fn add(&mut self, (value, number): Held) {
+        match Hold::decode(value) {
+            Hold::Timer { due_ms } => self.timers.add(Timer { due_ms, number }),
+            Hold::Transaction { check_ms } => self.transactions.add(number, check_ms),
+        }
+    }
+
+    pub(super) fn retire(&mut self, (value, number): Held) {
+        match Hold::decode(value) {
+            Hold::Timer { .. } => self.timers.retire(number),
+            Hold::Transaction { .. } => self.transactions.retire(number),
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> Vec<u8> {
+        codec::encode(&Saved {
+            offsets: self.offsets.save(),
+            timers: self.timers.save(),
+            transactions: self.transactions.save(),
+            locks: self.locks.save(),
+        })
+    }
+}
+
+impl Replay for Ledger {
+    fn restore(&mut self, snapshot: &[u8]) -> Option<()> {
+        let Saved { offsets, timers, transactions, locks } = codec::decode(snapshot)?;
+        let (timers, transactions) = (Timers::restore(timers), Transactions::restore(transactions));
+        *self = Self { timers, transactions, ..Self::default() };
+        self.offsets.restore(offsets);
+        locks.into_iter().for_each(|holder| self.locks.restore(holder));
+        Some(())
+    }
+
+    fn apply(&mut self, note: &[u8]) -> Option<()> {
+        match codec::decode(note)? {
+            Note::Offsets(commits) => self.offsets.restore(commits),
+            Note::Retired(retired) => retired.into_iter().for_each(|held| self.retire(held)),
+            Note::Answers { number, answers } => self.transactions.set_answers(number, answers),
+            Note::Locks(holders) => {
+                holders.into_iter().for_each(|holder| self.locks.restore(holder))
+            }
+        }
+        Some(())
+    }
+
+    fn hold(&mut self, value: u64, number: u64) -> Option<()> {
+        self.add((value, number));
+        Some(())
+    }
+}

@@ -1,0 +1,212 @@
+//! Held messages: finding one, ending its hold, and delivering those whose hold has ended.
+//!
+//! Delivery appends a copy to the message's queue, in one batch with the note that retires the
+//! original. A crash therefore leaves it either held or delivered, and never both.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+
+use kerolox_runtime::Now;
+use kerolox_store::{Batch, Handle, Lookup, ReadError, Stored, codec};
+
+use super::ledger::{Held, Note};
+use super::timers::Timer;
+use super::{Host, Waiting};
+use crate::message::{Message, MessageRequest, Outbox, Reply};
+use crate::{Hold, Outcome, StoredMessage};
+
+const BATCH_MESSAGES: usize = 512;
+const BATCH_BYTES: usize = 1 << 20;
+/// Bounds the memory that a flood of due timers takes, and leaves the log room for sends.
+const BATCHES_AT_ONCE: usize = 3;
+const CHECKS_PER_TICK: usize = 128;
+/// How long to leave a message that could not be read.
+const RETRY_MS: u64 = 5_000;
+
+#[derive(Default)]
+pub(super) struct Releases {
+    ready: VecDeque<Held>,
+    /// One batch is read at a time, which keeps them in order.
+    reading: bool,
+    pub writing: usize,
+    unreadable: Vec<Held>,
+    retry_ms: u64,
+}
+
+impl Releases {
+    pub fn is_idle(&self) -> bool {
+        self.ready.is_empty() && !self.reading
+    }
+}
+
+/// What was read for one batch.
+struct Gathered {
+    batch: Batch,
+    copied: Vec<Held>,
+    failed: Vec<(Held, ReadError)>,
+    left_over: Vec<Held>,
+}
+
+impl Host {
+    pub fn handle_message_request(
+        &mut self,
+        number: u64,
+        request: MessageRequest,
+        out: &mut Outbox,
+    ) {
+        match request {
+            MessageRequest::Find(reply) => {
+                let Some(lookup) = self.log.look_up(number) else {
+                    return out.answer(reply, Ok(None));
+                };
+                self.read(
+                    lookup.needs_disk(),
+                    || lookup.run(),
+                    out,
+                    |host, stored, out| {
+                        let found =
+                            host.report(stored).map(|Stored { queue, format, hold, record }| {
+                                host.log.span(queue).map(|_| StoredMessage {
+                                    format,
+                                    hold: hold.map(Hold::decode),
+                                    record,
+                                })
+                            });
+                        out.answer(reply, found);
+                    },
+                );
+            }
+            MessageRequest::Recall { due_ms, reply } => {
+                if self.ledger.timers.take(Timer { due_ms, number }) {
+                    self.retire(
+                        Batch::default(),
+                        vec![(Hold::Timer { due_ms }.encode(), number)],
+                        Some(reply),
+                    );
+                } else {
+                    out.answer(reply, Ok(false));
+                }
+            }
+            MessageRequest::Settle(Outcome::Unknown) => self.count_answer(number),
+            MessageRequest::Settle(outcome) => {
+                if self.ledger.transactions.decide(number) {
+                    let held = (Hold::Transaction { check_ms: 0 }.encode(), number);
+                    match outcome {
+                        Outcome::Commit => self.releases.ready.push_back(held),
+                        _ => self.retire(Batch::default(), vec![held], None),
+                    }
+                }
+            }
+        }
+    }
+
+    fn count_answer(&mut self, number: u64) {
+        let Some(answers) =
+            self.ledger.transactions.answers(number).map(|count| count.saturating_add(1))
+        else {
+            return;
+        };
+        self.ledger.transactions.set_answers(number, answers);
+        self.log.submit(Note::Answers { number, answers }.into_batch(), Waiting::Reply(None));
+        if answers == self.checks.max_answers {
+            let handle = Handle::new(self.id, number).0;
+            tracing::warn!(
+                handle,
+                answers,
+                "a transaction stays undecided; it is kept, and no longer checked"
+            );
+        }
+    }
+
+    pub(super) fn check_transactions(&mut self, now: Now, out: &mut Outbox) {
+        let due =
+            std::iter::from_fn(|| self.ledger.transactions.poll_check(self.checks, now.wall_ms));
+        for number in due.take(CHECKS_PER_TICK) {
+            out.send(self.core, Message::Undecided(Handle::new(self.id, number)));
+        }
+    }
+
+    /// Delivers committed transactions, and timers that are due unless the broker is stopping.
+    pub(super) fn release(&mut self, now: Now, out: &mut Outbox) {
+        let releases = &mut self.releases;
+        if !releases.unreadable.is_empty() && now.steady_ms >= releases.retry_ms {
+            releases.ready.extend(releases.unreadable.drain(..));
+        }
+        while !self.releases.reading
+            && self.releases.writing < BATCHES_AT_ONCE
+            && self.log.failure().is_none()
+        {
+            let next = || {
+                self.releases.ready.pop_front().or_else(|| {
+                    let Timer { due_ms, number } =
+                        (!self.stopping).then(|| self.ledger.timers.take_due(now.wall_ms))??;
+                    Some((Hold::Timer { due_ms }.encode(), number))
+                })
+            };
+            let look_up = |held: Held| {
+                (held, self.log.look_up(held.1).expect("a held message was committed"))
+            };
+            let wanted: Vec<_> =
+                std::iter::from_fn(next).take(BATCH_MESSAGES).map(look_up).collect();
+            if wanted.is_empty() {
+                return;
+            }
+            self.releases.reading = true;
+            let needs_disk = wanted.iter().any(|(_, lookup)| lookup.needs_disk());
+            self.read(
+                needs_disk,
+                || gather(wanted),
+                out,
+                move |host, gathered, _| host.deliver(gathered, now),
+            );
+        }
+    }
+
+    fn deliver(&mut self, Gathered { batch, copied, failed, left_over }: Gathered, now: Now) {
+        self.releases.reading = false;
+        left_over.into_iter().rev().for_each(|held| self.releases.ready.push_front(held));
+        for (held, error) in failed {
+            self.log.handle_read_error(&error);
+            self.releases.unreadable.push(held);
+            self.releases.retry_ms = now.steady_ms + RETRY_MS;
+        }
+        if !copied.is_empty() {
+            self.retire(batch, copied, None);
+        }
+    }
+
+    fn retire(&mut self, mut batch: Batch, retired: Vec<Held>, reply: Option<Reply<bool>>) {
+        batch.push_note(&codec::encode(&Note::Retired(retired.clone())));
+        self.releases.writing += 1;
+        self.log.submit(batch, Waiting::Retirement(retired, reply));
+    }
+}
+
+fn gather(wanted: Vec<(Held, Lookup)>) -> Gathered {
+    let mut gathered = Gathered {
+        batch: Batch::default(),
+        copied: Vec::new(),
+        failed: Vec::new(),
+        left_over: Vec::new(),
+    };
+    // Holding the last record keeps its segment mapped for the next.
+    let mut last = None;
+    for (held, lookup) in wanted {
+        if gathered.batch.length_bytes() >= BATCH_BYTES {
+            gathered.left_over.push(held);
+            continue;
+        }
+        match lookup.run() {
+            Ok(stored) => {
+                let Stored { queue, format, record, .. } = last.insert(stored);
+                let Ok(()) = gathered.batch.push::<Infallible>(*queue, *format, None, |out| {
+                    out.extend_from_slice(record.bytes());
+                    Ok(())
+                });
+                gathered.copied.push(held);
+            }
+            Err(error) => gathered.failed.push((held, error)),
+        }
+    }
+    gathered
+}

@@ -1,0 +1,51 @@
+//! Queue locks.
+
+use super::*;
+
+impl Rig {
+    fn lock(&mut self, client_id: &str) -> bool {
+        let claimant = Claimant { peer: PEER, group: "g".into(), client_id: client_id.into() };
+        self.ask(QueueRequest::Lock(GROUP, claimant, Reply::new(0, 0)));
+        self.wait(0);
+        self.answer().unwrap().unwrap()
+    }
+
+    fn was_told_to_rebalance(&mut self) -> bool {
+        self.out.0.drain(..).any(|(_, message)| matches!(message, Message::Rebalance { .. }))
+    }
+}
+
+#[test]
+fn a_dead_holders_lock_passes_on_after_it_can_be_trusted_and_within_35_seconds() {
+    let mut rig = Rig::new();
+    assert!(rig.lock("a"));
+    rig.wait(20_000);
+    assert!(rig.lock("a"));
+    rig.wait(31_000);
+    assert!(!rig.lock("b"));
+    rig.wait(1_500);
+    assert!(rig.was_told_to_rebalance());
+    assert!(rig.lock("b") && !rig.lock("a"));
+}
+
+#[test]
+fn only_the_holder_can_unlock() {
+    let mut rig = Rig::new();
+    assert!(rig.lock("a"));
+    rig.ask(QueueRequest::Unlock(GROUP, "b".into()));
+    assert!(!rig.lock("b"));
+    rig.ask(QueueRequest::Unlock(GROUP, "a".into()));
+    assert!(rig.was_told_to_rebalance());
+    rig.wait(0);
+    assert!(rig.after_power_loss().lock("b"));
+}
+
+#[test]
+fn a_lock_outlasts_a_crash() {
+    let mut rig = Rig::new();
+    assert!(rig.lock("a"));
+    let mut rig = rig.after_power_loss();
+    assert!(!rig.lock("b"));
+    rig.wait(31_000);
+    assert!(!rig.lock("b") && rig.lock("a"));
+}

@@ -1,0 +1,83 @@
+//! Subscriptions' expressions, and the pull that applies those that the index cannot.
+
+use std::sync::Arc;
+
+use kerolox_broker::{
+    Broker, Error, Filter, Found, Limits, MAX_WAIT_MS, Place, Pull, Pulled, Selector, TagFilter,
+};
+use kerolox_runtime::Now;
+use kerolox_wire::properties;
+use kerolox_wire::pull::{self, SQL_EXPRESSION, TAG_EXPRESSION};
+use kerolox_wire::record::{self, Record};
+
+const MAX_TAG_EXPRESSION_BYTES: usize = 32 << 10;
+/// What a selector looks through in one turn on its core.
+const SELECTED_AT_ONCE: Limits = Limits { records: 512, bytes: 512 << 10 };
+
+pub(crate) fn parse(expression_type: &str, expression: &str) -> Result<Filter, Arc<str>> {
+    match expression_type {
+        TAG_EXPRESSION if expression.len() > MAX_TAG_EXPRESSION_BYTES => {
+            Err("a tag expression has at most 32 KiB".into())
+        }
+        TAG_EXPRESSION => Ok(Filter::Tags(TagFilter::any_of(pull::tags(expression)))),
+        SQL_EXPRESSION => match Selector::parse(expression) {
+            Ok(selector) => Ok(Filter::Selectors(vec![Arc::new(selector)])),
+            Err(error) => Err(error.to_string().into()),
+        },
+        _ => Err("the expression type is neither TAG nor SQL92".into()),
+    }
+}
+
+/// Like [`Broker::pull`], with `filter` in place of the pull's own.
+pub(crate) async fn pull(
+    broker: &Broker,
+    place: Place,
+    mut pull: Pull,
+    filter: &Filter,
+) -> Result<Pulled, Error> {
+    let selectors = match filter {
+        Filter::Tags(tags) => {
+            return broker.pull(place, Pull { filter: tags.clone(), ..pull }).await;
+        }
+        Filter::Selectors(selectors) => selectors,
+    };
+    let (start, deadline_ms) = (pull.offset, Now::read().steady_ms + pull.wait_ms.min(MAX_WAIT_MS));
+    let mut caught_up = false;
+    loop {
+        let mut pulled = broker
+            .pull(place, Pull { limits: SELECTED_AT_ONCE, filter: TagFilter::default(), ..pull })
+            .await?;
+        let Some(found) = pulled.found.as_mut().filter(|found| !found.parts.is_empty()) else {
+            return Ok(pulled);
+        };
+        caught_up |= pulled.waited;
+        let all = std::mem::replace(found, Found::new(start, pull.limits));
+        found.next_offset = all.next_offset;
+        'parts: for part in &all.parts {
+            let mut at = 0;
+            for record in record::iter(part.bytes()).flatten() {
+                at += record.length;
+                if !selects(selectors, &record) {
+                    continue;
+                }
+                if !found.admit(record.length) {
+                    found.next_offset = record.queue_offset;
+                    break 'parts;
+                }
+                found.parts.push(part.slice(at - record.length..at));
+            }
+        }
+        // As with tags, only a pull that has waited at the end goes on waiting past unwanted messages.
+        (pull.offset, pull.wait_ms) =
+            (found.next_offset, deadline_ms.saturating_sub(Now::read().steady_ms));
+        if !found.parts.is_empty() || !caught_up || pull.wait_ms == 0 {
+            return Ok(pulled);
+        }
+    }
+}
+
+fn selects(selectors: &[Arc<Selector>], record: &Record) -> bool {
+    selectors
+        .iter()
+        .any(|selector| selector.matches(|name| properties::get(record.properties, name)))
+}

@@ -1,0 +1,54 @@
+//! The ways of saying no.
+
+use kerolox_broker::Error;
+use kerolox_wire::code::response;
+use kerolox_wire::{FieldError, Refusal};
+
+/// A refusal that `?` can make from the errors of the codec and of the broker alike.
+pub(crate) struct Refused(pub Refusal);
+
+impl Refused {
+    pub fn new(code: i32, remark: impl ToString) -> Self {
+        Self(Refusal::new(code, remark))
+    }
+
+    #[cold]
+    pub fn illegal(remark: impl ToString) -> Self {
+        Self::new(response::MESSAGE_ILLEGAL, remark)
+    }
+
+    pub fn no_topic(topic: &str) -> Self {
+        Self::new(response::TOPIC_NOT_EXIST, format!("the topic {topic} does not exist"))
+    }
+
+    pub fn no_queue(topic: &str, queue_id: u32) -> Self {
+        Self::new(response::INVALID_PARAMETER, format!("the topic {topic} has no queue {queue_id}"))
+    }
+}
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        // Every client throws on these, and retries a send elsewhere after 14 or 17.
+        let code = match error {
+            Error::Write(_) | Error::Stopping | Error::TooManyWaits => {
+                response::SERVICE_NOT_AVAILABLE
+            }
+            Error::Read(_) => response::SYSTEM_ERROR,
+            Error::Deleted => response::TOPIC_NOT_EXIST,
+            Error::TooManyQueues => response::INVALID_PARAMETER,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}
+
+impl From<FieldError> for Refused {
+    fn from(error: FieldError) -> Self {
+        Self(error.into())
+    }
+}

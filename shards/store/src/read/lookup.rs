@@ -1,0 +1,66 @@
+//! Finding one message: by its number, or by its time.
+
+use kerolox_runtime::net::Part;
+
+use super::Source;
+use crate::block::RunHeader;
+use crate::{FormatId, QueueId, ReadError};
+
+/// One record, and what its run says of it.
+pub struct Stored {
+    pub queue: QueueId,
+    pub format: FormatId,
+    /// The owner's value, if the record is held.
+    pub hold: Option<u64>,
+    pub record: Part,
+}
+
+impl Stored {
+    pub(crate) fn new(run: &RunHeader, record: Part) -> Self {
+        Self {
+            queue: QueueId(run.queue.get()),
+            format: FormatId(run.format),
+            hold: run.hold(),
+            record,
+        }
+    }
+}
+
+/// A message that is in memory, or the way to it on disk.
+pub struct Lookup(pub(crate) Result<Stored, Source>);
+
+impl Lookup {
+    /// If so, [`Lookup::run`] belongs on a helper thread.
+    pub fn needs_disk(&self) -> bool {
+        self.0.is_err()
+    }
+
+    pub fn run(self) -> Result<Stored, ReadError> {
+        self.0.or_else(|source| {
+            let (run, record) = source.record(source.queue.offsets.start)?;
+            Ok(Stored::new(&run, record))
+        })
+    }
+}
+
+/// A search for the first message stored at or after a time. It belongs on a helper thread.
+pub struct Search {
+    pub(crate) source: Source,
+    pub(crate) time_ms: u64,
+}
+
+impl Search {
+    /// Its offset, or the end of the queue if there is none.
+    pub fn run(&self) -> Result<u64, ReadError> {
+        let mut candidates = self.source.queue.offsets.clone();
+        while !candidates.is_empty() {
+            let middle = candidates.start.midpoint(candidates.end);
+            if self.source.record(middle)?.0.stored_ms < self.time_ms {
+                candidates.start = middle + 1;
+            } else {
+                candidates.end = middle;
+            }
+        }
+        Ok(candidates.start)
+    }
+}
