@@ -75,9 +75,10 @@ fn a_refused_send_says_why_and_stores_nothing() -> Result<()> {
 
 #[test]
 fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
-    const CODES: [i32; 33] = [
-        33, 36, 37, 41, 42, 324, 370, 10, 11, 14, 15, 17, 29, 30, 31, 34, 35, 38, 46, 102, 103,
-        104, 105, 106, 200, 206, 207, 215, 216, 310, 320, 361, 1,
+    const CODES: &[i32] = &[
+        32, 202, 208, 222, 351, 400, 401, 200_050, 200_051, 200_053, 200_151, 33, 36, 37, 41, 42,
+        324, 370, 10, 11, 14, 15, 17, 29, 30, 31, 34, 35, 38, 46, 102, 103, 104, 105, 106, 200,
+        206, 207, 215, 216, 310, 320, 361, 1,
     ];
     const NAMES: [&str; 12] = [
         "group",
@@ -93,7 +94,9 @@ fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
         "subscription",
         "properties",
     ];
-    const NUMBERS: [&str; 21] = [
+    const NUMBERS: [&str; 23] = [
+        "invisibleTime",
+        "initMode",
         "offset",
         "commitLogOffset",
         "delayLevel",
@@ -127,7 +130,7 @@ fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
         "x",
         "",
     ];
-    let bodies: [&[u8]; 7] = [br#"{"consumerGroup":"t","clientId":"c","mqSet":[{"topic":"t","brokerName":"","queueId":0}]}"#,
+    let bodies: [&[u8]; 9] = [br#"{"topic":"t","consumerGroup":"t","clientId":"c","strategyName":"AVG","mode":"POP"}"#, br#"{"acks":[{"c":"t","t":"t","q":0,"so":18446744073709551615,"b":"/w=="}]}"#,br#"{"consumerGroup":"t","clientId":"c","mqSet":[{"topic":"t","brokerName":"","queueId":0}]}"#,
         b"",
         b"{}",
         b"\0\0\0\x16\0\0\0\0\0\0\0\0\0\0\0\0\x7f\xff\xff\xff",
@@ -150,9 +153,10 @@ fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
                 };
                 (key, *random.choice(values).unwrap())
             }));
+            fields.push(("extraInfo", "0 1 2 3"));
             fields.push(("batch", if random.u8(..4) == 0 { "true" } else { "false" }));
             let reply = client.call(
-                random.choice(CODES).unwrap(),
+                *random.choice(CODES).unwrap(),
                 &fields,
                 random.choice(bodies).unwrap(),
             )?;

@@ -178,3 +178,42 @@ fn offsets_that_outlive_their_group_are_still_found() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_waiting_pop_is_woken_from_any_queue_on_any_core_and_a_batch_acknowledges_it() -> Result<()> {
+    let server = broker(&["cores=4"])?;
+    let (mut consumer, mut producer) = (connect(&server)?, connect(&server)?);
+    producer.send("t", 0, "kind\x01other", b"creates the topic");
+    producer.reply()?.success()?;
+    let pop = |consumer: &mut RawClient, wait_ms: u32| {
+        let frame =
+            consumer.request(request::POP_MESSAGE).text("consumerGroup", "g").text("topic", "t");
+        let frame =
+            frame.number("queueId", -1).number("maxMsgNums", 32).number("invisibleTime", 300);
+        frame
+            .number("pollTime", wait_ms)
+            .text("expType", "SQL92")
+            .text("exp", "kind = 'wanted'")
+            .finish(b"");
+        consumer.flush()
+    };
+    for queue in 1..8 {
+        pop(&mut consumer, 30_000)?;
+        producer.send("t", queue, "kind\x01wanted", b"body");
+        producer.reply()?.success()?;
+        for returns in 0..2 {
+            let reply = consumer.reply()?.success()?;
+            let record = reply.records()?[0];
+            assert_eq!((record.queue_id, record.reconsume_times), (queue as u32, returns));
+            assert_eq!(reply.fields["msgOffsetInfo"], format!("0 {queue} 0"));
+            if returns == 0 {
+                pop(&mut consumer, 30_000)?;
+            }
+        }
+        let acks = format!(r#"{{"acks":[{{"c":"g","t":"t","q":{queue},"so":0,"b":"AQ=="}}]}}"#);
+        consumer.call(request::BATCH_ACK_MESSAGE, &[], acks.as_bytes())?.success()?;
+    }
+    pop(&mut consumer, 600)?;
+    assert_eq!(consumer.reply()?.head.code, response::POLLING_TIMEOUT);
+    Ok(())
+}

@@ -94,11 +94,26 @@ impl NewRecord<'_> {
 /// Fills in what the store decides, in a record that [`NewRecord::write`] wrote.
 #[inline]
 pub fn stamp(record: &mut [u8], queue_offset: u64, handle: u64, stored_ms: u64) {
-    let born_host_is_v6 = i32::from(record[SYS_FLAG_AT + 3]) & sys_flag::BORN_HOST_V6 != 0;
-    let stored_at = BORN_HOST_AT + if born_host_is_v6 { 20 } else { 8 };
+    let stored_at =
+        BORN_HOST_AT + host_length(record[SYS_FLAG_AT + 3].into(), sys_flag::BORN_HOST_V6);
     record[QUEUE_OFFSET_AT..][..8].copy_from_slice(&queue_offset.to_be_bytes());
     record[HANDLE_AT..][..8].copy_from_slice(&handle.to_be_bytes());
     record[stored_at..][..8].copy_from_slice(&stored_ms.to_be_bytes());
+}
+
+/// Changes the count in a record that [`Record::parse`] accepts.
+pub fn set_reconsume_times(record: &mut [u8], times: i32) {
+    let flags = i32::from(record[SYS_FLAG_AT + 3]);
+    let at = BORN_HOST_AT
+        + host_length(flags, sys_flag::BORN_HOST_V6)
+        + 8
+        + host_length(flags, sys_flag::STORE_HOST_V6);
+    record[at..][..4].copy_from_slice(&times.to_be_bytes());
+}
+
+#[inline]
+fn host_length(flags: i32, v6_flag: i32) -> usize {
+    if flags & v6_flag == 0 { 8 } else { 20 }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -132,10 +147,10 @@ impl<'a> Record<'a> {
         let (queue_id, flag) = (cursor.i32()?.try_into().ok()?, cursor.i32()?);
         let (queue_offset, handle) = (cursor.u64()?, cursor.u64()?);
         let (sys_flag, born_ms) = (cursor.i32()?, cursor.i64()?);
-        let host_length = |v6_flag| if sys_flag & v6_flag == 0 { 8 } else { 20 };
-        let born_host = cursor.bytes(host_length(sys_flag::BORN_HOST_V6))?;
+
+        let born_host = cursor.bytes(host_length(sys_flag, sys_flag::BORN_HOST_V6))?;
         let stored_ms = cursor.i64()?;
-        let store_host = cursor.bytes(host_length(sys_flag::STORE_HOST_V6))?;
+        let store_host = cursor.bytes(host_length(sys_flag, sys_flag::STORE_HOST_V6))?;
         let (reconsume_times, _prepared_offset) = (cursor.i32()?, cursor.i64()?);
         let body = cursor.long_bytes()?;
         let topic = match magic {

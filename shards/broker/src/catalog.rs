@@ -52,7 +52,9 @@ pub struct Topic {
     pub places: Vec<Place>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Archive, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize,
+)]
 pub struct GroupId(pub(crate) u64);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -87,6 +89,22 @@ pub struct Group {
     pub(crate) retired: bool,
 }
 
+/// That a group reads a topic, which need not exist yet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Interest {
+    /// The first queue id that had not been used when the group subscribed.
+    first_new_queue: u64,
+    /// Whether its members share every queue through leases, instead of dividing the queues.
+    pub shared: bool,
+}
+
+impl Interest {
+    /// If so, every message in the queue was sent after the group subscribed, and is owed to it.
+    pub fn predates(self, place: Place) -> bool {
+        place.queue.0 >= self.first_new_queue
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum Change {
     /// There are now this many logs for messages, numbered from 1.
@@ -100,12 +118,14 @@ pub enum Change {
     DeleteTopic(Arc<Topic>),
     PutGroup(Arc<str>, Group),
     DeleteGroup(Arc<str>, GroupId),
+    PutInterest(GroupId, Arc<str>, Interest),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Catalog {
     topics: HashMap<Arc<str>, Arc<Topic>>,
     groups: HashMap<Arc<str>, Group>,
+    interests: HashMap<GroupId, HashMap<Arc<str>, Interest>>,
     pub(crate) logs: u16,
     used_queue_ids: u64,
     used_group_ids: u64,
@@ -128,6 +148,28 @@ impl Catalog {
     /// Also of a group that was deleted with its offsets kept.
     pub fn group_id(&self, name: &str) -> Option<GroupId> {
         self.groups.get(name).map(|group| group.id)
+    }
+
+    pub fn interest(&self, group: GroupId, topic: &str) -> Option<Interest> {
+        self.interests.get(&group)?.get(topic).copied()
+    }
+
+    /// The topics that the group has ever subscribed to.
+    pub fn interests(&self, group: GroupId) -> impl Iterator<Item = &Arc<str>> {
+        self.interests.get(&group).into_iter().flat_map(HashMap::keys)
+    }
+
+    pub(crate) fn plan_interest(
+        &self,
+        group: GroupId,
+        topic: Arc<str>,
+        shared: Option<bool>,
+    ) -> Option<Change> {
+        let old = self.interest(group, &topic);
+        let mut new =
+            old.unwrap_or(Interest { first_new_queue: self.used_queue_ids, shared: false });
+        new.shared = shared.unwrap_or(new.shared);
+        (old != Some(new)).then_some(Change::PutInterest(group, topic, new))
     }
 
     pub(crate) fn group_ids(&self) -> impl Iterator<Item = GroupId> {
@@ -180,7 +222,13 @@ impl Catalog {
                 self.used_group_ids = self.used_group_ids.max(group.id.0 + 1);
                 self.groups.insert(name.clone(), *group);
             }
-            Change::DeleteGroup(name, _) => drop(self.groups.remove(name)),
+            Change::DeleteGroup(name, id) => {
+                self.groups.remove(name);
+                self.interests.remove(id);
+            }
+            Change::PutInterest(group, topic, interest) => {
+                self.interests.entry(*group).or_default().insert(topic.clone(), *interest);
+            }
         }
     }
 
@@ -191,6 +239,13 @@ impl Catalog {
         changes.extend(self.topics().cloned().map(Change::PutTopic));
         changes
             .extend(self.groups.iter().map(|(name, group)| Change::PutGroup(name.clone(), *group)));
+        for (&group, topics) in &self.interests {
+            changes.extend(
+                topics
+                    .iter()
+                    .map(|(topic, &interest)| Change::PutInterest(group, topic.clone(), interest)),
+            );
+        }
         codec::encode(&changes)
     }
 }

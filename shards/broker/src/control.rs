@@ -12,6 +12,7 @@ use kerolox_store::{Batch, Log, codec};
 
 use crate::members::{GroupChange, Members};
 use crate::message::{Command, Edit, Message, Outbox, Reply, Update};
+use crate::notices::Notices;
 use crate::producers::Producers;
 use crate::{Catalog, Change, Error, MAX_QUEUES};
 
@@ -27,6 +28,7 @@ pub(crate) struct Control {
     catalog: Catalog,
     members: Members,
     producers: Producers,
+    notices: Notices,
     expiry_due_ms: u64,
     /// For each publication that some core has yet to see, who is waiting for it.
     unseen: VecDeque<Option<Reply<()>>>,
@@ -36,8 +38,17 @@ pub(crate) struct Control {
 
 impl Control {
     pub fn new(log: MetadataLog, catalog: Catalog, cores: usize) -> Self {
-        let (members, producers, unseen) = Default::default();
-        Self { log, catalog, members, producers, expiry_due_ms: 0, unseen, seen: vec![0; cores] }
+        let (members, producers, notices, unseen) = Default::default();
+        Self {
+            log,
+            catalog,
+            members,
+            producers,
+            notices,
+            expiry_due_ms: 0,
+            unseen,
+            seen: vec![0; cores],
+        }
     }
 
     pub fn handle_command(&mut self, command: Command, now: Now, out: &mut Outbox) {
@@ -67,7 +78,7 @@ impl Control {
                 return out.answer(reply, Ok(peer.is_some()));
             }
         };
-        self.publish_groups(changes, reply, out);
+        self.publish_groups(changes, reply, now, out);
     }
 
     pub fn handle_seen(&mut self, core: usize, out: &mut Outbox) {
@@ -81,10 +92,14 @@ impl Control {
     }
 
     pub fn handle_tick(&mut self, now: Now, out: &mut Outbox) {
+        self.notices
+            .poll_owed(now.steady_ms)
+            .into_iter()
+            .for_each(|group| self.notify(&group, out));
         if now.steady_ms >= self.expiry_due_ms {
             self.expiry_due_ms = now.steady_ms + EXPIRY_CHECK_MS;
             let changes = self.members.expire(now.steady_ms);
-            self.publish_groups(changes, None, out);
+            self.publish_groups(changes, None, now, out);
         }
     }
 
@@ -112,6 +127,9 @@ impl Control {
             Edit::PutTopic { name, settings, replace } => (replace
                 || catalog.topic(&name).is_none())
             .then(|| catalog.plan_topic(name, settings)),
+            Edit::PutInterest { group, topic, shared } => {
+                catalog.plan_interest(group, topic, shared)
+            }
             Edit::DeleteTopic(name) => catalog.topic(&name).cloned().map(Change::DeleteTopic),
             Edit::PutGroup { name, settings, replace } => (replace
                 || catalog.group(&name).is_none())
@@ -133,14 +151,13 @@ impl Control {
         &mut self,
         changes: Vec<GroupChange>,
         reply: Option<Reply<()>>,
+        now: Now,
         out: &mut Outbox,
     ) {
         let mut updates = Vec::new();
         for GroupChange { group, subscriptions, rebalance } in changes {
-            if self.catalog.group(&group).is_none_or(|group| group.settings.notify_members) {
-                for peer in rebalance {
-                    out.send(peer.core, Message::Rebalance { peer, group: group.clone() });
-                }
+            if rebalance && self.notices.request(&group, now.steady_ms) {
+                self.notify(&group, out);
             }
             updates.push(Update::Subscriptions(group, Arc::new(subscriptions)));
         }
@@ -148,6 +165,17 @@ impl Control {
             out.answer_if_asked(reply, Ok(()));
         } else if !updates.is_empty() || reply.is_some() {
             self.publish(updates.into(), reply, out);
+        }
+    }
+
+    fn notify(&self, group: &Arc<str>, out: &mut Outbox) {
+        if let Some(conflict) = self.members.conflict(group) {
+            tracing::warn!(?group, "check this group: {conflict}");
+        }
+        if self.catalog.group(group).is_none_or(|group| group.settings.notify_members) {
+            self.members.peers(group).for_each(|peer| {
+                out.send(peer.core, Message::Rebalance { peer, group: group.clone() })
+            });
         }
     }
 

@@ -1,4 +1,4 @@
-//! What every protocol shares: topics, groups, offsets, locks, timers, transactions and reads
+//! What every protocol shares: topics, groups, offsets, locks, leases, timers, transactions and reads
 //! that wait.
 //!
 //! Each core has a `Core`, a state machine that takes messages from any core and leaves messages
@@ -18,18 +18,20 @@ mod hold;
 mod host;
 mod members;
 mod message;
+mod notices;
 mod open;
 mod producers;
 
 pub use appends::{Destination, Sender};
 pub use broker::{Broker, Peer};
 pub use catalog::{
-    Catalog, Change, Group, GroupId, GroupSettings, MAX_QUEUES, Place, Topic, TopicSettings,
+    Catalog, Change, Group, GroupId, GroupSettings, Interest, MAX_QUEUES, Place, Topic,
+    TopicSettings,
 };
 pub use error::Error;
 pub use filter::Filter;
 pub use hold::{Hold, Outcome, StoredMessage};
-pub use host::{CheckPolicy, Claimant, MAX_WAIT_MS, Pull, Pulled};
+pub use host::{Borrow, CheckPolicy, Claimant, Extension, Lent, MAX_WAIT_MS, Pull, Pulled};
 pub use kerolox_selector::Selector;
 pub use kerolox_store::{
     Description, Flush, FormatId, Formats, Found, Handle, Limits, MAX_APPEND_BYTES, OpenError,

@@ -43,8 +43,8 @@ pub(crate) struct GroupChange {
     pub group: Arc<str>,
     /// The group's subscriptions now. Empty once it has no members.
     pub subscriptions: Subscriptions,
-    /// The members that must divide the queues afresh.
-    pub rebalance: Vec<PeerId>,
+    /// Whether the members must divide the queues afresh.
+    pub rebalance: bool,
 }
 
 #[derive(Default)]
@@ -95,6 +95,23 @@ impl Members {
         self.members(group).map(|(_, member)| member.client_id.clone()).collect()
     }
 
+    pub fn peers(&self, group: &str) -> impl Iterator<Item = PeerId> {
+        self.members(group).map(|(peer, _)| peer)
+    }
+
+    /// A mistake in the group's set-up that makes it miss or repeat messages.
+    pub fn conflict(&self, group: &str) -> Option<&'static str> {
+        let (_, first) = self.members(group).next()?;
+        fn wants(member: &Membership) -> impl Iterator<Item = impl PartialEq> {
+            member.subscriptions.iter().map(|(topic, wanted)| (topic, &wanted.filter))
+        }
+        if self.client_ids(group).len() < self.members(group).count() {
+            return Some("two members have the same client id, so they read the same queues");
+        }
+        let differ = self.members(group).any(|(_, member)| !wants(member).eq(wants(first)));
+        differ.then_some("its members subscribe differently, and each sees only its own queues")
+    }
+
     fn leave_all(&mut self, leaving: Vec<(PeerId, Arc<str>)>) -> Vec<GroupChange> {
         let mut changed = BTreeSet::new();
         for (peer, group) in leaving.iter().filter_map(|member| self.by_peer.take(member)) {
@@ -130,7 +147,7 @@ impl Members {
                 (Err(_), _) => {}
             }
         }
-        let rebalance = self.members(&group).map(|(peer, _)| peer).filter(|_| rebalance).collect();
+
         GroupChange { group, subscriptions, rebalance }
     }
 }
@@ -158,11 +175,11 @@ mod tests {
     #[test]
     fn only_a_change_of_members_or_topics_causes_a_rebalance() {
         let mut members = Members::default();
-        assert_eq!(members.renew(A, member("a", wanting("x", 1)), 0).unwrap().rebalance, [A]);
+        assert!(members.renew(A, member("a", wanting("x", 1)), 0).unwrap().rebalance);
         assert_eq!(members.renew(A, member("a", wanting("x", 1)), 0), None);
-        assert_eq!(members.renew(A, member("a", wanting("x", 2)), 0).unwrap().rebalance, []);
-        assert_eq!(members.renew(B, member("b", wanting("x", 1)), 0).unwrap().rebalance, [A, B]);
-        assert_eq!(members.disconnect(A)[0].rebalance, [B]);
+        assert!(!members.renew(A, member("a", wanting("x", 2)), 0).unwrap().rebalance);
+        assert!(members.renew(B, member("b", wanting("x", 1)), 0).unwrap().rebalance);
+        assert!(members.disconnect(A)[0].rebalance);
         assert_eq!(members.disconnect(A), []);
     }
 
@@ -172,7 +189,9 @@ mod tests {
         members.renew(A, member("a", wanting("x", 1)), 0);
         let both = members.renew(B, member("b", wanting("y", 2)), 0).unwrap();
         assert_eq!(both.subscriptions["topic"].filter, Ok(Filter::default()));
+        assert!(members.conflict("g").unwrap().contains("subscribe differently"));
         let alone = members.leave(B, "g".into()).unwrap();
+        assert_eq!(members.conflict("g"), None);
         assert_eq!(alone.subscriptions["topic"], wanting("x", 1));
     }
 
@@ -182,8 +201,10 @@ mod tests {
         members.renew(A, member("a", wanting("x", 1)), 0);
         members.renew(B, member("a", wanting("x", 1)), 30_000);
         assert_eq!(members.client_ids("g"), ["a".into()].into());
+        assert!(members.conflict("g").unwrap().contains("same client id"));
         assert_eq!(members.expire(119_999), []);
-        assert_eq!(members.expire(120_000)[0].rebalance, [B]);
+        assert!(members.expire(120_000)[0].rebalance);
+        assert!(members.peers("g").eq([B]));
         assert!(members.expire(150_000)[0].subscriptions.is_empty());
         assert!(members.client_ids("g").is_empty());
     }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use kerolox_store::{Batch, Handle, LogId, WriteError};
 
+use crate::host::{Lack, ShareKey};
 use crate::members::Subscriptions;
 use crate::{
-    Addressee, Change, Claimant, Error, GroupId, GroupSettings, Membership, Outcome, PeerId, Place,
-    Pull, Pulled, StoredMessage, TopicSettings,
+    Addressee, Borrow, Change, Claimant, Error, Extension, GroupId, GroupSettings, Lent,
+    Membership, Outcome, PeerId, Place, Pull, Pulled, StoredMessage, TopicSettings,
 };
 
 /// The core that owns the metadata log and the group members.
@@ -51,6 +52,8 @@ pub(crate) enum Message {
         request: Vec<u8>,
     },
     EndWaits(PeerId),
+    /// Why a share has nothing to lend, or that it is worth asking again.
+    Lacking(ShareKey, Option<Lack>),
     /// It is time to ask a transaction's producer for its outcome.
     Undecided(Handle),
     /// The sender is stopping, and has had an answer to everything that it asked.
@@ -61,10 +64,35 @@ pub(crate) enum QueueRequest {
     Pull(Pull, Reply<Pulled>),
     Offsets(Reply<Range<u64>>),
     OffsetAtTime(u64, Reply<u64>),
+    TimeAtOffset(u64, Reply<Option<u64>>),
     GroupOffset { group: Option<GroupId>, zero_if_young: bool, reply: Reply<Option<u64>> },
     Commit { group: GroupId, offset: u64, reply: Option<Reply<()>> },
     Lock(GroupId, Claimant, Reply<bool>),
     Unlock(GroupId, Arc<str>),
+    Reset { group: GroupId, offset: u64, reply: Reply<()> },
+    Borrow(Borrow, Reply<Lent>),
+    Acknowledge(GroupId, Vec<u64>, Reply<bool>),
+    Extend(GroupId, Extension, Reply<bool>),
+}
+
+impl QueueRequest {
+    pub fn refuse(self, error: Error, out: &mut Outbox) {
+        match self {
+            Self::Pull(_, reply) => out.answer(reply, Err(error)),
+            Self::Offsets(reply) => out.answer(reply, Err(error)),
+            Self::OffsetAtTime(_, reply) => out.answer(reply, Err(error)),
+            Self::TimeAtOffset(_, reply) | Self::GroupOffset { reply, .. } => {
+                out.answer(reply, Err(error))
+            }
+            Self::Commit { reply, .. } => out.answer_if_asked(reply, Err(error)),
+            Self::Reset { reply, .. } => out.answer(reply, Err(error)),
+            Self::Borrow(_, reply) => out.answer(reply, Err(error)),
+            Self::Lock(.., reply) | Self::Acknowledge(.., reply) | Self::Extend(.., reply) => {
+                out.answer(reply, Err(error))
+            }
+            Self::Unlock(..) => {}
+        }
+    }
 }
 
 pub(crate) enum MessageRequest {
@@ -86,10 +114,27 @@ pub(crate) enum Command {
 
 /// Without `replace`, what already exists is left as it is.
 pub(crate) enum Edit {
-    PutTopic { name: Arc<str>, settings: TopicSettings, replace: bool },
+    PutTopic {
+        name: Arc<str>,
+        settings: TopicSettings,
+        replace: bool,
+    },
     DeleteTopic(Arc<str>),
-    PutGroup { name: Arc<str>, settings: GroupSettings, replace: bool },
-    DeleteGroup { name: Arc<str>, keep_offsets: bool },
+    PutGroup {
+        name: Arc<str>,
+        settings: GroupSettings,
+        replace: bool,
+    },
+    DeleteGroup {
+        name: Arc<str>,
+        keep_offsets: bool,
+    },
+    /// Without `shared`, an interest that exists is left as it is.
+    PutInterest {
+        group: GroupId,
+        topic: Arc<str>,
+        shared: Option<bool>,
+    },
 }
 
 pub(crate) enum Update {
@@ -107,6 +152,10 @@ pub(crate) struct Reply<T> {
 impl<T> Reply<T> {
     pub fn new(core: usize, call: usize) -> Self {
         Self { core, call, answer: PhantomData }
+    }
+
+    pub fn core(&self) -> usize {
+        self.core
     }
 }
 

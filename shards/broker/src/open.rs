@@ -118,6 +118,6 @@ fn open_log(
     let groups: HashSet<_> = catalog.group_ids().collect();
     log.retain_queues(|queue| queues.contains(&queue));
     queues.iter().for_each(|&queue| log.add_queue(queue));
-    ledger.offsets.retain(|queue, group| queues.contains(&queue) && groups.contains(&group));
+    ledger.retain(|queue, group| queues.contains(&queue) && groups.contains(&group));
     Ok((log, ledger))
 }

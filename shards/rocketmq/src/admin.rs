@@ -9,6 +9,7 @@ use kerolox_wire::names::{self, AUTO_CREATE_TOPIC};
 use kerolox_wire::{FieldError, Frame, Refusal};
 
 use crate::refused::Refused;
+use crate::registrar::describe;
 use crate::session::Session;
 
 impl Session {
@@ -33,6 +34,11 @@ impl Session {
             session.front.registrar.flush().await;
             session.succeed(head)
         })
+    }
+
+    pub fn topic_config(&self, frame: &Frame) -> Result<(), Refused> {
+        let topic = self.topic(frame.fields.text("topic")?)?;
+        self.succeed_with(frame.head, &body::encode(&describe(&topic.name, topic.settings)))
     }
 
     pub fn delete_topic(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {

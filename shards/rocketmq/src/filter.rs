@@ -6,6 +6,7 @@ use kerolox_broker::{
     Broker, Error, Filter, Found, Limits, MAX_WAIT_MS, Place, Pull, Pulled, Selector, TagFilter,
 };
 use kerolox_runtime::Now;
+use kerolox_runtime::net::Part;
 use kerolox_wire::properties;
 use kerolox_wire::pull::{self, SQL_EXPRESSION, TAG_EXPRESSION};
 use kerolox_wire::record::{self, Record};
@@ -47,37 +48,40 @@ pub(crate) async fn pull(
         let mut pulled = broker
             .pull(place, Pull { limits: SELECTED_AT_ONCE, filter: TagFilter::default(), ..pull })
             .await?;
-        let Some(found) = pulled.found.as_mut().filter(|found| !found.parts.is_empty()) else {
+        let Some(found) = pulled.found.as_mut().ok().filter(|found| !found.parts.is_empty()) else {
             return Ok(pulled);
         };
         caught_up |= pulled.waited;
-        let all = std::mem::replace(found, Found::new(start, pull.limits));
+        let all = std::mem::replace(found, Found::new(start as u64, pull.limits));
         found.next_offset = all.next_offset;
-        'parts: for part in &all.parts {
-            let mut at = 0;
-            for record in record::iter(part.bytes()).flatten() {
-                at += record.length;
-                if !selects(selectors, &record) {
-                    continue;
-                }
-                if !found.admit(record.length) {
-                    found.next_offset = record.queue_offset;
-                    break 'parts;
-                }
-                found.parts.push(part.slice(at - record.length..at));
+        for (record, part) in
+            all.parts.iter().flat_map(records).filter(|(record, _)| selects(selectors, record))
+        {
+            if !found.admit(record.queue_offset, record.length) {
+                found.next_offset = record.queue_offset;
+                break;
             }
+            found.parts.push(part);
         }
         // As with tags, only a pull that has waited at the end goes on waiting past unwanted messages.
         (pull.offset, pull.wait_ms) =
-            (found.next_offset, deadline_ms.saturating_sub(Now::read().steady_ms));
+            (found.next_offset as i64, deadline_ms.saturating_sub(Now::read().steady_ms));
         if !found.parts.is_empty() || !caught_up || pull.wait_ms == 0 {
             return Ok(pulled);
         }
     }
 }
 
-fn selects(selectors: &[Arc<Selector>], record: &Record) -> bool {
+pub(crate) fn selects(selectors: &[Arc<Selector>], record: &Record) -> bool {
     selectors
         .iter()
         .any(|selector| selector.matches(|name| properties::get(record.properties, name)))
+}
+
+/// Each record in a part, with a part of its own.
+pub(crate) fn records(part: &Part) -> impl Iterator<Item = (Record<'_>, Part)> {
+    record::iter(part.bytes()).flatten().scan(0, |at, record| {
+        *at += record.length;
+        Some((record, part.slice(*at - record.length..*at)))
+    })
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use kerolox_broker::{Addressee, Group, Membership, Subscription, TopicSettings};
 use kerolox_wire::body::{self, ClientConfig, Consumer, ConsumerList, Heartbeat};
 use kerolox_wire::code::response;
@@ -28,12 +29,13 @@ impl Session {
         if self.front.settings.auto_create_groups || name == TOOLS_GROUP {
             broker.ensure_group(name).await?;
         }
-        broker.catalog().group(name).ok_or_else(|| {
-            Refused::new(
-                response::SUBSCRIPTION_GROUP_NOT_EXIST,
-                format!("the group {name} does not exist"),
-            )
-        })
+        broker.catalog().group(name).ok_or_else(|| Refused::no_group(name))
+    }
+
+    /// Like [`Session::group`], for one that is about to consume.
+    pub async fn consuming_group(&self, name: &str) -> Result<Group, Refused> {
+        let group = Some(self.group(name).await?).filter(|group| group.settings.may_consume);
+        group.ok_or_else(|| Refused::forbidden(format!("the group {name} may not consume")))
     }
 
     pub async fn heartbeat(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
@@ -63,6 +65,14 @@ impl Session {
                 created_topic |=
                     broker.ensure_topic(&retries, TopicSettings::with_queues(queues)).await.is_ok();
             }
+            let topics =
+                consumer.subscriptions.iter().map(|subscription| subscription.topic.as_str());
+            let is_new = |topic: &&str| {
+                broker.catalog().interest(group.id, topic).is_none()
+                    && names::check_topic(topic).is_ok()
+            };
+            join_all(topics.filter(is_new).map(|topic| broker.put_interest(group.id, topic, None)))
+                .await;
             memberships.push(membership(&client_id, consumer));
         }
         let (head, refiltered) =

@@ -5,12 +5,15 @@
 //! request creates. Everything else is answered later, so that one slow queue holds up nothing.
 
 mod admin;
+mod assignment;
 mod filter;
 mod format;
 mod groups;
 mod intake;
 mod locks;
 mod offsets;
+mod pop;
+mod progress;
 mod pull;
 mod refused;
 mod registrar;

@@ -24,8 +24,11 @@ impl Session {
                     group: name.clone(),
                     client_id: client_id.clone(),
                 };
-                let granted =
-                    session.front.broker.lock(session.place_of(&queue)?, group, claimant).await;
+                let granted = session
+                    .front
+                    .broker
+                    .lock(session.place_to_lock(&queue)?, group, claimant)
+                    .await;
                 granted.is_ok_and(|granted| granted).then_some(queue)
             };
             let locked =
@@ -38,20 +41,15 @@ impl Session {
         let LockRequest { consumer_group, client_id, queues } = parse(frame)?;
         let (broker, client_id) = (&self.front.broker, Arc::<str>::from(client_id));
         let group = broker.catalog().group_id(&consumer_group);
-        for (group, place) in queues.iter().filter_map(|queue| group.zip(self.place_of(queue))) {
+        for (group, place) in queues.iter().filter_map(|queue| group.zip(self.place_to_lock(queue)))
+        {
             broker.unlock(place, group, client_id.clone());
         }
         self.succeed(frame.head)
     }
 
-    fn place_of(&self, queue: &MessageQueue) -> Option<Place> {
-        self.front
-            .broker
-            .catalog()
-            .topic(&queue.topic)?
-            .places
-            .get(queue.queue_id as usize)
-            .copied()
+    fn place_to_lock(&self, queue: &MessageQueue) -> Option<Place> {
+        self.place_of(&queue.topic, queue.queue_id as u32).ok()
     }
 }
 

@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use kerolox_broker::{Broker, Error, Place};
+use kerolox_broker::{Broker, Error, Place, Topic};
 use kerolox_wire::code::response;
 use kerolox_wire::{Fields, Frame};
 
@@ -35,10 +36,29 @@ impl Session {
     }
 
     pub fn query_group_offset(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
-        let group = self.front.broker.catalog().group_id(frame.fields.text("consumerGroup")?);
-        let zero_if_young = frame.fields.optional_value("setZeroIfNotFound")?.unwrap_or(true);
-        self.look_up(frame, zero_if_young.then_some(0), async move |broker, place| {
-            broker.group_offset(place, group, zero_if_young).await
+        let (fields, catalog) = (frame.fields, self.front.broker.catalog());
+        let (group, topic) =
+            (catalog.group_id(fields.text("consumerGroup")?), fields.text("topic")?);
+        let interest = group.and_then(|group| catalog.interest(group, topic));
+        drop(catalog);
+        let may_be_zero = fields.optional_value("setZeroIfNotFound")?.unwrap_or(true);
+        self.look_up(frame, may_be_zero.then_some(0), async move |broker, place| {
+            let is_owed_all =
+                may_be_zero && interest.is_some_and(|interest| interest.predates(place));
+            Ok(broker.group_offset(place, group, may_be_zero).await?.or(is_owed_all.then_some(0)))
+        })
+    }
+
+    pub fn earliest_time(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+        let (head, place) = (frame.head, self.place(frame.fields)??);
+        self.later(head, async move |session| {
+            let broker = &session.front.broker;
+            let time_ms = broker.time_at_offset(place, broker.offsets(place).await?.start).await?;
+            let time_ms = time_ms.map_or(-1, |time_ms| time_ms as i64);
+            session.reply(head, response::SUCCESS, |frame| {
+                frame.number("timestamp", time_ms).finish(&[])
+            });
+            Ok(())
         })
     }
 
@@ -82,15 +102,19 @@ impl Session {
     }
 
     /// The outer error is a malformed request, and the inner one a queue that does not exist.
-    fn place(&self, fields: Fields) -> Result<Result<Place, Refused>, Refused> {
-        let (name, queue_id) = (fields.text("topic")?, fields.value::<u32>("queueId")?);
-        Ok(match self.front.broker.catalog().topic(name) {
-            Some(topic) => topic
-                .places
-                .get(queue_id as usize)
-                .copied()
-                .ok_or_else(|| Refused::no_queue(name, queue_id)),
-            None => Err(Refused::no_topic(name)),
-        })
+    pub fn place(&self, fields: Fields) -> Result<Result<Place, Refused>, Refused> {
+        Ok(self.place_of(fields.text("topic")?, fields.value("queueId")?))
+    }
+
+    pub fn place_of(&self, topic: &str, queue_id: u32) -> Result<Place, Refused> {
+        self.topic(topic)?
+            .places
+            .get(queue_id as usize)
+            .copied()
+            .ok_or_else(|| Refused::no_queue(topic, queue_id))
+    }
+
+    pub fn topic(&self, name: &str) -> Result<Arc<Topic>, Refused> {
+        self.front.broker.catalog().topic(name).cloned().ok_or_else(|| Refused::no_topic(name))
     }
 }

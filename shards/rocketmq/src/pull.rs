@@ -1,8 +1,9 @@
 //! Pulls, short and long.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use kerolox_broker::{Filter, Found, Limits, Place, Pull, Pulled, TagFilter};
+use kerolox_broker::{Filter, Found, Limits, Place, Pull, Pulled, TagFilter, Topic};
 use kerolox_wire::code::response;
 use kerolox_wire::pull::{PullReply, PullRequest, SQL_EXPRESSION};
 use kerolox_wire::{Frame, Head};
@@ -12,17 +13,16 @@ use crate::refused::Refused;
 use crate::session::Session;
 
 /// Apache's, which applications have been tuned to.
-const MAX_RECORDS: u32 = 32;
-const MAX_BYTES: u32 = 256 << 10;
+pub(crate) const MAX_RECORDS: u32 = 32;
+pub(crate) const MAX_BYTES: u32 = 256 << 10;
 
 impl Session {
     pub async fn pull(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let request = PullRequest::parse(frame.fields)?;
-        let group = self.group(request.group).await?;
-        if !group.settings.may_consume {
-            return Err(forbidden(format!("the group {} may not consume", request.group)));
-        }
-        let place = self.readable_queue(&request)?;
+        let group = self.consuming_group(request.group).await?;
+        let topic = self.readable_topic(request.topic)?;
+        let place = readable_places(&topic).get(request.queue_id as usize).copied();
+        let place = place.ok_or_else(|| Refused::no_queue(request.topic, request.queue_id))?;
         let filter = self.pull_filter(&request, group.settings.may_broadcast)?;
         if let Some(offset) = request.commit_offset {
             self.front.broker.commit_soon(place, group.id, offset);
@@ -31,11 +31,12 @@ impl Session {
             records: request.max_messages.min(MAX_RECORDS),
             bytes: request.max_bytes.unwrap_or(MAX_BYTES).min(MAX_BYTES) as usize,
         };
-        // A negative offset is outside every queue.
+
         let (head, offset, wait_ms) = (frame.head, request.offset, request.wait_ms);
         let pull = Pull {
             peer: self.peer,
-            offset: offset as u64,
+            group: group.id,
+            offset,
             filter: TagFilter::default(),
             limits,
             wait_ms,
@@ -59,16 +60,9 @@ impl Session {
         })
     }
 
-    fn readable_queue(&self, request: &PullRequest) -> Result<Place, Refused> {
-        let catalog = self.front.broker.catalog();
-        let topic = catalog.topic(request.topic).ok_or_else(|| Refused::no_topic(request.topic))?;
-        if !topic.settings.readable {
-            return Err(forbidden(format!("the topic {} may not be read", request.topic)));
-        }
-        if request.queue_id >= topic.settings.read_queues {
-            return Err(Refused::no_queue(request.topic, request.queue_id));
-        }
-        Ok(topic.places[request.queue_id as usize])
+    pub fn readable_topic(&self, name: &str) -> Result<Arc<Topic>, Refused> {
+        let topic = Some(self.topic(name)?).filter(|topic| topic.settings.readable);
+        topic.ok_or_else(|| Refused::forbidden(format!("the topic {name} may not be read")))
     }
 
     fn pull_filter(&self, request: &PullRequest, may_broadcast: bool) -> Result<Filter, Refused> {
@@ -81,7 +75,7 @@ impl Session {
             Refused::new(response::SUBSCRIPTION_NOT_EXIST, remark)
         })?;
         if subscription.broadcast && !may_broadcast {
-            return Err(forbidden(format!("the group {group} may not broadcast")));
+            return Err(Refused::forbidden(format!("the group {group} may not broadcast")));
         }
         if request.subscription_version <= subscription.version {
             return subscription.filter.map_err(unparsable);
@@ -111,18 +105,15 @@ impl Session {
     fn answer_pull(&self, request: Head, offset: i64, Pulled { offsets, found, .. }: Pulled) {
         let mut records = None;
         let (code, next_offset) = match found {
-            None => (
-                response::PULL_OFFSET_MOVED,
-                (offset.max(0) as u64).clamp(offsets.start, offsets.end),
-            ),
-            Some(found) if found.next_offset == offset as u64 => {
+            Err(moved_to) => (response::PULL_OFFSET_MOVED, moved_to),
+            Ok(found) if found.next_offset == offset as u64 => {
                 (response::PULL_NOT_FOUND, found.next_offset)
             }
-            Some(found) if found.parts.is_empty() => {
+            Ok(found) if found.parts.is_empty() => {
                 (response::PULL_RETRY_IMMEDIATELY, found.next_offset)
             }
-            Some(_) if self.is_backed_up() => (response::PULL_RETRY_IMMEDIATELY, offset as u64),
-            Some(found) => (response::SUCCESS, records.insert(found).next_offset),
+            Ok(_) if self.is_backed_up() => (response::PULL_RETRY_IMMEDIATELY, offset as u64),
+            Ok(found) => (response::SUCCESS, records.insert(found).next_offset),
         };
         let reply = PullReply { next_offset, min_offset: offsets.start, max_offset: offsets.end };
         let length = records.as_ref().map_or(0, |found| found.length_bytes);
@@ -135,10 +126,10 @@ impl Session {
     }
 }
 
-fn forbidden(remark: String) -> Refused {
-    Refused::new(response::NO_PERMISSION, remark)
+pub(crate) fn readable_places(topic: &Topic) -> &[Place] {
+    &topic.places[..topic.settings.read_queues as usize]
 }
 
-fn unparsable(reason: std::sync::Arc<str>) -> Refused {
+fn unparsable(reason: Arc<str>) -> Refused {
     Refused::new(response::SUBSCRIPTION_PARSE_FAILED, reason)
 }

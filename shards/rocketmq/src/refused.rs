@@ -17,6 +17,17 @@ impl Refused {
         Self::new(response::MESSAGE_ILLEGAL, remark)
     }
 
+    pub fn forbidden(remark: String) -> Self {
+        Self::new(response::NO_PERMISSION, remark)
+    }
+
+    pub fn no_group(group: &str) -> Self {
+        Self::new(
+            response::SUBSCRIPTION_GROUP_NOT_EXIST,
+            format!("the group {group} does not exist"),
+        )
+    }
+
     pub fn no_topic(topic: &str) -> Self {
         Self::new(response::TOPIC_NOT_EXIST, format!("the topic {topic} does not exist"))
     }

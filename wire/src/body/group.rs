@@ -37,7 +37,8 @@ pub struct ConsumerList {
 pub struct MessageQueue {
     pub topic: String,
     pub broker_name: String,
-    pub queue_id: u32,
+    /// For POP, -1 is any of the broker's.
+    pub queue_id: i32,
 }
 
 /// To lock queues, or to unlock them.

@@ -4,11 +4,18 @@ mod group;
 mod heartbeat;
 mod registration;
 mod route;
+mod sharing;
+mod statistics;
 
 pub use group::{ConsumerList, GroupConfig, LockReply, LockRequest, MessageQueue};
 pub use heartbeat::{ClientConfig, Consumer, Heartbeat, Producer, Subscription};
 pub use registration::{DataVersion, Registration, TopicConfig, TopicTable};
 pub use route::{BrokerData, ClusterInfo, IdStyle, QueueData, Route, TopicList};
+
+pub use sharing::{
+    Assignment, AssignmentRequest, Assignments, BatchAck, BatchAcks, RequestMode, SetMode,
+};
+pub use statistics::{Progress, QueueStatistics, offset_table};
 
 /// Bits of a topic's `perm`.
 pub mod permission {

@@ -1,6 +1,7 @@
 //! The broker as a front end sees it, from one core. Any request can be made on any core, and is
 //! sent when it is first polled.
 
+mod borrowing;
 mod running;
 
 use std::cell::Ref;
@@ -71,6 +72,11 @@ impl Broker {
 
     pub async fn offsets(&self, place: Place) -> Result<Range<u64>, Error> {
         self.ask_queue(place, QueueRequest::Offsets).await
+    }
+
+    /// When the message at an offset was stored, if there is one.
+    pub async fn time_at_offset(&self, place: Place, offset: u64) -> Result<Option<u64>, Error> {
+        self.ask_queue(place, |reply| QueueRequest::TimeAtOffset(offset, reply)).await
     }
 
     /// Of the first message stored at or after the time, or else the end of the queue.
@@ -158,6 +164,11 @@ impl Broker {
             .await
     }
 
+    /// Moves the group, whatever its consumers say. Their next pull is told where to go on.
+    pub async fn reset(&self, place: Place, group: GroupId, offset: u64) -> Result<(), Error> {
+        self.ask_queue(place, |reply| QueueRequest::Reset { group, offset, reply }).await
+    }
+
     /// The offset takes effect at once, and is written within half a second.
     pub fn commit_soon(&self, place: Place, group: GroupId, offset: u64) {
         self.post(
@@ -204,6 +215,16 @@ impl Broker {
     pub async fn ensure_group(&self, name: &str) -> Result<(), Error> {
         let settings = GroupSettings::default();
         self.edit(Edit::PutGroup { name: name.into(), settings, replace: false }).await
+    }
+
+    /// Records that the group reads the topic, and with `shared` also how.
+    pub async fn put_interest(
+        &self,
+        group: GroupId,
+        topic: &str,
+        shared: Option<bool>,
+    ) -> Result<(), Error> {
+        self.edit(Edit::PutInterest { group, topic: topic.into(), shared }).await
     }
 
     pub async fn delete_group(&self, name: &str, keep_offsets: bool) -> Result<(), Error> {

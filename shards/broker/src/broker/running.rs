@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use kerolox_runtime::{Condition, Mesh, Now, Signal, next_tick, on_helper, spawn};
 use kerolox_store::{Directory, Handle, Log, LogId, LogOwner, WriteError, drive};
 
+use super::borrowing::Borrowing;
 use crate::appends::Appends;
 use crate::calls::Calls;
 use crate::control::MetadataLog;
@@ -32,6 +33,7 @@ pub struct Broker {
     pub(super) batches_ready: Signal,
     pub(super) answered: Condition,
     pub(super) calls: RefCell<Calls>,
+    pub(super) borrowing: Borrowing,
     pub(super) peers: RefCell<HashMap<PeerId, Rc<dyn Peer>>>,
     pub(super) peers_attached: Cell<u64>,
     pub(super) watchers: RefCell<Vec<Watcher>>,
@@ -67,6 +69,7 @@ impl BrokerPort {
                 batches_ready: Signal::default(),
                 answered: Condition::default(),
                 calls: RefCell::default(),
+                borrowing: Borrowing::default(),
                 peers: RefCell::default(),
                 peers_attached: Cell::new(0),
                 watchers: RefCell::default(),
@@ -157,6 +160,7 @@ impl Broker {
                 Message::Publish(updates) => {
                     updates.iter().for_each(|update| self.show_watchers(update))
                 }
+                Message::Lacking(share, lack) => self.borrowing.handle_lacking(share, lack),
                 Message::Drained => self.drained_cores.update(|count| count + 1),
                 _ => {}
             }
@@ -193,6 +197,7 @@ impl Broker {
     async fn keep_ticking(self: Rc<Self>) {
         while self.open_logs.get() > 0 {
             self.step(Core::handle_tick);
+            self.borrowing.handle_tick(Now::read());
             next_tick().await;
         }
     }

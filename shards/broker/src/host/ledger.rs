@@ -1,16 +1,17 @@
 //! All that a log of messages remembers besides its messages, and the notes that change it.
 //!
-//! A snapshot may run ahead of the notes for offsets, answers and locks: applying one of those twice
+//! A snapshot may run ahead of the notes for offsets, answers, locks and leases: applying one of those twice
 //! does no harm. Held messages enter and leave only as their batches are committed.
 
-use kerolox_store::{Batch, Replay, codec};
+use kerolox_store::{Batch, QueueId, Replay, codec};
 use rkyv::{Archive, Deserialize, Serialize};
 
+use super::leases::{ShareChange, Shares};
 use super::locks::{Holder, Locks};
 use super::offsets::{Commit, Offsets};
 use super::timers::{SavedTimers, Timer, Timers};
 use super::transactions::{SavedTransactions, Transactions};
-use crate::Hold;
+use crate::{GroupId, Hold};
 
 /// A held message: the store's value for its [`Hold`], and its number.
 pub(super) type Held = (u64, u64);
@@ -25,11 +26,16 @@ pub(super) enum Note {
         answers: u32,
     },
     Locks(Vec<Holder>),
+    Shares(Vec<ShareChange>),
 }
 
 impl Note {
     pub fn into_batch(self) -> Batch {
         Batch::note(codec::encode(&self))
+    }
+
+    pub fn push_to(&self, batch: &mut Batch) {
+        batch.push_note(&codec::encode(self));
     }
 }
 
@@ -39,17 +45,25 @@ struct Saved {
     timers: SavedTimers,
     transactions: SavedTransactions,
     locks: Vec<Holder>,
+    shares: Vec<ShareChange>,
 }
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    pub offsets: Offsets,
+    pub(super) offsets: Offsets,
     pub(super) timers: Timers,
     pub(super) transactions: Transactions,
     pub(super) locks: Locks,
+    pub(super) shares: Shares,
 }
 
 impl Ledger {
+    /// Forgets what it knew of other queues and groups.
+    pub fn retain(&mut self, keep: impl Fn(QueueId, GroupId) -> bool) {
+        self.shares.0.retain(|&(queue, group), _| keep(queue, group));
+        self.offsets.retain(keep);
+    }
+
     pub(super) fn add(&mut self, (value, number): Held) {
         match Hold::decode(value) {
             Hold::Timer { due_ms } => self.timers.add(Timer { due_ms, number }),
@@ -70,16 +84,18 @@ impl Ledger {
             timers: self.timers.save(),
             transactions: self.transactions.save(),
             locks: self.locks.save(),
+            shares: self.shares.save(),
         })
     }
 }
 
 impl Replay for Ledger {
     fn restore(&mut self, snapshot: &[u8]) -> Option<()> {
-        let Saved { offsets, timers, transactions, locks } = codec::decode(snapshot)?;
+        let Saved { offsets, timers, transactions, locks, shares } = codec::decode(snapshot)?;
         let (timers, transactions) = (Timers::restore(timers), Transactions::restore(transactions));
         *self = Self { timers, transactions, ..Self::default() };
         self.offsets.restore(offsets);
+        shares.into_iter().for_each(|share| self.shares.restore(share));
         locks.into_iter().for_each(|holder| self.locks.restore(holder));
         Some(())
     }
@@ -87,6 +103,9 @@ impl Replay for Ledger {
     fn apply(&mut self, note: &[u8]) -> Option<()> {
         match codec::decode(note)? {
             Note::Offsets(commits) => self.offsets.restore(commits),
+            Note::Shares(changes) => {
+                changes.into_iter().for_each(|change| self.shares.restore(change))
+            }
             Note::Retired(retired) => retired.into_iter().for_each(|held| self.retire(held)),
             Note::Answers { number, answers } => self.transactions.set_answers(number, answers),
             Note::Locks(holders) => {

@@ -1,9 +1,12 @@
 //! One log of messages with all that belongs to its queues, on the core that owns it.
 
+mod leases;
 mod ledger;
+mod lending;
 mod locks;
 mod offsets;
 mod releases;
+mod requests;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -14,19 +17,22 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, Committed, Log, LogId, QueueId, ReadError};
+use kerolox_store::{Batch, Committed, Log, LogId, ReadError};
 
+pub use leases::{Borrow, Lent};
+pub(crate) use leases::{Lack, ShareKey};
 pub(crate) use ledger::Ledger;
 use ledger::{Held, Note};
+pub use lending::Extension;
+use lending::{Lending, Owed};
 pub use locks::Claimant;
-use locks::{Claim, LockKey};
-use offsets::is_young;
+use locks::LockKey;
 use releases::Releases;
 pub use transactions::CheckPolicy;
 use waits::Waits;
 pub use waits::{MAX_WAIT_MS, Pull, Pulled};
 
-use crate::message::{Message, Outbox, QueueRequest, Reply};
+use crate::message::{Message, Outbox, Reply};
 use crate::{Change, Error, PeerId, Topic};
 
 const LOCK_EXPIRY_CHECK_MS: u64 = 250;
@@ -36,6 +42,7 @@ pub(crate) enum Waiting {
     Origin(usize),
     Reply(Option<Reply<()>>),
     Lock(LockKey, Arc<str>, Reply<bool>),
+    Leases(Vec<Owed>),
     Retirement(Vec<Held>, Option<Reply<bool>>),
 }
 
@@ -64,6 +71,7 @@ pub(crate) struct Host {
     checks: CheckPolicy,
     waits: Waits,
     releases: Releases,
+    lending: Lending,
     pub errands: VecDeque<Errand>,
     lock_check_ms: u64,
     stopping: bool,
@@ -76,7 +84,7 @@ impl Host {
         ledger: Ledger,
         checks: CheckPolicy,
     ) -> Self {
-        let (waits, releases, errands) = Default::default();
+        let (waits, releases, lending, errands) = Default::default();
         Self {
             id,
             core,
@@ -85,6 +93,7 @@ impl Host {
             checks,
             waits,
             releases,
+            lending,
             errands,
             lock_check_ms: 0,
             stopping: false,
@@ -93,61 +102,6 @@ impl Host {
 
     pub fn handle_append(&mut self, origin: usize, batch: Batch) {
         self.log.submit(batch, Waiting::Origin(origin));
-    }
-
-    pub fn handle_request(
-        &mut self,
-        queue: QueueId,
-        request: QueueRequest,
-        now: Now,
-        out: &mut Outbox,
-    ) {
-        let span = self.log.span(queue).ok_or(Error::Deleted);
-        match request {
-            QueueRequest::Pull(pull, reply) => {
-                self.waits.handle_pull(&mut self.log, queue, (pull, reply), now.steady_ms, out);
-            }
-            QueueRequest::Offsets(reply) => out.answer(reply, span.map(|span| span.offsets)),
-            QueueRequest::OffsetAtTime(time_ms, reply) => {
-                self.errands.push_back(Box::new(move |log| {
-                    let search = log.search(queue, time_ms);
-                    let run = move || search.map_or(Ok(0), |search| search.run());
-                    work(run, |host, offset, out| out.answer(reply, host.report(offset)))
-                }))
-            }
-            QueueRequest::GroupOffset { group, zero_if_young, reply } => {
-                let stored = group.and_then(|group| self.ledger.offsets.get(queue, group));
-                let zero = |span| (zero_if_young && is_young(&span, now.wall_ms)).then_some(0);
-                out.answer(reply, span.map(|span| stored.or_else(|| zero(span))));
-            }
-            QueueRequest::Commit { group, offset, reply } => {
-                if span.is_ok() {
-                    self.ledger.offsets.commit(queue, group, offset, now.steady_ms);
-                }
-                if reply.is_some() {
-                    match self.unwritten_offsets(true, now) {
-                        None if self.log.is_written() => out.answer_if_asked(reply, Ok(())),
-                        // With nothing new, it still waits behind the note that may have its value.
-                        batch => self.log.submit(batch.unwrap_or_default(), Waiting::Reply(reply)),
-                    }
-                }
-            }
-            QueueRequest::Lock(group, claimant, reply) => {
-                let (key, client_id) = ((queue, group), claimant.client_id.clone());
-                match self.ledger.locks.claim(key, claimant, now.steady_ms) {
-                    Claim::Renewed => out.answer(reply, Ok(true)),
-                    Claim::Refused => out.answer(reply, Ok(false)),
-                    Claim::Taken => {
-                        let note = Note::Locks(vec![(key, Some(client_id.clone()))]);
-                        self.log.submit(note.into_batch(), Waiting::Lock(key, client_id, reply));
-                    }
-                }
-            }
-            QueueRequest::Unlock(group, client_id) => {
-                let released = self.ledger.locks.release((queue, group), &client_id);
-                self.free_locks(Vec::from_iter(released.map(|next| ((queue, group), next))), out);
-            }
-        }
     }
 
     pub fn handle_change(&mut self, change: &Change, now: Now, out: &mut Outbox) {
@@ -167,13 +121,16 @@ impl Host {
                 for queue in own(topic) {
                     self.log.remove_queue(queue);
                     self.ledger.offsets.forget_queue(queue);
+                    self.ledger.shares.0.retain(|&(shared, _), _| shared != queue);
+                    self.announce(|_| true, queue, out);
                     self.waits.wake(&mut self.log, queue, now.steady_ms, out);
                 }
             }
-            Change::DeleteGroup(_, deleted) => {
-                self.ledger.offsets.retain(|_, group| group != *deleted)
-            }
-            Change::Logs(_) | Change::UsedIds { .. } | Change::PutGroup(..) => {}
+            Change::DeleteGroup(_, deleted) => self.ledger.retain(|_, group| group != *deleted),
+            Change::Logs(_)
+            | Change::UsedIds { .. }
+            | Change::PutGroup(..)
+            | Change::PutInterest(..) => {}
         }
     }
 
@@ -185,6 +142,7 @@ impl Host {
             return;
         }
         self.check_transactions(now, out);
+        self.announce_overdue(now, out);
         if now.steady_ms >= self.lock_check_ms {
             self.lock_check_ms = now.steady_ms + LOCK_EXPIRY_CHECK_MS;
             let expired = self.ledger.locks.expire(now.steady_ms);
@@ -195,8 +153,10 @@ impl Host {
     /// Collects the log's output. It follows every input.
     pub fn advance(&mut self, now: Now, out: &mut Outbox) {
         while let Some(queue) = self.log.poll_readable() {
+            self.announce(|_| true, queue, out);
             self.waits.wake(&mut self.log, queue, now.steady_ms, out);
         }
+        self.write_leases(now);
         while let Some(committed) = self.log.poll_committed() {
             self.handle_committed(committed, out);
         }
@@ -244,6 +204,7 @@ impl Host {
                         .map(|()| true),
                 );
             }
+            Waiting::Leases(owed) => Self::answer_borrowers(owed, &written, out),
             Waiting::Retirement(retired, reply) => {
                 self.releases.writing -= 1;
                 retired

@@ -4,6 +4,8 @@
 use foldhash::HashMap;
 use kerolox_store::{QueueId, QueueSpan};
 
+use rkyv::{Archive, Deserialize, Serialize};
+
 use crate::GroupId;
 
 /// How long a commit that nobody is waiting for may go unwritten, gathering others.
@@ -11,48 +13,69 @@ const COALESCE_MS: u64 = 250;
 /// A group that is new to a queue reads it from the start if its first message is younger than this.
 const YOUNG_QUEUE_MS: u64 = 10 * 60 * 1_000;
 
-pub(super) type Commit = (QueueId, GroupId, u64);
+pub(super) type Commit = (QueueId, GroupId, Position);
+
+#[derive(Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub(super) struct Position {
+    offset: u64,
+    /// An operator set it, and the consumer has yet to hear. Its own commits are stale until then.
+    reset: bool,
+}
 
 #[derive(Default)]
-pub(crate) struct Offsets {
-    by_queue: HashMap<QueueId, HashMap<GroupId, u64>>,
-    unwritten: HashMap<(QueueId, GroupId), u64>,
+pub(super) struct Offsets {
+    by_queue: HashMap<QueueId, HashMap<GroupId, Position>>,
+    unwritten: HashMap<(QueueId, GroupId), Position>,
     write_due_ms: u64,
 }
 
 impl Offsets {
     pub fn get(&self, queue: QueueId, group: GroupId) -> Option<u64> {
-        self.by_queue.get(&queue)?.get(&group).copied()
+        Some(self.position(queue, group)?.offset)
     }
 
+    /// A consumer's own commit.
     pub fn commit(&mut self, queue: QueueId, group: GroupId, offset: u64, now_ms: u64) {
-        if self.by_queue.entry(queue).or_default().insert(group, offset) != Some(offset) {
-            if self.unwritten.is_empty() {
-                self.write_due_ms = now_ms + COALESCE_MS;
-            }
-            self.unwritten.insert((queue, group), offset);
+        if !self.position(queue, group).is_some_and(|position| position.reset) {
+            self.set(queue, group, offset, now_ms);
         }
     }
 
+    pub fn set(&mut self, queue: QueueId, group: GroupId, offset: u64, now_ms: u64) {
+        self.store((queue, group, Position { offset, reset: false }), now_ms);
+    }
+
+    pub fn reset(&mut self, queue: QueueId, group: GroupId, offset: u64, now_ms: u64) {
+        self.store((queue, group, Position { offset, reset: true }), now_ms);
+    }
+
+    /// The offset of a reset that the caller is about to tell the consumer of.
+    pub fn take_reset(&mut self, queue: QueueId, group: GroupId, now_ms: u64) -> Option<u64> {
+        let offset = self.position(queue, group).filter(|position| position.reset)?.offset;
+        self.set(queue, group, offset, now_ms);
+        Some(offset)
+    }
+
     /// The unwritten commits, if it is time to write them or the caller is in a `hurry`.
-    pub(super) fn poll_unwritten(&mut self, hurry: bool, now_ms: u64) -> Option<Vec<Commit>> {
+    pub fn poll_unwritten(&mut self, hurry: bool, now_ms: u64) -> Option<Vec<Commit>> {
         (!self.unwritten.is_empty() && (hurry || now_ms >= self.write_due_ms)).then(|| {
-            let commits =
-                self.unwritten.drain().map(|((queue, group), offset)| (queue, group, offset));
-            commits.collect()
+            self.unwritten
+                .drain()
+                .map(|((queue, group), position)| (queue, group, position))
+                .collect()
         })
     }
 
-    pub(super) fn save(&self) -> Vec<Commit> {
+    pub fn save(&self) -> Vec<Commit> {
         let commits = self.by_queue.iter().flat_map(|(&queue, groups)| {
-            groups.iter().map(move |(&group, &offset)| (queue, group, offset))
+            groups.iter().map(move |(&group, &position)| (queue, group, position))
         });
         commits.collect()
     }
 
-    pub(super) fn restore(&mut self, commits: Vec<Commit>) {
-        for (queue, group, offset) in commits {
-            self.by_queue.entry(queue).or_default().insert(group, offset);
+    pub fn restore(&mut self, commits: Vec<Commit>) {
+        for (queue, group, position) in commits {
+            self.by_queue.entry(queue).or_default().insert(group, position);
         }
     }
 
@@ -65,6 +88,19 @@ impl Offsets {
             groups.retain(|&group, _| keep(queue, group));
             !groups.is_empty()
         });
+    }
+
+    fn position(&self, queue: QueueId, group: GroupId) -> Option<Position> {
+        self.by_queue.get(&queue)?.get(&group).copied()
+    }
+
+    fn store(&mut self, (queue, group, position): Commit, now_ms: u64) {
+        if self.by_queue.entry(queue).or_default().insert(group, position) != Some(position) {
+            if self.unwritten.is_empty() {
+                self.write_due_ms = now_ms + COALESCE_MS;
+            }
+            self.unwritten.insert((queue, group), position);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, Handle, Lookup, ReadError, Stored, codec};
+use kerolox_store::{Batch, Handle, Lookup, ReadError, Stored};
 
 use super::ledger::{Held, Note};
 use super::timers::Timer;
@@ -64,14 +64,15 @@ impl Host {
                     || lookup.run(),
                     out,
                     |host, stored, out| {
-                        let found =
-                            host.report(stored).map(|Stored { queue, format, hold, record }| {
+                        let found = host.report(stored).map(
+                            |Stored { queue, format, hold, record, .. }| {
                                 host.log.span(queue).map(|_| StoredMessage {
                                     format,
                                     hold: hold.map(Hold::decode),
                                     record,
                                 })
-                            });
+                            },
+                        );
                         out.answer(reply, found);
                     },
                 );
@@ -176,7 +177,7 @@ impl Host {
     }
 
     fn retire(&mut self, mut batch: Batch, retired: Vec<Held>, reply: Option<Reply<bool>>) {
-        batch.push_note(&codec::encode(&Note::Retired(retired.clone())));
+        Note::Retired(retired.clone()).push_to(&mut batch);
         self.releases.writing += 1;
         self.log.submit(batch, Waiting::Retirement(retired, reply));
     }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use kerolox_store::{Found, Limits, Log, QueueId, TagFilter};
 
 use crate::message::{Outbox, Reply};
-use crate::{Error, PeerId};
+use crate::{Error, GroupId, PeerId};
 
 const MAX_WAITING: usize = 200_000;
 /// Bounds how long a read outlives a client that has gone.
@@ -15,7 +15,8 @@ pub const MAX_WAIT_MS: u64 = 60_000;
 
 pub struct Pull {
     pub peer: PeerId,
-    pub offset: u64,
+    pub group: GroupId,
+    pub offset: i64,
     pub filter: TagFilter,
     pub limits: Limits,
     /// How long to wait for a match at the end of the queue.
@@ -25,8 +26,8 @@ pub struct Pull {
 pub struct Pulled {
     /// The queue's.
     pub offsets: Range<u64>,
-    /// `None` if the offset asked for is outside the queue.
-    pub found: Option<Found>,
+    /// Or where to read instead: the offset is outside the queue, or the group's has been reset.
+    pub found: Result<Found, u64>,
     /// Whether the pull started at the end of the queue.
     pub waited: bool,
 }
@@ -101,15 +102,28 @@ impl Waits {
         now_ms: u64,
         out: &mut Outbox,
     ) {
-        let mut queues = Vec::new();
-        for (&queue, (waiters, _)) in &mut self.by_queue {
-            for waiter in waiters.iter_mut().filter(|waiter| chosen(&waiter.pull)) {
-                waiter.deadline_ms = now_ms;
-                queues.push(queue);
-            }
+        let affected = self
+            .by_queue
+            .iter()
+            .filter(|(_, (waiters, _))| waiters.iter().any(|waiter| chosen(&waiter.pull)));
+        for queue in Vec::from_iter(affected.map(|(&queue, _)| queue)) {
+            self.end_in(log, queue, &chosen, now_ms, out);
         }
-        queues.dedup();
-        queues.into_iter().for_each(|queue| self.wake(log, queue, now_ms, out));
+    }
+
+    pub fn end_in<T>(
+        &mut self,
+        log: &mut Log<T>,
+        queue: QueueId,
+        chosen: impl Fn(&Pull) -> bool,
+        now_ms: u64,
+        out: &mut Outbox,
+    ) {
+        let waiters = self.by_queue.get_mut(&queue).into_iter().flat_map(|(waiters, _)| waiters);
+        waiters
+            .filter(|waiter| chosen(&waiter.pull))
+            .for_each(|waiter| waiter.deadline_ms = now_ms);
+        self.wake(log, queue, now_ms, out);
     }
 
     fn try_answer<T>(
@@ -145,17 +159,18 @@ fn read<T>(
 ) -> Result<Option<Pulled>, Error> {
     let pull = &mut waiter.pull;
     let offsets = log.span(queue).ok_or(Error::Deleted)?.offsets;
-    if !(offsets.start..=offsets.end).contains(&pull.offset) {
-        return Ok(Some(Pulled { offsets, found: None, waited: false }));
+    let offset = (pull.offset.max(0) as u64).clamp(offsets.start, offsets.end);
+    if offset as i64 != pull.offset {
+        return Ok(Some(Pulled { offsets, found: Err(offset), waited: false }));
     }
-    let Some(found) = log.read(queue, pull.offset, &pull.filter, pull.limits)? else {
+    let Some(found) = log.read(queue, offset, &pull.filter, pull.limits)? else {
         return Ok(None);
     };
     // One that skipped messages to get here is answered, so that its client can commit past them.
-    waiter.caught_up |= pull.offset == offsets.end;
+    waiter.caught_up |= offset == offsets.end;
     if patient && waiter.caught_up && found.parts.is_empty() && found.next_offset == offsets.end {
-        pull.offset = found.next_offset;
+        pull.offset = found.next_offset as i64;
         return Ok(None);
     }
-    Ok(Some(Pulled { offsets, found: Some(found), waited: waiter.caught_up }))
+    Ok(Some(Pulled { offsets, found: Ok(found), waited: waiter.caught_up }))
 }

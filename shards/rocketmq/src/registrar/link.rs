@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
 use kerolox_runtime::Now;
-use kerolox_wire::body::{self, DataVersion, Registration, TopicConfig, TopicTable};
+use kerolox_wire::body::{self, DataVersion, Registration, Route, TopicConfig, TopicTable};
 use kerolox_wire::code::request;
 use kerolox_wire::record::body_checksum;
 use kerolox_wire::{Decoder, Encoding, FrameWriter, Head, Refusal};
@@ -28,6 +28,7 @@ pub(super) enum Event {
     Put(TopicConfig),
     Delete(String),
     Flush(oneshot::Sender<Infallible>),
+    Route(String, oneshot::Sender<Route>),
     Stop,
 }
 
@@ -76,6 +77,9 @@ impl Link {
                     }
                     Event::Delete(name) => drop(self.topics.remove(&name)),
                     Event::Flush(done) => waiting.push(done),
+                    Event::Route(topic, reply) => {
+                        drop(self.route(&topic).map(|route| reply.send(route)))
+                    }
                     Event::Stop => return,
                 }
             }
@@ -98,13 +102,27 @@ impl Link {
         };
         for topics in topics.chunks(TOPICS_PER_REQUEST) {
             let request = self.registration(stream.local_addr()?, topics);
-            exchange(&mut stream, &request)?;
+            exchange(&mut stream, &request)?.map_err(io::Error::other)?;
         }
         if std::mem::take(&mut self.failing) {
             tracing::info!(address = self.name_server.address, "registered with a name server");
         }
         self.stream = Some(stream);
         Ok(())
+    }
+
+    fn route(&mut self, topic: &str) -> Option<Route> {
+        let mut request = Vec::new();
+        let head = Head::request(Encoding::Json, request::GET_ROUTEINFO_BY_TOPIC, 0);
+        FrameWriter::new(&mut request, head).text("topic", topic).finish(&[]);
+        match exchange(self.stream.as_mut()?, &request) {
+            Ok(reply) => body::decode(&reply.ok()?).ok(),
+            Err(_) => {
+                // A late reply would be taken for the next one's.
+                (self.stream, self.due) = (None, Instant::now());
+                None
+            }
+        }
     }
 
     fn connect(&self) -> io::Result<TcpStream> {
@@ -166,14 +184,15 @@ fn still_open(stream: TcpStream) -> io::Result<TcpStream> {
     }
 }
 
-fn exchange(stream: &mut TcpStream, request: &[u8]) -> io::Result<()> {
+/// The reply's body, or its refusal.
+fn exchange(stream: &mut TcpStream, request: &[u8]) -> io::Result<Result<Vec<u8>, Refusal>> {
     stream.write_all(request)?;
     let mut reply = vec![0; 4];
     stream.read_exact(&mut reply)?;
     reply.resize(kerolox_wire::frame_length(&reply).map_err(io::Error::other)?.unwrap_or(4), 0);
     stream.read_exact(&mut reply[4..])?;
-    match Decoder::default().decode(&reply).map_err(io::Error::other)? {
-        Some(frame) if !frame.is_success() => Err(io::Error::other(Refusal::from_reply(&frame))),
-        _ => Ok(()),
-    }
+    let mut decoder = Decoder::default();
+    let frame =
+        decoder.decode(&reply).map_err(io::Error::other)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+    Ok(if frame.is_success() { Ok(frame.body.to_vec()) } else { Err(Refusal::from_reply(&frame)) })
 }

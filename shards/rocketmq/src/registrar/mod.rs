@@ -14,7 +14,7 @@ use futures_channel::oneshot;
 use futures_util::future::select;
 use kerolox_broker::{Catalog, Change, TopicSettings};
 use kerolox_runtime::{Now, next_tick};
-use kerolox_wire::body::{TopicConfig, permission};
+use kerolox_wire::body::{Route, TopicConfig, permission};
 use kerolox_wire::names::AUTO_CREATE_TOPIC;
 
 use crate::Settings;
@@ -100,6 +100,18 @@ impl Registrar {
         }
     }
 
+    /// The topic's queues on every broker, from the first name server that knows them.
+    pub(crate) async fn route(&self, topic: &str) -> Option<Route> {
+        for link in self.links.get()? {
+            let (reply, replied) = oneshot::channel();
+            link.send(Event::Route(topic.to_owned(), reply)).ok()?;
+            if let Ok(route) = replied.await {
+                return Some(route);
+            }
+        }
+        None
+    }
+
     /// Hangs up, which takes the broker out of the routes at once.
     pub fn stop(&self) {
         self.tell(|| Event::Stop);
@@ -113,7 +125,7 @@ impl Registrar {
     }
 }
 
-fn describe(name: &str, settings: TopicSettings) -> TopicConfig {
+pub(crate) fn describe(name: &str, settings: TopicSettings) -> TopicConfig {
     let bit = |bit, set: bool| if set { bit } else { 0 };
     TopicConfig {
         topic_name: name.to_owned(),

@@ -75,11 +75,16 @@ impl<T> Log<T> {
 
     /// `None` if no committed message has the number. An error goes to [`Log::handle_read_error`].
     pub fn look_up(&self, number: u64) -> Option<Lookup> {
-        let all = self.queues.get(QueueId::NUMBERED).filter(|all| number < all.committed)?;
-        Some(Lookup(if self.cache.holds(all, number) {
-            Ok(self.cache.record(all, number)?)
+        self.look_up_at(QueueId::NUMBERED, number)
+    }
+
+    /// Like [`Log::look_up`], by queue and offset.
+    pub fn look_up_at(&self, id: QueueId, offset: u64) -> Option<Lookup> {
+        let queue = self.queues.get(id).filter(|queue| offset < queue.committed)?;
+        Some(Lookup(if self.cache.holds(queue, offset) {
+            Ok(self.cache.record(queue, offset)?)
         } else {
-            Err(self.source(QueueId::NUMBERED, number..number + 1)?)
+            Err(self.source(id, offset..offset + 1)?)
         }))
     }
 

@@ -139,7 +139,7 @@ impl<T> Log<T> {
             }
             for (queue, end) in flight.grown {
                 self.queues.commit(queue, end);
-                self.readable.push(queue);
+                self.readable.extend(Some(queue).filter(|&queue| queue != QueueId::NUMBERED));
             }
             self.finish(flight.batches, &Ok(()));
         }

@@ -39,7 +39,7 @@ impl Window {
     /// Continues `found`, whose next offset is in this window.
     pub fn read(&self, found: &mut Found) {
         let first = self.hits.partition_point(|hit| hit.end_offset <= found.next_offset);
-        let admit = |hit: &&Hit| found.admit(hit.bytes.len());
+        let admit = |hit: &&Hit| found.admit(hit.end_offset - 1, hit.bytes.len());
         let taken = &self.hits[first..][..self.hits[first..].iter().take_while(admit).count()];
         if let Some(mapping) = &self.mapping {
             for stretch in taken.chunk_by(|before, after| before.bytes.end == after.bytes.start) {

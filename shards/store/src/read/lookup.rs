@@ -12,6 +12,7 @@ pub struct Stored {
     pub format: FormatId,
     /// The owner's value, if the record is held.
     pub hold: Option<u64>,
+    pub stored_ms: u64,
     pub record: Part,
 }
 
@@ -21,6 +22,7 @@ impl Stored {
             queue: QueueId(run.queue.get()),
             format: FormatId(run.format),
             hold: run.hold(),
+            stored_ms: run.stored_ms.get(),
             record,
         }
     }

@@ -23,6 +23,8 @@ use crate::index::{Entry, tag_hash};
 /// The most entries that one read, or one window, passes over in search of a match.
 const MAX_SCANNED_ENTRIES: u64 = 32 << 10;
 
+const USUAL_RECORDS: usize = 32;
+
 /// Which tags a reader wants. It compares hashes, so a few unwanted messages can get through.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TagFilter(Option<Arc<[u32]>>);
@@ -53,23 +55,31 @@ pub struct Found {
     pub length_bytes: usize,
     /// Past the last entry that was looked at, matching or not.
     pub next_offset: u64,
-    records: u32,
+    /// Of each record.
+    pub offsets: Vec<u64>,
     limits: Limits,
 }
 
 impl Found {
     /// Nothing, so far.
     pub fn new(offset: u64, limits: Limits) -> Self {
-        Self { parts: Vec::new(), length_bytes: 0, next_offset: offset, records: 0, limits }
+        Self {
+            parts: Vec::new(),
+            length_bytes: 0,
+            next_offset: offset,
+            offsets: Vec::new(),
+            limits,
+        }
     }
 
     /// Counts a record in, unless that would pass a limit.
-    pub fn admit(&mut self, length: usize) -> bool {
-        let fits =
-            self.records < self.limits.records && self.length_bytes + length <= self.limits.bytes;
-        let admitted = fits || self.records == 0;
+    pub fn admit(&mut self, offset: u64, length: usize) -> bool {
+        let fits = self.offsets.len() < self.limits.records as usize
+            && self.length_bytes + length <= self.limits.bytes;
+        let admitted = fits || self.offsets.is_empty();
         if admitted {
-            self.records += 1;
+            self.offsets.reserve(if self.offsets.is_empty() { USUAL_RECORDS } else { 0 });
+            self.offsets.push(offset);
             self.length_bytes += length;
         }
         admitted

@@ -57,7 +57,7 @@ impl TailCache {
             let record = entry.position()..entry.position() + entry.length() as u64;
             // A record that holds several messages has been taken at the first of them.
             if filter.matches(entry) && record.end != stretch.end {
-                if !found.admit(entry.length()) {
+                if !found.admit(found.next_offset, entry.length()) {
                     break;
                 }
                 if record.start != stretch.end {

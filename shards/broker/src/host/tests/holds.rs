@@ -107,7 +107,7 @@ fn a_timer_can_be_recalled_once_and_only_while_it_waits() {
 fn a_transactions_first_outcome_is_final() {
     let mut rig = Rig::new();
     let [committed, rolled_back] = [1, 2].map(|serial| rig.hold(serial, rig.transaction()));
-    assert_eq!(rig.serials(), []);
+    assert!(rig.serials().is_empty());
     rig.settle(committed, Outcome::Commit);
     rig.settle(rolled_back, Outcome::Rollback);
     for _ in 0..2 {

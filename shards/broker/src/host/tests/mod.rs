@@ -1,13 +1,15 @@
 //! A host on a simulated disk, with a clock that jumps.
 
 mod holds;
+mod leases;
 mod locks;
 
 use kerolox_simulation::Machine;
 use kerolox_simulation::record::{self, Record};
-use kerolox_store::{Flush, LogOptions};
+use kerolox_store::{Flush, LogOptions, QueueId};
 
 use super::*;
+use crate::message::QueueRequest;
 use crate::{GroupId, Limits, Place, Pull, Pulled, TagFilter, TopicSettings};
 
 const QUEUE: QueueId = QueueId(0);
@@ -86,7 +88,7 @@ impl Rig {
     fn pull(&mut self, offset: u64, tag: &str, wait_ms: u64) {
         let (filter, limits) = (TagFilter::any_of([tag]), Limits { records: 32, bytes: 1 << 20 });
         self.ask(QueueRequest::Pull(
-            Pull { peer: PEER, offset, filter, limits, wait_ms },
+            Pull { peer: PEER, group: GROUP, offset: offset as i64, filter, limits, wait_ms },
             Reply::new(0, 0),
         ));
     }
@@ -219,4 +221,21 @@ fn a_peers_long_polls_can_be_ended() {
     assert_eq!(rig.pulled(), None);
     rig.host.end_waits_of(PEER, rig.machine.now, &mut rig.out);
     assert_eq!(rig.pulled(), Some((vec![], 0)));
+}
+
+#[test]
+fn a_reset_overrules_the_consumers_commits_until_a_pull_has_been_told_of_it() {
+    let mut rig = Rig::new();
+    (0..3).for_each(|_| rig.send(b'a'));
+    rig.pull(3, "a", 15_000);
+    rig.ask(QueueRequest::Reset { group: GROUP, offset: 1, reply: Reply::new(0, 0) });
+    assert_eq!(rig.pulled(), Some((vec![], 3)));
+    rig.wait(0);
+    let mut rig = rig.after_power_loss();
+    rig.commit(3, None);
+    rig.pull(3, "a", 0);
+    assert_eq!(rig.answer::<Pulled>().unwrap().unwrap().found.err(), Some(1));
+    assert_eq!(rig.group_offset(), Some(1));
+    rig.commit(2, None);
+    assert_eq!(rig.group_offset(), Some(2));
 }

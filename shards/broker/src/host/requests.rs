@@ -1,0 +1,134 @@
+//! What a host does for each request about one of its queues.
+
+use kerolox_runtime::Now;
+use kerolox_store::QueueId;
+
+use super::ledger::Note;
+use super::locks::Claim;
+use super::offsets::is_young;
+use super::{Claimant, Host, Pulled, Waiting, work};
+use crate::message::{Outbox, QueueRequest, Reply};
+use crate::{Error, GroupId};
+
+impl Host {
+    pub fn handle_request(
+        &mut self,
+        queue: QueueId,
+        request: QueueRequest,
+        now: Now,
+        out: &mut Outbox,
+    ) {
+        let Some(span) = self.log.span(queue) else { return request.refuse(Error::Deleted, out) };
+        let offsets = &mut self.ledger.offsets;
+        match request {
+            QueueRequest::Pull(pull, reply) => {
+                match offsets.take_reset(queue, pull.group, now.steady_ms) {
+                    Some(offset) if offset as i64 != pull.offset => {
+                        out.answer(
+                            reply,
+                            Ok(Pulled { offsets: span.offsets, found: Err(offset), waited: false }),
+                        );
+                    }
+                    _ => self.waits.handle_pull(
+                        &mut self.log,
+                        queue,
+                        (pull, reply),
+                        now.steady_ms,
+                        out,
+                    ),
+                }
+            }
+            QueueRequest::Offsets(reply) => out.answer(reply, Ok(span.offsets)),
+            QueueRequest::OffsetAtTime(time_ms, reply) => {
+                self.errands.push_back(Box::new(move |log| {
+                    let search = log.search(queue, time_ms);
+                    let run = move || search.map_or(Ok(0), |search| search.run());
+                    work(run, |host, offset, out| out.answer(reply, host.report(offset)))
+                }))
+            }
+            QueueRequest::TimeAtOffset(offset, reply) => {
+                let Some(lookup) = self.log.look_up_at(queue, offset) else {
+                    return out.answer(reply, Ok(None));
+                };
+                self.read(
+                    lookup.needs_disk(),
+                    || lookup.run(),
+                    out,
+                    |host, stored, out| {
+                        out.answer(reply, host.report(stored).map(|stored| Some(stored.stored_ms)));
+                    },
+                );
+            }
+            QueueRequest::GroupOffset { group, zero_if_young, reply } => {
+                let zero = (zero_if_young && is_young(&span, now.wall_ms)).then_some(0);
+                out.answer(reply, Ok(group.and_then(|group| offsets.get(queue, group)).or(zero)));
+            }
+            QueueRequest::Commit { group, offset, reply } => {
+                offsets.commit(queue, group, offset, now.steady_ms);
+                if let Some(reply) = reply {
+                    self.answer_once_offsets_are_written(reply, now, out);
+                }
+            }
+            QueueRequest::Reset { group, offset, reply } => {
+                if let Some(share) = self.ledger.shares.0.get_mut(&(queue, group)) {
+                    share.reset(offset);
+                    self.share_changed((queue, group), now);
+                    self.write_leases(now);
+                    self.announce(|_| true, queue, out);
+                }
+                self.ledger.offsets.reset(queue, group, offset, now.steady_ms);
+                self.waits.end_in(
+                    &mut self.log,
+                    queue,
+                    |pull| pull.group == group,
+                    now.steady_ms,
+                    out,
+                );
+                self.answer_once_offsets_are_written(reply, now, out);
+            }
+            QueueRequest::Lock(group, claimant, reply) => {
+                self.lock((queue, group), claimant, reply, now, out)
+            }
+            QueueRequest::Unlock(group, client_id) => {
+                let released = self.ledger.locks.release((queue, group), &client_id);
+                self.free_locks(Vec::from_iter(released.map(|next| ((queue, group), next))), out);
+            }
+            QueueRequest::Borrow(borrow, reply) => {
+                self.lend((queue, span), borrow, reply, now, out)
+            }
+            QueueRequest::Acknowledge(group, offsets, reply) => {
+                self.acknowledge((queue, group), &offsets, reply, now, out)
+            }
+            QueueRequest::Extend(group, extension, reply) => {
+                self.extend((queue, group), extension, reply, now, out)
+            }
+        }
+    }
+
+    fn answer_once_offsets_are_written(&mut self, reply: Reply<()>, now: Now, out: &mut Outbox) {
+        match self.unwritten_offsets(true, now) {
+            None if self.log.is_written() => out.answer(reply, Ok(())),
+            // With nothing new, it still waits behind the note that may have its value.
+            batch => self.log.submit(batch.unwrap_or_default(), Waiting::Reply(Some(reply))),
+        }
+    }
+
+    fn lock(
+        &mut self,
+        key: (QueueId, GroupId),
+        claimant: Claimant,
+        reply: Reply<bool>,
+        now: Now,
+        out: &mut Outbox,
+    ) {
+        let client_id = claimant.client_id.clone();
+        match self.ledger.locks.claim(key, claimant, now.steady_ms) {
+            Claim::Renewed => out.answer(reply, Ok(true)),
+            Claim::Refused => out.answer(reply, Ok(false)),
+            Claim::Taken => {
+                let note = Note::Locks(vec![(key, Some(client_id.clone()))]);
+                self.log.submit(note.into_batch(), Waiting::Lock(key, client_id, reply));
+            }
+        }
+    }
+}
