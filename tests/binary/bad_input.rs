@@ -76,8 +76,8 @@ fn a_refused_send_says_why_and_stores_nothing() -> Result<()> {
 #[test]
 fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
     const CODES: &[i32] = &[
-        32, 202, 208, 222, 351, 400, 401, 200_050, 200_051, 200_053, 200_151, 33, 36, 37, 41, 42,
-        324, 370, 10, 11, 14, 15, 17, 29, 30, 31, 34, 35, 38, 46, 102, 103, 104, 105, 106, 200,
+        12, 32, 202, 208, 222, 351, 400, 401, 200_050, 200_051, 200_053, 200_151, 33, 36, 37, 41,
+        42, 324, 370, 10, 11, 14, 15, 17, 29, 30, 31, 34, 35, 38, 46, 102, 103, 104, 105, 106, 200,
         206, 207, 215, 216, 310, 320, 361, 1,
     ];
     const NAMES: [&str; 12] = [
@@ -94,7 +94,11 @@ fn every_request_is_answered_whatever_its_fields_hold() -> Result<()> {
         "subscription",
         "properties",
     ];
-    const NUMBERS: [&str; 23] = [
+    const NUMBERS: [&str; 27] = [
+        "key",
+        "maxNum",
+        "beginTimestamp",
+        "endTimestamp",
         "invisibleTime",
         "initMode",
         "offset",

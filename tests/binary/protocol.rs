@@ -217,3 +217,42 @@ fn a_waiting_pop_is_woken_from_any_queue_on_any_core_and_a_batch_acknowledges_it
     assert_eq!(consumer.reply()?.head.code, response::POLLING_TIMEOUT);
     Ok(())
 }
+
+#[test]
+fn messages_are_found_by_key_and_id_on_every_core_before_and_after_restarts() -> Result<()> {
+    let mut server = broker(&["cores=3"])?;
+    for round in 0..3 {
+        let mut client = connect(&server)?;
+        for (topic, queue) in [("t", round), ("other", 0)] {
+            let properties = format!("UNIQ_KEY\x01id-{round}\x02KEYS\x01订单 order-{round} 订单");
+            client.send(topic, queue, &properties, &[round as u8]);
+            client.reply()?.success()?;
+        }
+        let mut bodies = |key: &str| {
+            let query = [
+                ("topic", "t"),
+                ("key", key),
+                ("maxNum", "9"),
+                ("beginTimestamp", "0"),
+                ("endTimestamp", "9223372036854775807"),
+            ];
+            let reply = client.call(request::QUERY_MESSAGE, &query, b"")?;
+            anyhow::Ok(Vec::from_iter(
+                reply.records()?.iter().map(|record| i32::from(record.body[0])),
+            ))
+        };
+        assert_eq!(bodies("订单")?, Vec::from_iter((0..=round).rev()));
+        assert_eq!(
+            (bodies("id-0")?, bodies("order-0")?, bodies("order")?),
+            (vec![0], vec![0], vec![])
+        );
+        drop(client);
+        if round == 0 {
+            assert!(server.terminate()?.success())
+        } else {
+            server.kill()
+        }
+        server.start()?;
+    }
+    Ok(())
+}

@@ -54,6 +54,7 @@ impl Core {
             Message::EndWaits(peer) => {
                 self.hosts.values_mut().for_each(|host| host.end_waits_of(peer, now, out))
             }
+            Message::Search(log, query, reply) => self.host(log).handle_search(query, reply, out),
             Message::Control(command) => self.control().handle_command(command, now, out),
             Message::Seen { core } => self.control().handle_seen(core, out),
             Message::Publish(ref updates) => {

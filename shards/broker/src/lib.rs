@@ -34,8 +34,8 @@ pub use hold::{Hold, Outcome, StoredMessage};
 pub use host::{Borrow, CheckPolicy, Claimant, Extension, Lent, MAX_WAIT_MS, Pull, Pulled};
 pub use kerolox_selector::Selector;
 pub use kerolox_store::{
-    Description, Flush, FormatId, Formats, Found, Handle, Limits, MAX_APPEND_BYTES, OpenError,
-    Placed, RecordFormat, Stamp, TagFilter,
+    Description, Flush, FormatId, Formats, Found, Handle, KeyQuery, Limits, MAX_APPEND_BYTES,
+    OpenError, Placed, RecordFormat, Stamp, TagFilter,
 };
 pub use members::{Membership, PeerId, Subscription};
 pub use open::{BrokerPort, StoreOptions, open};

@@ -1,7 +1,7 @@
 //! Messages are stored in the layout that a pull returns, so serving them converts nothing.
 
 use kerolox_broker::{Description, FormatId, RecordFormat, Stamp};
-use kerolox_wire::properties;
+use kerolox_wire::properties::{self, KEYS, TAGS, UNIQ_KEY};
 use kerolox_wire::record::{self, Record};
 
 pub(crate) const FORMAT: FormatId = FormatId(1);
@@ -15,8 +15,17 @@ impl RecordFormat for RocketMqFormat {
 
     fn describe<'a>(&self, records: &'a [u8]) -> Option<Description<'a>> {
         let record = Record::parse(records)?;
-        let tag = properties::get(record.properties, properties::TAGS).unwrap_or_default();
-        Some(Description { length: record.length, messages: 1, tag, born_ms: record.born_ms })
+        let (mut tag, mut id, mut keys) = (&[][..], &[][..], &[][..]);
+        for (name, value) in properties::iter(record.properties) {
+            match name {
+                TAGS => tag = value,
+                UNIQ_KEY => id = value,
+                KEYS => keys = value,
+                _ => {}
+            }
+        }
+        let (length, key_scope, born_ms) = (record.length, record.topic, record.born_ms);
+        Some(Description { length, messages: 1, tag, id, keys, key_scope, born_ms })
     }
 
     fn stamp(&self, record: &mut [u8], stamp: Stamp) {

@@ -98,12 +98,9 @@ impl Session {
             } else {
                 response::SUCCESS
             };
-            session.reply(head, code, |frame| {
+            session.reply_with_parts(head, code, std::mem::take(&mut popped.parts), |frame| {
                 popped.describe(lease_fields(frame, token.get(), terms.duration_ms, terms.ordered))
             });
-            if !head.is_one_way() {
-                session.connection.write_parts(popped.parts);
-            }
             Ok(())
         })
     }
@@ -224,16 +221,14 @@ fn select(queue_id: usize, lent: &Lent, filter: &Filter) -> (Popped, Vec<u64>) {
 }
 
 impl Popped {
-    /// Ends the header. The client makes each message's receipt from these fields.
-    fn describe(&self, mut frame: FrameWriter) {
+    /// The client makes each message's receipt from these fields.
+    fn describe<'out>(&self, mut frame: FrameWriter<'out>) -> FrameWriter<'out> {
         if let Some(first) = self.offsets.iter().min() {
             let offsets: Vec<_> = self.offsets.iter().map(u64::to_string).collect();
             frame = frame
                 .text("startOffsetInfo", &format!("0 {} {first}", self.queue_id))
                 .text("msgOffsetInfo", &format!("0 {} {}", self.queue_id, offsets.join(",")));
         }
-        frame
-            .number("restNum", 0)
-            .finish_header(self.parts.iter().map(|part| part.bytes().len()).sum());
+        frame.number("restNum", 0)
     }
 }

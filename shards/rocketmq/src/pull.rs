@@ -116,13 +116,12 @@ impl Session {
             Ok(found) => (response::SUCCESS, records.insert(found).next_offset),
         };
         let reply = PullReply { next_offset, min_offset: offsets.start, max_offset: offsets.end };
-        let length = records.as_ref().map_or(0, |found| found.length_bytes);
-        self.reply(request, code, |frame| {
-            reply.write(frame).finish_header(length);
-        });
-        if let Some(found) = records.filter(|_| !request.is_one_way()) {
-            self.connection.write_parts(found.parts);
-        }
+        self.reply_with_parts(
+            request,
+            code,
+            records.map(|found| found.parts).unwrap_or_default(),
+            |frame| reply.write(frame),
+        );
     }
 }
 

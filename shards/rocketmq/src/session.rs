@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 use std::rc::Rc;
 
 use kerolox_broker::{Error, Filter, GroupId, Peer, PeerId};
-use kerolox_runtime::net::{Connection, Inbox};
+use kerolox_runtime::net::{Connection, Inbox, Part};
 use kerolox_runtime::spawn;
 use kerolox_wire::code::{request, response};
 use kerolox_wire::{Decoder, Encoding, Frame, FrameError, FrameWriter, Head, Refusal};
@@ -103,6 +103,7 @@ impl Session {
             request::CONSUMER_SEND_MSG_BACK => self.send_back(frame).await,
             request::END_TRANSACTION => self.end_transaction(frame),
             request::RECALL_MESSAGE => self.recall(frame),
+            request::QUERY_MESSAGE => self.query_messages(frame),
             request::VIEW_MESSAGE_BY_ID => self.view_message(frame),
             request::SEND_REPLY_MESSAGE | request::SEND_REPLY_MESSAGE_V2 => self.send_reply(frame),
             request::POP_MESSAGE => self.pop(frame).await,
@@ -157,14 +158,30 @@ impl Session {
 
     /// For a reply that may be far larger than its request.
     pub fn succeed_with(&self, request: Head, body: &[u8]) -> Result<(), Refused> {
-        if self.is_backed_up() {
-            return Err(Refused::new(
-                response::SERVICE_NOT_AVAILABLE,
-                "earlier replies have not been read",
-            ));
-        }
+        self.check_not_backed_up()?;
         self.reply(request, response::SUCCESS, |frame| frame.finish(body));
         Ok(())
+    }
+
+    /// A reply whose body is records, which are sent from where they are.
+    pub fn reply_with_parts(
+        &self,
+        request: Head,
+        code: i32,
+        parts: Vec<Part>,
+        fields: impl FnOnce(FrameWriter) -> FrameWriter,
+    ) {
+        let length = parts.iter().map(|part| part.bytes().len()).sum();
+        self.reply(request, code, |frame| _ = fields(frame).finish_header(length));
+        if !request.is_one_way() {
+            self.connection.write_parts(parts);
+        }
+    }
+
+    pub fn check_not_backed_up(&self) -> Result<(), Refused> {
+        let refusal =
+            || Refused::new(response::SERVICE_NOT_AVAILABLE, "earlier replies have not been read");
+        if self.is_backed_up() { Err(refusal()) } else { Ok(()) }
     }
 
     pub fn is_backed_up(&self) -> bool {

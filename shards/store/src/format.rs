@@ -28,6 +28,11 @@ pub struct Description<'a> {
     pub messages: u32,
     /// What tag filters match. Empty if there is none.
     pub tag: &'a [u8],
+    /// What it can be found by: a unique id, and keys with spaces between them. Either may be empty.
+    pub id: &'a [u8],
+    pub keys: &'a [u8],
+    /// A search names this too, so that topics do not share keys.
+    pub key_scope: &'a [u8],
     /// By the producer's clock.
     pub born_ms: i64,
 }

@@ -141,7 +141,8 @@ impl Replayer<'_> {
                 self.state.restore(&codec::decode::<Snapshot>(run.records)?.state)
             }
             _ => {
-                let entries = entries_of(run, self.files.formats)?;
+                let entries =
+                    entries_of(run, self.files.formats, |key| self.queues.keys.insert(key))?;
                 for (id, offsets) in run.indexed_in() {
                     let queue = self
                         .queues
@@ -159,7 +160,11 @@ impl Replayer<'_> {
     }
 
     fn write_index(&mut self) -> io::Result<()> {
-        if self.queues.wants_write() {
+        let keys_are_full = self.queues.keys.is_full();
+        if keys_are_full {
+            self.queues.keys.freeze();
+        }
+        if keys_are_full || self.queues.wants_write() {
             let write = self.queues.start_write(None);
             write.run(self.files)?;
             self.queues.finish_write(write, u64::MAX);

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::files::Files;
+use crate::keys::Table;
 use crate::{QueueId, codec};
 
 #[derive(Archive, Serialize, Deserialize)]
@@ -34,6 +35,7 @@ pub struct Checkpoint {
     /// Where the index's next extent goes. The file is at least this long.
     pub index_length: u64,
     pub extents: Vec<(QueueId, Arc<Vec<u64>>)>,
+    pub key_tables: Vec<Table>,
 }
 
 impl Checkpoint {

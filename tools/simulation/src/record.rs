@@ -70,7 +70,15 @@ impl RecordFormat for Plain {
     fn describe<'a>(&self, records: &'a [u8]) -> Option<Description<'a>> {
         let (record, _) = Record::ref_from_prefix(records).ok()?;
         let length = size_of::<Record>() + record.length.get() as usize;
-        Some(Description { length, messages: record.messages.into(), tag: &record.tag, born_ms: 0 })
+        Some(Description {
+            length,
+            messages: record.messages.into(),
+            tag: &record.tag,
+            id: record.serial.as_bytes(),
+            keys: &record.tag,
+            key_scope: b"",
+            born_ms: 0,
+        })
     }
 
     fn stamp(&self, record: &mut [u8], stamp: Stamp) {

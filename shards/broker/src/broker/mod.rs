@@ -11,7 +11,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use kerolox_store::{Handle, LogId};
+use futures_util::future::try_join_all;
+use kerolox_store::{Handle, KeyQuery, LogId};
 
 pub use running::Broker;
 
@@ -90,6 +91,26 @@ impl Broker {
     pub async fn find(&self, handle: Handle) -> Result<Option<StoredMessage>, Error> {
         let Some(core) = self.owner(handle.log()) else { return Ok(None) };
         self.ask(core, |reply| Message::Stored(handle, MessageRequest::Find(reply))).await
+    }
+
+    /// Every log's newest matches, together and newest first.
+    pub async fn search(&self, query: &KeyQuery) -> Result<Vec<Handle>, Error> {
+        let search = async |log| {
+            let found = self
+                .ask(owner(log, self.mesh.cores()), |reply| {
+                    Message::Search(log, query.clone(), reply)
+                })
+                .await?;
+            Ok::<_, Error>(
+                found
+                    .into_iter()
+                    .map(move |found| (found.stored_ms, Handle::new(log, found.number))),
+            )
+        };
+        let logs = (1..=self.catalog().logs).map(LogId);
+        let mut found = Vec::from_iter(try_join_all(logs.map(search)).await?.into_iter().flatten());
+        found.sort_by_key(|&(stored_ms, _)| std::cmp::Reverse(stored_ms));
+        Ok(found.into_iter().map(|(_, handle)| handle).collect())
     }
 
     /// Drops a timed message, or returns false because it is no longer waiting.

@@ -18,7 +18,9 @@ use crate::message::{Message, Outbox, Update};
 use crate::{BrokerPort, Change, Peer, PeerId};
 
 /// So that look-ups cannot take every helper thread.
-const ERRANDS_AT_ONCE: usize = 2;
+const ERRAND_HELPERS: usize = 2;
+/// The trip to a helper and back costs more than a look-up in the page cache.
+const ERRANDS_PER_TRIP: usize = 16;
 
 type Watcher = Box<dyn Fn(&Change)>;
 type Checker = Box<dyn Fn(Handle)>;
@@ -42,7 +44,7 @@ pub struct Broker {
     /// One for each log's driver.
     log_wakes: RefCell<Vec<Rc<Signal>>>,
     open_logs: Cell<usize>,
-    errands: Cell<usize>,
+    busy_helpers: Cell<usize>,
     pub(super) stopping: Cell<bool>,
     drained_cores: Cell<usize>,
     _directory: Arc<Directory>,
@@ -75,7 +77,7 @@ impl BrokerPort {
                 watchers: RefCell::default(),
                 log_wakes: RefCell::default(),
                 open_logs: Cell::new(0),
-                errands: Cell::new(0),
+                busy_helpers: Cell::new(0),
                 checker: RefCell::default(),
                 stopping: Cell::new(false),
                 drained_cores: Cell::new(0),
@@ -204,15 +206,19 @@ impl Broker {
 
     fn start_errands(self: &Rc<Self>, core: &mut Core) {
         for (&log, host) in &mut core.hosts {
-            while let Some(errand) =
-                host.errands.pop_front_if(|_| self.errands.get() < ERRANDS_AT_ONCE)
-            {
-                self.errands.update(|count| count + 1);
-                let (broker, work) = (self.clone(), errand(&host.log));
+            while !host.errands.is_empty() && self.busy_helpers.get() < ERRAND_HELPERS {
+                let count = host.errands.len().min(ERRANDS_PER_TRIP);
+                let work: Vec<_> =
+                    host.errands.drain(..count).map(|errand| errand(&host.log)).collect();
+                self.busy_helpers.update(|count| count + 1);
+                let broker = self.clone();
                 spawn(async move {
-                    let sequel = on_helper(work).await;
-                    broker.errands.update(|count| count - 1);
-                    broker.step(|core, _, out| sequel(core.host(log), out));
+                    let sequels =
+                        on_helper(|| Vec::from_iter(work.into_iter().map(|work| work()))).await;
+                    broker.busy_helpers.update(|count| count - 1);
+                    broker.step(|core, _, out| {
+                        sequels.into_iter().for_each(|sequel| sequel(core.host(log), out))
+                    });
                 });
             }
         }

@@ -4,6 +4,7 @@ mod leases;
 mod ledger;
 mod lending;
 mod locks;
+mod lookups;
 mod offsets;
 mod releases;
 mod requests;
@@ -17,7 +18,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, Committed, Log, LogId, ReadError};
+use kerolox_store::{Batch, Committed, Log, LogId};
 
 pub use leases::{Borrow, Lent};
 pub(crate) use leases::{Lack, ShareKey};
@@ -27,6 +28,7 @@ pub use lending::Extension;
 use lending::{Lending, Owed};
 pub use locks::Claimant;
 use locks::LockKey;
+use lookups::Errand;
 use releases::Releases;
 pub use transactions::CheckPolicy;
 use waits::Waits;
@@ -44,23 +46,6 @@ pub(crate) enum Waiting {
     Lock(LockKey, Arc<str>, Reply<bool>),
     Leases(Vec<Owed>),
     Retirement(Vec<Held>, Option<Reply<bool>>),
-}
-
-/// A read that is waiting for a helper thread. It is prepared only when its turn comes, since a
-/// search takes a copy of part of the index.
-pub(crate) type Errand = Box<dyn FnOnce(&Log<Waiting>) -> Work + Send>;
-/// Runs on the helper, and returns what the host is then to do.
-pub(crate) type Work = Box<dyn FnOnce() -> Sequel + Send>;
-pub(crate) type Sequel = Box<dyn FnOnce(&mut Host, &mut Outbox) + Send>;
-
-fn work<T: Send + 'static>(
-    read: impl FnOnce() -> T + Send + 'static,
-    finish: impl FnOnce(&mut Host, T, &mut Outbox) + Send + 'static,
-) -> Work {
-    Box::new(|| {
-        let result = read();
-        Box::new(|host, out| finish(host, result, out))
-    })
 }
 
 pub(crate) struct Host {
@@ -214,24 +199,6 @@ impl Host {
                 out.answer_if_asked(reply, written.map(|()| true));
             }
         }
-    }
-
-    /// Runs `read`, on a helper thread if it `needs_disk`, and then `finish`.
-    fn read<T: Send + 'static>(
-        &mut self,
-        needs_disk: bool,
-        read: impl FnOnce() -> T + Send + 'static,
-        out: &mut Outbox,
-        finish: impl FnOnce(&mut Self, T, &mut Outbox) + Send + 'static,
-    ) {
-        if !needs_disk {
-            return finish(self, read(), out);
-        }
-        self.errands.push_back(Box::new(|_| work(read, finish)));
-    }
-
-    fn report<T>(&mut self, read: Result<T, ReadError>) -> Result<T, Error> {
-        Ok(read.inspect_err(|error| self.log.handle_read_error(error))?)
     }
 
     /// Writes that the locks are free, and tells those who were refused them to try again.

@@ -56,26 +56,12 @@ impl Host {
     ) {
         match request {
             MessageRequest::Find(reply) => {
-                let Some(lookup) = self.log.look_up(number) else {
-                    return out.answer(reply, Ok(None));
+                let describe = |Stored { format, hold, record, .. }| StoredMessage {
+                    format,
+                    hold: hold.map(Hold::decode),
+                    record,
                 };
-                self.read(
-                    lookup.needs_disk(),
-                    || lookup.run(),
-                    out,
-                    |host, stored, out| {
-                        let found = host.report(stored).map(
-                            |Stored { queue, format, hold, record, .. }| {
-                                host.log.span(queue).map(|_| StoredMessage {
-                                    format,
-                                    hold: hold.map(Hold::decode),
-                                    record,
-                                })
-                            },
-                        );
-                        out.answer(reply, found);
-                    },
-                );
+                self.look_up(self.log.look_up(number), describe, reply, out);
             }
             MessageRequest::Recall { due_ms, reply } => {
                 if self.ledger.timers.take(Timer { due_ms, number }) {

@@ -6,7 +6,7 @@ use kerolox_store::QueueId;
 use super::ledger::Note;
 use super::locks::Claim;
 use super::offsets::is_young;
-use super::{Claimant, Host, Pulled, Waiting, work};
+use super::{Claimant, Host, Pulled, Waiting};
 use crate::message::{Outbox, QueueRequest, Reply};
 use crate::{Error, GroupId};
 
@@ -40,25 +40,14 @@ impl Host {
             }
             QueueRequest::Offsets(reply) => out.answer(reply, Ok(span.offsets)),
             QueueRequest::OffsetAtTime(time_ms, reply) => {
-                self.errands.push_back(Box::new(move |log| {
-                    let search = log.search(queue, time_ms);
-                    let run = move || search.map_or(Ok(0), |search| search.run());
-                    work(run, |host, offset, out| out.answer(reply, host.report(offset)))
-                }))
+                self.search_by_time(queue, time_ms, reply)
             }
-            QueueRequest::TimeAtOffset(offset, reply) => {
-                let Some(lookup) = self.log.look_up_at(queue, offset) else {
-                    return out.answer(reply, Ok(None));
-                };
-                self.read(
-                    lookup.needs_disk(),
-                    || lookup.run(),
-                    out,
-                    |host, stored, out| {
-                        out.answer(reply, host.report(stored).map(|stored| Some(stored.stored_ms)));
-                    },
-                );
-            }
+            QueueRequest::TimeAtOffset(offset, reply) => self.look_up(
+                self.log.look_up_at(queue, offset),
+                |stored| stored.stored_ms,
+                reply,
+                out,
+            ),
             QueueRequest::GroupOffset { group, zero_if_young, reply } => {
                 let zero = (zero_if_young && is_young(&span, now.wall_ms)).then_some(0);
                 out.answer(reply, Ok(group.and_then(|group| offsets.get(queue, group)).or(zero)));

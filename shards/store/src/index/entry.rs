@@ -1,11 +1,15 @@
 //! One message's place in the log.
 
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use std::ops::Range;
 
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::slot::{self, SLOT_BYTES};
 use crate::block::{RUN_HEADER_BYTES, Run};
-use crate::{Description, Formats, QueueId};
+use crate::files::Files;
+use crate::keys::Key;
+use crate::{Description, Formats, QueueId, ReadError};
 
-pub const ENTRY_BYTES: usize = 20;
 const LOW_24: u64 = (1 << 24) - 1;
 
 /// Every message of a record that holds several has the same entry.
@@ -36,24 +40,31 @@ impl Entry {
         (self.packed & LOW_24) as u32
     }
 
-    /// The check covers the entry's queue and offset too, so it catches a stale or misplaced entry
-    /// as well as a damaged one. Without it, a flipped bit in a tag would skip a message unseen.
     #[inline]
-    pub fn encode(self, queue: QueueId, offset: u64) -> [u8; ENTRY_BYTES] {
-        let words = (u128::from(self.packed) << 64 | u128::from(self.run_position)).to_le_bytes();
-        let check = xxh3_64_with_seed(&words, queue.0.rotate_left(40) ^ offset) as u32;
-        let mut bytes = [0; ENTRY_BYTES];
-        bytes[..16].copy_from_slice(&words);
-        bytes[16..].copy_from_slice(&check.to_le_bytes());
-        bytes
+    pub fn encode(self, queue: QueueId, offset: u64) -> [u8; SLOT_BYTES] {
+        slot::encode(
+            u128::from(self.packed) << 64 | u128::from(self.run_position),
+            address(queue, offset),
+        )
     }
 
-    #[inline]
-    pub fn decode(bytes: &[u8; ENTRY_BYTES], queue: QueueId, offset: u64) -> Option<Self> {
-        let words = u128::from_le_bytes(*bytes.first_chunk()?);
-        let entry = Self { run_position: words as u64, packed: (words >> 64) as u64 };
-        (entry.length() > 0 && entry.encode(queue, offset) == *bytes).then_some(entry)
+    /// The entries for offsets whose slots are consecutive from `at`.
+    pub fn read(
+        files: &Files,
+        at: u64,
+        queue: QueueId,
+        offsets: Range<u64>,
+    ) -> Result<impl Iterator<Item = Self> + use<>, ReadError> {
+        let values = slot::read(files, at, offsets.map(|offset| address(queue, offset)))?;
+        Ok(values
+            .into_iter()
+            .map(|value| Self { run_position: value as u64, packed: (value >> 64) as u64 }))
     }
+}
+
+#[inline]
+fn address(queue: QueueId, offset: u64) -> u64 {
+    queue.0.rotate_left(40) ^ offset
 }
 
 #[inline]
@@ -61,16 +72,20 @@ pub fn tag_hash(tag: &[u8]) -> u32 {
     (xxh3_64(tag) & LOW_24) as u32
 }
 
-/// An entry for each message of a run, or `None` if its records cannot be understood.
-pub fn entries_of(run: &Run, formats: Formats) -> Option<Vec<Entry>> {
-    let format = formats.get(run.format())?;
-    let messages = run.header.messages.get() as usize;
-    let (mut entries, mut at) = (Vec::with_capacity(messages), 0);
+/// An entry for each message of a run, or `None` if its records cannot be understood. `on_key` is
+/// given their keys.
+pub fn entries_of(run: &Run, formats: Formats, mut on_key: impl FnMut(Key)) -> Option<Vec<Entry>> {
+    let (format, header) = (formats.get(run.format())?, run.header);
+    let (mut entries, mut at) = (Vec::with_capacity(header.messages.get() as usize), 0);
     while at < run.records.len() {
         let record = format.describe(&run.records[at..])?;
+        if header.hold().is_none() {
+            let number = header.first_number.get() + entries.len() as u64;
+            Key::all_of(&record, number, header.stored_ms.get()).for_each(&mut on_key);
+        }
         let entry = Entry::new(run.position, RUN_HEADER_BYTES + at, &record);
         entries.extend(std::iter::repeat_n(entry, record.messages as usize));
         at += record.length;
     }
-    (entries.len() == messages).then_some(entries)
+    (entries.len() == header.messages.get() as usize).then_some(entries)
 }

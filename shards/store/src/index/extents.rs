@@ -6,7 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::entry::{ENTRY_BYTES, Entry};
+use super::entry::Entry;
+use super::slot::SLOT_BYTES;
 use crate::QueueId;
 
 const SMALLEST: u64 = 16;
@@ -36,7 +37,7 @@ impl Extents {
         if extent_of(end - 1).0 >= self.0.len() {
             for (_, _, extent) in pieces(0..end).skip(self.0.len()) {
                 Arc::make_mut(&mut self.0).push(*file_length);
-                *file_length += (extent.end - extent.start) * ENTRY_BYTES as u64;
+                *file_length += (extent.end - extent.start) * SLOT_BYTES as u64;
             }
         }
     }
@@ -44,7 +45,7 @@ impl Extents {
     /// Splits covered offsets into the stretches that are contiguous in the file.
     pub fn locate(&self, offsets: Range<u64>) -> impl Iterator<Item = (u64, Range<u64>)> {
         pieces(offsets).map(|(number, piece, extent)| {
-            (self.0[number] + (piece.start - extent.start) * ENTRY_BYTES as u64, piece)
+            (self.0[number] + (piece.start - extent.start) * SLOT_BYTES as u64, piece)
         })
     }
 

@@ -7,6 +7,7 @@ mod entry;
 mod extents;
 mod queue;
 mod rebuild;
+pub mod slot;
 mod table;
 
 pub use entry::{Entry, entries_of, tag_hash};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::entry::{ENTRY_BYTES, Entry};
+use super::entry::Entry;
 use super::extents::Extents;
 use crate::files::Files;
 use crate::snapshot::QueueSummary;
@@ -77,11 +77,7 @@ impl QueueView {
         let mut entries = Vec::with_capacity(offsets.clone().count());
         let split = self.recent_start.clamp(offsets.start, offsets.end);
         for (at, stretch) in self.extents.locate(offsets.start..split) {
-            let mut encoded = vec![[0; ENTRY_BYTES]; stretch.clone().count()];
-            files.index.read_at(encoded.as_flattened_mut(), at).map_err(|_| ReadError::Index)?;
-            for (bytes, offset) in encoded.iter().zip(stretch) {
-                entries.push(Entry::decode(bytes, self.id, offset).ok_or(ReadError::Index)?);
-            }
+            entries.extend(Entry::read(files, at, self.id, stretch)?);
         }
         let in_memory = |offset| self.recent[(offset - self.recent_start) as usize];
         entries.extend((split..offsets.end).map(in_memory));

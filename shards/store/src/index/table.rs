@@ -1,4 +1,4 @@
-//! All of a log's queues, and the movement of their entries from memory to the index file.
+//! All of a log's queues and keys, and their movement from memory to the index file.
 
 use std::io;
 
@@ -8,6 +8,7 @@ use super::extents::Extents;
 use super::{Entry, Queue, Rebuild};
 use crate::QueueId;
 use crate::files::Files;
+use crate::keys::{KeyIndex, TableWrite};
 use crate::snapshot::{Checkpoint, QueueSummary};
 
 /// Enough to make each queue's write worth its system call.
@@ -23,6 +24,7 @@ pub struct QueueTable {
     /// Ids ascend, so one below this that is not in the table has been removed. One at or above it
     /// is new: another core can learn of a queue, and append to it, before this one hears.
     unheard_from: u64,
+    pub keys: KeyIndex,
     file_length: u64,
     unwritten_entries: u64,
 }
@@ -30,6 +32,7 @@ pub struct QueueTable {
 impl QueueTable {
     pub fn restore(checkpoint: Checkpoint, summaries: Vec<(QueueId, QueueSummary)>) -> Self {
         let mut table = Self { file_length: checkpoint.index_length, ..Self::default() };
+        table.keys.tables = checkpoint.key_tables.into();
         for (id, extents) in checkpoint.extents {
             table.queues.entry(id).or_default().extents = Extents(extents);
         }
@@ -108,20 +111,29 @@ impl QueueTable {
             }
         }
         self.unwritten_entries = 0;
+        let key_tables = self.keys.start_write(&mut self.file_length);
         let checkpoint = snapshot_position.map(|snapshot_position| {
             let extents = self.indexed().map(|(id, queue)| (id, queue.extents.0.clone()));
             Checkpoint {
                 snapshot_position,
                 index_length: self.file_length,
                 extents: extents.collect(),
+                key_tables: self
+                    .keys
+                    .tables
+                    .iter()
+                    .chain(key_tables.iter().map(|(table, _)| table))
+                    .cloned()
+                    .collect(),
             }
         });
-        IndexWrite { queues, checkpoint }
+        IndexWrite { queues, key_tables, checkpoint }
     }
 
     /// Forgets the entries that are now in the file, except for messages at or after `keep_from`,
     /// which can still be served from memory.
     pub fn finish_write(&mut self, write: IndexWrite, keep_from: u64) {
+        self.keys.finish_write(write.key_tables);
         for QueueWrite { id, first_offset, entries, .. } in write.queues {
             if let Some(queue) = self.queues.get_mut(&id) {
                 queue.indexed = first_offset + entries.len() as u64;
@@ -138,11 +150,8 @@ impl QueueTable {
     }
 
     pub fn start_rebuild(&self) -> Rebuild {
-        Rebuild(
-            self.indexed()
-                .map(|(id, queue)| (id, (queue.extents.clone(), queue.indexed)))
-                .collect(),
-        )
+        let queues = self.indexed().map(|(id, queue)| (id, (queue.extents.clone(), queue.indexed)));
+        Rebuild { queues: queues.collect(), key_tables: self.keys.tables.clone() }
     }
 
     fn indexed(&self) -> impl Iterator<Item = (QueueId, &Queue)> {
@@ -159,6 +168,7 @@ struct QueueWrite {
 
 pub struct IndexWrite {
     queues: Vec<QueueWrite>,
+    key_tables: Vec<TableWrite>,
     checkpoint: Option<Checkpoint>,
 }
 
@@ -169,6 +179,7 @@ impl IndexWrite {
                 files.index.write_at(&bytes, at)?;
             }
         }
+        self.key_tables.iter().try_for_each(|(table, recent)| table.write(files, &recent.keys))?;
         let Some(checkpoint) = &self.checkpoint else { return Ok(()) };
         files.index.set_length(checkpoint.index_length)?;
         files.index.sync()?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Log;
 use crate::read::Source;
-use crate::{Found, Limits, Lookup, QueueId, ReadError, Search, TagFilter};
+use crate::{Found, KeyQuery, KeySearch, Limits, Lookup, QueueId, ReadError, Search, TagFilter};
 
 /// The messages of a queue that can be read.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -86,6 +86,11 @@ impl<T> Log<T> {
         } else {
             Err(self.source(id, offset..offset + 1)?)
         }))
+    }
+
+    /// An error goes to [`Log::handle_read_error`].
+    pub fn search_keys(&self, query: KeyQuery) -> KeySearch {
+        self.queues.keys.search(query, self.files.clone())
     }
 
     pub(super) fn source(&self, id: QueueId, offsets: Range<u64>) -> Option<Source> {

@@ -3,6 +3,7 @@
 use crate::batch::{Append, Batch, Placed};
 use crate::block::{BlockBuilder, RunHeader};
 use crate::index::{Entry, Queue, QueueTable};
+use crate::keys::Key;
 use crate::{Formats, Handle, LogId, QueueId, Stamp};
 
 pub(crate) struct Sealer {
@@ -13,11 +14,20 @@ pub(crate) struct Sealer {
     /// The number of the block's first message, and an entry for each of its messages so far.
     first_number: u64,
     numbered: Vec<Entry>,
+    /// The keys of the last block.
+    pub keys: Vec<Key>,
 }
 
 impl Sealer {
     pub fn new(log: LogId, formats: Formats) -> Self {
-        Self { log, formats, order: Vec::new(), first_number: 0, numbered: Vec::new() }
+        Self {
+            log,
+            formats,
+            order: Vec::new(),
+            first_number: 0,
+            numbered: Vec::new(),
+            keys: Vec::new(),
+        }
     }
 
     /// Returns each queue that grew, with its new end.
@@ -35,6 +45,7 @@ impl Sealer {
             );
         }
         order.sort_unstable();
+        self.keys.clear();
         self.first_number = queues.get(QueueId::NUMBERED).map_or(0, |all| all.summary.end);
 
         let mut grown = Vec::new();
@@ -60,6 +71,7 @@ impl Sealer {
             all.extend(&self.numbered);
             grown.push((QueueId::NUMBERED, all.summary.end));
         }
+        self.keys.iter().for_each(|&key| queues.keys.insert(key));
         self.numbered.clear();
         order.clear();
         self.order = order;
@@ -106,6 +118,9 @@ impl Sealer {
             for _ in 0..record.messages {
                 self.numbered.push(entry);
                 queue.iter_mut().for_each(|queue| queue.push(entry));
+            }
+            if queue.is_some() {
+                Key::all_of(&record, number, stored_ms).for_each(|key| self.keys.push(key));
             }
             messages += record.messages;
             records = &records[record.length..];

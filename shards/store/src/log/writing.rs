@@ -8,6 +8,7 @@ use kerolox_runtime::Now;
 
 use super::{Action, Committed, Log, Write};
 use crate::block::{BlockBuilder, LARGE_BLOCK_BYTES};
+use crate::keys::KEY_WEIGHT_BYTES;
 use crate::snapshot::Snapshot;
 use crate::{Batch, FormatId, QueueId, WriteError, codec};
 
@@ -98,6 +99,7 @@ impl<T> Log<T> {
     fn seal(&mut self, count: usize, capacity: usize, is_snapshot: bool, now: Now) -> Write {
         let mut batches: Vec<_> = self.pending.drain(..count).collect();
         if is_snapshot {
+            self.queues.keys.freeze();
             let state = std::mem::take(&mut batches[0].0.bytes);
             let snapshot = Snapshot { queues: self.queues.summaries(), state };
             batches[0].0 = Batch::of_state(FormatId::SNAPSHOT, codec::encode(&snapshot));
@@ -110,7 +112,7 @@ impl<T> Log<T> {
         if is_snapshot {
             self.snapshots.handle_sealed(position..write.end_position);
         } else if count > 0 {
-            self.snapshots.count(write.block.len());
+            self.snapshots.count(write.block.len().max(self.sealer.keys.len() * KEY_WEIGHT_BYTES));
         }
         let block = write.block.clone();
         self.flights.push_back(Flight {

@@ -96,6 +96,7 @@ fn check(rig: &mut Rig, may_lose_ms: Option<u64>) {
                 (0..u64::from(record.messages)).all(|n| handles.insert(record.handle.get() + n))
             );
         }
+        stored.iter().for_each(|record| rig.check_key(record));
         for record in stored.iter().step_by(5) {
             let found =
                 rig.log.look_up(Handle(record.handle.get()).number()).unwrap().run().unwrap();

@@ -158,3 +158,19 @@ fn a_damaged_index_entry_is_rebuilt_while_the_log_runs() {
         assert_eq!(rig.log.look_up(3).unwrap().run().unwrap().queue, QUEUE);
     }
 }
+
+#[test]
+fn damaged_key_tables_are_rebuilt_while_the_log_runs() {
+    let mut rig = Rig::new(1, options(Flush::Sync));
+    for _ in 0..3 {
+        rig.fill(3, 5, 100);
+        rig.close();
+        rig.reopen().unwrap();
+    }
+    rig.fill(1, 5, 100);
+    rig.machine.disk.tamper(&rig.path("index"), |bytes| bytes.fill(0));
+    let error = rig.search(b"a", 100).unwrap_err();
+    rig.log.handle_read_error(&error);
+    rig.settle();
+    assert!(rig.search(b"a", 100).unwrap().into_iter().eq((0..50).rev()));
+}

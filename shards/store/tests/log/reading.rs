@@ -1,7 +1,7 @@
 //! Reads from memory, from the index file and from disk give the same answers.
 
 use kerolox_simulation::record;
-use kerolox_store::{Flush, Limits, LogOptions, TagFilter};
+use kerolox_store::{Flush, KeyQuery, Limits, LogOptions, TagFilter};
 
 use crate::rig::{QUEUE, Rig, options};
 
@@ -71,4 +71,23 @@ fn a_search_finds_the_first_message_at_or_after_a_time() {
     let times = [0, start_ms, start_ms + 1, start_ms + 10, start_ms + 490, start_ms + 491];
     assert_eq!(times.map(search), [0, 0, 3, 3, 147, 150]);
     assert_eq!(rig.log.span(QUEUE).unwrap().first_stored_ms, Some(start_ms));
+}
+
+#[test]
+fn a_key_on_every_message_gives_the_newest_in_a_time_range_from_memory_and_from_tables() {
+    let mut rig =
+        Rig::new(1, LogOptions { snapshot_interval_bytes: 2 << 20, ..options(Flush::Sync) });
+    let start_ms = rig.machine.now.wall_ms;
+    for _ in 0..10 {
+        rig.fill(1, 900, 0);
+        rig.wait(10);
+    }
+    for _ in 0..2 {
+        assert_eq!(rig.search(b"a", 2).unwrap(), [8_999, 8_998]);
+        assert!(rig.search(b"b", 2).unwrap().is_empty());
+        let query = KeyQuery::new(b"", b"a", start_ms + 1..=start_ms + 30, 5_000);
+        let found = rig.log.search_keys(query).run().unwrap();
+        assert!(found.iter().map(|found| found.number).eq((900..3_600).rev()));
+        rig.reopen().unwrap();
+    }
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use kerolox_simulation::Machine;
 use kerolox_simulation::record::{self, Record};
 use kerolox_store::{
-    Batch, Flush, Found, Limits, Log, LogOptions, OpenError, QueueId, ReadError, Replay, TagFilter,
+    Batch, Flush, Found, Handle, KeyQuery, Limits, Log, LogOptions, OpenError, QueueId, ReadError,
+    Replay, TagFilter,
 };
 
 pub const QUEUE: QueueId = QueueId(0);
@@ -180,11 +181,25 @@ impl Rig {
     /// Checks that [`QUEUE`] holds what was acknowledged, and no more.
     pub fn check(&mut self) {
         let stored = self.read_all(QUEUE, &TagFilter::default()).unwrap();
+        stored.iter().step_by(stored.len() / 100 + 1).for_each(|record| self.check_key(record));
         assert!(
             stored
                 .iter()
                 .map(identity)
                 .eq(self.acknowledged[&QUEUE].iter().map(|(r, _)| identity(r)))
+        );
+    }
+
+    /// The numbers of the newest messages with the key.
+    pub fn search(&self, key: &[u8], limit: usize) -> Result<Vec<u64>, ReadError> {
+        let found = self.log.search_keys(KeyQuery::new(b"", key, 0..=u64::MAX, limit)).run()?;
+        Ok(found.into_iter().map(|found| found.number).collect())
+    }
+
+    pub fn check_key(&self, record: &Record) {
+        assert_eq!(
+            self.search(&record.serial.to_bytes(), 9).unwrap(),
+            [Handle(record.handle.get()).number()]
         );
     }
 

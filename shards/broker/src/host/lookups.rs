@@ -1,0 +1,90 @@
+//! Finding a log's messages, with a helper thread where that takes the disk.
+
+use kerolox_store::{KeyMatch, KeyQuery, Log, Lookup, QueueId, ReadError, Stored};
+
+use super::{Host, Waiting};
+use crate::Error;
+use crate::message::{Outbox, Reply};
+
+/// A read that is waiting for a helper thread. It is prepared only when its turn comes, since a
+/// search by time takes a copy of part of the index.
+pub(crate) type Errand = Box<dyn FnOnce(&Log<Waiting>) -> Work + Send>;
+/// Runs on the helper, and returns what the host is then to do.
+pub(crate) type Work = Box<dyn FnOnce() -> Sequel + Send>;
+pub(crate) type Sequel = Box<dyn FnOnce(&mut Host, &mut Outbox) + Send>;
+
+impl Host {
+    pub fn handle_search(
+        &mut self,
+        query: KeyQuery,
+        reply: Reply<Vec<KeyMatch>>,
+        out: &mut Outbox,
+    ) {
+        let search = self.log.search_keys(query);
+        self.read(
+            search.needs_disk(),
+            || search.run(),
+            out,
+            |host, found, out| out.answer(reply, host.report(found)),
+        );
+    }
+
+    pub(super) fn search_by_time(&mut self, queue: QueueId, time_ms: u64, reply: Reply<u64>) {
+        self.errands.push_back(Box::new(move |log| {
+            let search = log.search(queue, time_ms);
+            let run = move || search.map_or(Ok(0), |search| search.run());
+            work(run, |host, offset, out| out.answer(reply, host.report(offset)))
+        }));
+    }
+
+    /// Answers with what `describe` makes of the message, if there is one and its queue still exists.
+    pub(super) fn look_up<T: Send + Sync + 'static>(
+        &mut self,
+        lookup: Option<Lookup>,
+        describe: fn(Stored) -> T,
+        reply: Reply<Option<T>>,
+        out: &mut Outbox,
+    ) {
+        let Some(lookup) = lookup else { return out.answer(reply, Ok(None)) };
+        self.read(
+            lookup.needs_disk(),
+            || lookup.run(),
+            out,
+            move |host, stored, out| {
+                let found = host
+                    .report(stored)
+                    .map(|stored| host.log.span(stored.queue).map(|_| describe(stored)));
+                out.answer(reply, found);
+            },
+        );
+    }
+
+    /// Runs `read`, on a helper thread if it `needs_disk`, and then `finish`.
+    pub(super) fn read<T: Send + 'static>(
+        &mut self,
+        needs_disk: bool,
+        read: impl FnOnce() -> T + Send + 'static,
+        out: &mut Outbox,
+        finish: impl FnOnce(&mut Self, T, &mut Outbox) + Send + 'static,
+    ) {
+        if needs_disk {
+            self.errands.push_back(Box::new(|_| work(read, finish)));
+        } else {
+            finish(self, read(), out);
+        }
+    }
+
+    fn report<T>(&mut self, read: Result<T, ReadError>) -> Result<T, Error> {
+        Ok(read.inspect_err(|error| self.log.handle_read_error(error))?)
+    }
+}
+
+fn work<T: Send + 'static>(
+    read: impl FnOnce() -> T + Send + 'static,
+    finish: impl FnOnce(&mut Host, T, &mut Outbox) + Send + 'static,
+) -> Work {
+    Box::new(|| {
+        let result = read();
+        Box::new(|host, out| finish(host, result, out))
+    })
+}

@@ -1,0 +1,181 @@
+//! The key index: finds a log's messages by their unique ids and business keys.
+//!
+//! The keys since the last snapshot are in a hash table in memory. At each snapshot they become a
+//! table in the index file, which is never changed again. A search reads one bucket of each table
+//! whose time range it overlaps. Like the rest of the index, all of it is derived from the log.
+
+mod recent;
+mod table;
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use recent::Recent;
+pub use table::Table;
+
+use crate::files::Files;
+use crate::{Description, ReadError};
+
+/// How much each key brings the next snapshot forward, which bounds the keys in memory.
+pub(crate) const KEY_WEIGHT_BYTES: usize = 512;
+/// What recovery, which takes no snapshots, keeps in memory.
+const FULL_KEYS: usize = 512 << 10;
+
+const HASH_BITS: u32 = 37;
+const TIME_BITS: u32 = 43;
+const NUMBER_BITS: u32 = 48;
+
+/// From the top: the key's hash, the message's store time and its number.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Key(u128);
+
+impl Key {
+    /// Each key of a record.
+    #[inline]
+    pub fn all_of<'a>(
+        record: &Description<'a>,
+        number: u64,
+        stored_ms: u64,
+    ) -> impl Iterator<Item = Self> + use<'a> {
+        let place =
+            u128::from(stored_ms & ((1 << TIME_BITS) - 1)) << NUMBER_BITS | u128::from(number);
+        let (scope, keys) = (xxh3_64(record.key_scope), record.keys.split(|&byte| byte == b' '));
+        let keys = [record.id].into_iter().chain(keys).filter(|key| !key.is_empty());
+        keys.map(move |key| Self(u128::from(hash(scope, key)) << (TIME_BITS + NUMBER_BITS) | place))
+    }
+
+    fn hash(self) -> u64 {
+        (self.0 >> (TIME_BITS + NUMBER_BITS)) as u64
+    }
+
+    fn stored_ms(self) -> u64 {
+        (self.0 >> NUMBER_BITS) as u64 & ((1 << TIME_BITS) - 1)
+    }
+
+    pub fn number(self) -> u64 {
+        self.0 as u64 & ((1 << NUMBER_BITS) - 1)
+    }
+}
+
+#[inline]
+fn hash(scope: u64, key: &[u8]) -> u64 {
+    xxh3_64_with_seed(key, scope) >> (64 - HASH_BITS)
+}
+
+fn bucket(hash: u64, buckets: u64) -> u64 {
+    ((u128::from(hash) * u128::from(buckets)) >> HASH_BITS) as u64
+}
+
+#[derive(Clone)]
+pub struct KeyQuery {
+    hash: u64,
+    times_ms: RangeInclusive<u64>,
+    limit: usize,
+}
+
+impl KeyQuery {
+    /// For the newest `limit` messages. It compares hashes, so the caller checks what it finds.
+    pub fn new(scope: &[u8], key: &[u8], times_ms: RangeInclusive<u64>, limit: usize) -> Self {
+        Self { hash: hash(xxh3_64(scope), key), times_ms, limit }
+    }
+
+    /// Adds the matches among `keys`, which run from newest to oldest, to `found`.
+    fn collect(&self, keys: impl Iterator<Item = Key>, found: &mut Vec<KeyMatch>) {
+        let mut matches =
+            keys.filter(|key| key.hash() == self.hash && self.times_ms.contains(&key.stored_ms()));
+        while found.len() < self.limit
+            && let Some(key) = matches.next()
+        {
+            // A message may list a key twice.
+            if found.last().is_none_or(|last| last.number != key.number()) {
+                found.push(KeyMatch { stored_ms: key.stored_ms(), number: key.number() });
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct KeyMatch {
+    pub stored_ms: u64,
+    pub number: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct KeyIndex {
+    current: Recent,
+    /// Oldest first. The first `writing` of them are on their way to the file.
+    frozen: Vec<Arc<Recent>>,
+    writing: usize,
+    pub tables: Arc<Vec<Table>>,
+}
+
+/// A table, and the keys to write to it.
+pub(crate) type TableWrite = (Table, Arc<Recent>);
+
+impl KeyIndex {
+    #[inline]
+    pub fn insert(&mut self, key: Key) {
+        self.current.insert(key);
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.current.keys.len() >= FULL_KEYS
+    }
+
+    /// Closes the current keys, for the next write. It comes between blocks.
+    pub fn freeze(&mut self) {
+        if !self.current.keys.is_empty() {
+            self.frozen.push(Arc::new(std::mem::take(&mut self.current)));
+        }
+    }
+
+    pub fn start_write(&mut self, file_length: &mut u64) -> Vec<TableWrite> {
+        self.writing = self.frozen.len();
+        self.frozen
+            .iter()
+            .map(|recent| (Table::plan(&recent.keys, file_length), recent.clone()))
+            .collect()
+    }
+
+    pub fn finish_write(&mut self, written: Vec<TableWrite>) {
+        self.frozen.drain(..std::mem::take(&mut self.writing));
+        if !written.is_empty() {
+            Arc::make_mut(&mut self.tables).extend(written.into_iter().map(|(table, _)| table));
+        }
+    }
+
+    /// Searches memory now, and leaves the tables for later.
+    pub fn search(&self, query: KeyQuery, files: Arc<Files>) -> KeySearch {
+        let mut found = Vec::new();
+        for recent in
+            [&self.current].into_iter().chain(self.frozen.iter().rev().map(|recent| &**recent))
+        {
+            query.collect(recent.bucket(query.hash), &mut found);
+        }
+        KeySearch { query, found, files, tables: self.tables.clone() }
+    }
+}
+
+pub struct KeySearch {
+    query: KeyQuery,
+    found: Vec<KeyMatch>,
+    files: Arc<Files>,
+    tables: Arc<Vec<Table>>,
+}
+
+impl KeySearch {
+    /// If so, [`KeySearch::run`] belongs on a helper thread.
+    pub fn needs_disk(&self) -> bool {
+        self.found.len() < self.query.limit && !self.tables.is_empty()
+    }
+
+    /// Newest first.
+    pub fn run(mut self) -> Result<Vec<KeyMatch>, ReadError> {
+        for table in self.tables.iter().rev() {
+            table.search(&self.files, &self.query, &mut self.found)?;
+        }
+        Ok(self.found)
+    }
+}
