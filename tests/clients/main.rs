@@ -18,6 +18,14 @@ const NO_AUTO_CREATION: &[&str] =
 const SYNC_FLUSH: &str = "flushDiskType=SYNC_FLUSH";
 const ASYNC_FLUSH: &str = "flushDiskType=ASYNC_FLUSH";
 const SMALL_SEGMENTS: &str = "mappedFileSizeCommitLog=1048576";
+const TRACE_TOPIC: &str = "traceTopicEnable=true";
+/// The scenarios count on these. Retries start at the third level.
+const SHORT_WAITS: &[&str] = &[
+    "messageDelayLevel=1s 2s 1s",
+    "transactionTimeOut=2000",
+    "transactionCheckInterval=500",
+    "transactionCheckMax=4",
+];
 
 /// Each flush mode gets segments that roll under the load with one core count, and the default
 /// size with the other.
@@ -48,12 +56,18 @@ macro_rules! core_tests {
 
             #[test]
             fn restarts_under_sync_flush() -> Result<()> {
-                Run::new($client, Suite::Restart, $cores).with($sync_flush).check()
+                Run::new($client, Suite::Restart, $cores)
+                    .with(SHORT_WAITS)
+                    .with($sync_flush)
+                    .check()
             }
 
             #[test]
             fn restarts_under_async_flush() -> Result<()> {
-                Run::new($client, Suite::Restart, $cores).with($async_flush).check()
+                Run::new($client, Suite::Restart, $cores)
+                    .with(SHORT_WAITS)
+                    .with($async_flush)
+                    .check()
             }
         }
     };
@@ -75,6 +89,29 @@ const JAVA_4: Client = Client::Java { release: "4.9.8" };
 client_tests!(java_5, JAVA_5);
 client_tests!(java_4, JAVA_4);
 client_tests!(go, Client::Go);
+
+mod features {
+    use super::*;
+
+    fn check(client: Client, cores: usize) -> Result<()> {
+        Run::new(client, Suite::Features, cores).with(SHORT_WAITS).with(&[TRACE_TOPIC]).check()
+    }
+
+    #[test]
+    fn java_5_on_four_cores() -> Result<()> {
+        check(JAVA_5, 4)
+    }
+
+    #[test]
+    fn java_4_on_two_cores() -> Result<()> {
+        check(JAVA_4, 2)
+    }
+
+    #[test]
+    fn go_on_two_cores() -> Result<()> {
+        check(Client::Go, 2)
+    }
+}
 
 mod binary_headers {
     use super::*;

@@ -22,6 +22,8 @@ const LOG_LINES_SHOWN: usize = 30;
 pub enum Suite {
     /// Sending, consuming and administration, with many scenarios at once.
     Everyday,
+    /// Order, retries, delays, transactions and the like, with many scenarios at once.
+    Features,
     /// For a broker that creates nothing on first use.
     Strict,
     /// Kills and restarts, one scenario at a time.
@@ -32,17 +34,18 @@ pub struct Run {
     client: Client,
     suite: Suite,
     cores: usize,
-    settings: &'static [&'static str],
+    settings: Vec<&'static str>,
     binary_headers: bool,
 }
 
 impl Run {
     pub fn new(client: Client, suite: Suite, cores: usize) -> Self {
-        Self { client, suite, cores, settings: &[], binary_headers: false }
+        Self { client, suite, cores, settings: Vec::new(), binary_headers: false }
     }
 
-    pub fn with(self, settings: &'static [&'static str]) -> Self {
-        Self { settings, ..self }
+    pub fn with(mut self, settings: &[&'static str]) -> Self {
+        self.settings.extend(settings);
+        self
     }
 
     pub fn with_binary_headers(self) -> Self {
@@ -54,7 +57,7 @@ impl Run {
         let driver = self.client.driver()?;
         // Two CPUs on any machine, so that four executors always have to share.
         let program = ["taskset", "-c", &two_allowed_cpus()?, env!("CARGO_BIN_EXE_kerolox")];
-        let mut server = Server::new(&program, self.settings)?;
+        let mut server = Server::new(&program, &self.settings)?;
         start(&mut server, self.cores)?;
 
         let home = temporary_directory()?;

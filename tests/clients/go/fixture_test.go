@@ -77,15 +77,19 @@ func (f *fixture) newAdmin() admin.Admin {
 	return client
 }
 
-func (f *fixture) newProducer(selector producer.QueueSelector) rocketmq.Producer {
-	client, err := rocketmq.NewProducer(
+func (f *fixture) producerOptions(selector producer.QueueSelector, more ...producer.Option) []producer.Option {
+	return append([]producer.Option{
 		producer.WithNsResolver(resolver()),
 		producer.WithInstanceName(newInstanceName()),
-		producer.WithGroupName(f.topic+"-producer"),
+		producer.WithGroupName(f.topic + "-producer"),
 		producer.WithQueueSelector(selector),
 		// A retry would hide the broker's first answer.
 		producer.WithRetry(0),
-	)
+	}, more...)
+}
+
+func (f *fixture) newProducer(selector producer.QueueSelector, more ...producer.Option) rocketmq.Producer {
+	client, err := rocketmq.NewProducer(f.producerOptions(selector, more...)...)
 	succeed(f.T, err)
 	succeed(f.T, client.Start())
 	f.shutdowns = append(f.shutdowns, client.Shutdown)
@@ -113,8 +117,7 @@ func (f *fixture) newPullConsumer(group, topic, tags string) rocketmq.PullConsum
 // pulls it in the background, so it is given a topic of its own that stays empty.
 func (f *fixture) newPuller(group, tags string) rocketmq.PullConsumer {
 	idle := f.topic + "-idle"
-	f.configure(idle, 1, readWrite)
-	f.awaitQueues(idle, 1)
+	f.createQueue(idle)
 	return f.newPullConsumer(group, idle, tags)
 }
 
@@ -130,6 +133,13 @@ func (f *fixture) createTopic(queueCount int) []*primitive.MessageQueue {
 	f.Helper()
 	f.configure(f.topic, queueCount, readWrite)
 	return f.awaitQueues(f.topic, queueCount)
+}
+
+// createQueue creates another topic, with one queue.
+func (f *fixture) createQueue(topic string) *primitive.MessageQueue {
+	f.Helper()
+	f.configure(topic, 1, readWrite)
+	return f.awaitQueues(topic, 1)[0]
 }
 
 // configure creates or changes a topic. The client ignores the broker's response code, so only
@@ -221,6 +231,16 @@ func (f *fixture) read(queue *primitive.MessageQueue) (messages []*primitive.Mes
 			return messages
 		}
 	}
+}
+
+// readOnceItHolds waits until a queue has so many messages, and requires that it has no more.
+func (f *fixture) readOnceItHolds(count int, queue *primitive.MessageQueue) (messages []*primitive.MessageExt) {
+	f.Helper()
+	eventually(f.T, count, func() int {
+		messages = f.read(queue)
+		return len(messages)
+	}, "messages in "+queue.Topic)
+	return messages
 }
 
 // expectRefusal checks the response code in an error, which the client gives only as text.

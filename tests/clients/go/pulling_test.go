@@ -1,6 +1,7 @@
 package goclient
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -80,7 +81,11 @@ func TestEverydayTheBrokerFiltersByTag(t *testing.T) {
 		f.send(tagged(queue, tag))
 	}
 	pullOne := func(expression string) *primitive.PullResult {
-		result, err := f.newPuller(f.group, expression).PullFrom(t.Context(), queue, 0, 1)
+		puller := f.newPuller(f.group, expression)
+		// A pull that has skipped messages is answered at once, even if it found none.
+		prompt, cancel := context.WithTimeout(t.Context(), suspension/2)
+		defer cancel()
+		result, err := puller.PullFrom(prompt, queue, 0, 1)
 		succeed(t, err)
 		return result
 	}

@@ -12,6 +12,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.Executors;
+import java.util.stream.Stream;
 
 /** Runs one suite: {@code Driver SUITE NAME_SERVER BROKER}. {@code run.rs} reads its output. */
 public final class Driver {
@@ -48,11 +49,18 @@ public final class Driver {
     private static Suite suite(String name) {
         return switch (name) {
             case "Everyday" -> new Suite(6, List.of(
-                    Sending.class, Pulling.class, Groups.class, Offsets.class, Topics.class, Unsupported.class));
+                    Sending.class, Pulling.class, Groups.class, Offsets.class, Topics.class));
+            case "Features" -> new Suite(8, with(Release.FEATURES, Ordering.class, Retries.class, Delays.class,
+                    Transactions.class, Selectors.class, Replies.class, Namespaces.class, Tracing.class,
+                    Progress.class));
             case "Strict" -> new Suite(2, List.of(NoAutoCreation.class));
-            case "Restart" -> new Suite(1, List.of(Restarts.class));
+            case "Restart" -> new Suite(1, with(Release.RESTARTS, Restarts.class, UnfinishedWork.class));
             default -> throw new IllegalArgumentException("no suite is called " + name);
         };
+    }
+
+    private static List<Class<?>> with(List<Class<?>> ofThisRelease, Class<?>... common) {
+        return Stream.concat(ofThisRelease.stream(), Stream.of(common)).toList();
     }
 
     private static boolean passes(Method scenario, String nameServer, String broker) throws Exception {

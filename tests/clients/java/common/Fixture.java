@@ -7,6 +7,7 @@ import java.util.Set;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.PullResult;
@@ -129,13 +130,32 @@ final class Fixture {
 
     /** The topic's read queues, write queues and permission; empty if it has no route. */
     List<Integer> route() throws Exception {
+        return route(topic);
+    }
+
+    private List<Integer> route(String name) throws Exception {
         try {
-            var queues = admin().examineTopicRouteInfo(topic).getQueueDatas().get(0);
+            var queues = admin().examineTopicRouteInfo(name).getQueueDatas().get(0);
             return List.of(queues.getReadQueueNums(), queues.getWriteQueueNums(), queues.getPerm());
         } catch (MQClientException refusal) {
             Check.equal(Code.NO_TOPIC, refusal.getResponseCode(), "the answer to a route request");
             return List.of();
         }
+    }
+
+    /** Creates another topic, with one queue. */
+    MessageQueue createQueue(String name) throws Exception {
+        admin().createAndUpdateTopicConfig(broker, new TopicConfig(name, 1, 1, READ_WRITE));
+        return awaitQueues(name).get(0);
+    }
+
+    /** Waits until another topic has a route, and returns its queues in order. */
+    List<MessageQueue> awaitQueues(String name) throws Exception {
+        Check.eventually(false, () -> route(name).isEmpty(), "whether " + name + " lacks a route");
+        var data = admin().examineTopicRouteInfo(name).getQueueDatas().get(0);
+        return IntStream.range(0, data.getReadQueueNums())
+                .mapToObj(id -> new MessageQueue(name, data.getBrokerName(), id))
+                .toList();
     }
 
     /** Makes the same two requests as {@code mqadmin deleteTopic}. */

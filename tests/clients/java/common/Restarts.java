@@ -69,7 +69,7 @@ final class Restarts {
         Check.equal(texts, Bodies.texts(fixture.read(queues.get(0))), "bodies");
     }
 
-    private static void restart(Fixture fixture, String start) throws Exception {
+    static void restart(Fixture fixture, String start) throws Exception {
         // While the broker is down, so that a departing client cannot repair what was lost.
         fixture.disconnect();
         Driver.ask(start);
