@@ -3,6 +3,8 @@
 mod bad_input;
 mod command_line;
 mod configuration;
+mod deduplication;
+mod features;
 mod name_servers;
 mod protocol;
 mod starting;

@@ -6,7 +6,7 @@ use kerolox_wire::code::{request, response};
 
 use crate::{broker, connect, read_queue};
 
-fn heartbeat(client: &mut RawClient, id: &str, tags: &str, kind: &str) -> Result<()> {
+pub fn heartbeat(client: &mut RawClient, id: &str, tags: &str, kind: &str) -> Result<()> {
     let subscription =
         format!(r#"{{"topic":"t","subString":"{tags}","subVersion":5,"expressionType":"{kind}"}}"#);
     let body = format!(
@@ -175,84 +175,6 @@ fn offsets_that_outlive_their_group_are_still_found() -> Result<()> {
             client.call(request::QUERY_CONSUMER_OFFSET, &queue, b"")?.number("offset")?,
             offset
         );
-    }
-    Ok(())
-}
-
-#[test]
-fn a_waiting_pop_is_woken_from_any_queue_on_any_core_and_a_batch_acknowledges_it() -> Result<()> {
-    let server = broker(&["cores=4"])?;
-    let (mut consumer, mut producer) = (connect(&server)?, connect(&server)?);
-    producer.send("t", 0, "kind\x01other", b"creates the topic");
-    producer.reply()?.success()?;
-    let pop = |consumer: &mut RawClient, wait_ms: u32| {
-        let frame =
-            consumer.request(request::POP_MESSAGE).text("consumerGroup", "g").text("topic", "t");
-        let frame =
-            frame.number("queueId", -1).number("maxMsgNums", 32).number("invisibleTime", 300);
-        frame
-            .number("pollTime", wait_ms)
-            .text("expType", "SQL92")
-            .text("exp", "kind = 'wanted'")
-            .finish(b"");
-        consumer.flush()
-    };
-    for queue in 1..8 {
-        pop(&mut consumer, 30_000)?;
-        producer.send("t", queue, "kind\x01wanted", b"body");
-        producer.reply()?.success()?;
-        for returns in 0..2 {
-            let reply = consumer.reply()?.success()?;
-            let record = reply.records()?[0];
-            assert_eq!((record.queue_id, record.reconsume_times), (queue as u32, returns));
-            assert_eq!(reply.fields["msgOffsetInfo"], format!("0 {queue} 0"));
-            if returns == 0 {
-                pop(&mut consumer, 30_000)?;
-            }
-        }
-        let acks = format!(r#"{{"acks":[{{"c":"g","t":"t","q":{queue},"so":0,"b":"AQ=="}}]}}"#);
-        consumer.call(request::BATCH_ACK_MESSAGE, &[], acks.as_bytes())?.success()?;
-    }
-    pop(&mut consumer, 600)?;
-    assert_eq!(consumer.reply()?.head.code, response::POLLING_TIMEOUT);
-    Ok(())
-}
-
-#[test]
-fn messages_are_found_by_key_and_id_on_every_core_before_and_after_restarts() -> Result<()> {
-    let mut server = broker(&["cores=3"])?;
-    for round in 0..3 {
-        let mut client = connect(&server)?;
-        for (topic, queue) in [("t", round), ("other", 0)] {
-            let properties = format!("UNIQ_KEY\x01id-{round}\x02KEYS\x01订单 order-{round} 订单");
-            client.send(topic, queue, &properties, &[round as u8]);
-            client.reply()?.success()?;
-        }
-        let mut bodies = |key: &str| {
-            let query = [
-                ("topic", "t"),
-                ("key", key),
-                ("maxNum", "9"),
-                ("beginTimestamp", "0"),
-                ("endTimestamp", "9223372036854775807"),
-            ];
-            let reply = client.call(request::QUERY_MESSAGE, &query, b"")?;
-            anyhow::Ok(Vec::from_iter(
-                reply.records()?.iter().map(|record| i32::from(record.body[0])),
-            ))
-        };
-        assert_eq!(bodies("订单")?, Vec::from_iter((0..=round).rev()));
-        assert_eq!(
-            (bodies("id-0")?, bodies("order-0")?, bodies("order")?),
-            (vec![0], vec![0], vec![])
-        );
-        drop(client);
-        if round == 0 {
-            assert!(server.terminate()?.success())
-        } else {
-            server.kill()
-        }
-        server.start()?;
     }
     Ok(())
 }

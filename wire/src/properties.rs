@@ -6,6 +6,7 @@ pub const CHECK_IMMUNITY_TIME_IN_SECONDS: &[u8] = b"CHECK_IMMUNITY_TIME_IN_SECON
 pub const CLUSTER: &[u8] = b"CLUSTER";
 pub const DELAY: &[u8] = b"DELAY";
 pub const KEYS: &[u8] = b"KEYS";
+pub const MSG_REGION: &[u8] = b"MSG_REGION";
 pub const ORIGIN_MESSAGE_ID: &[u8] = b"ORIGIN_MESSAGE_ID";
 pub const PGROUP: &[u8] = b"PGROUP";
 pub const POP_CK: &[u8] = b"POP_CK";

@@ -101,7 +101,10 @@ pub fn stamp(record: &mut [u8], queue_offset: u64, handle: u64, stored_ms: u64) 
     record[stored_at..][..8].copy_from_slice(&stored_ms.to_be_bytes());
 }
 
-/// Changes the count in a record that [`Record::parse`] accepts.
+/// Every field before a record's body lies within this many bytes.
+pub const MAX_FIXED_BYTES: usize = 112;
+
+/// Changes the count in a record that [`Record::parse`] accepts, or in its first [`MAX_FIXED_BYTES`].
 pub fn set_reconsume_times(record: &mut [u8], times: i32) {
     let flags = i32::from(record[SYS_FLAG_AT + 3]);
     let at = BORN_HOST_AT

@@ -26,6 +26,15 @@ pub struct TopicSettings {
     pub writable: bool,
     /// Whether a send to a missing topic may create it as a copy of this one.
     pub template: bool,
+    pub deduplication: Option<Deduplication>,
+}
+
+/// A message that repeats one stored within the window is not stored again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Deduplication {
+    pub window_ms: u64,
+    /// Whether the same business key makes a repeat, or only the same unique id.
+    pub by_key: bool,
 }
 
 impl TopicSettings {
@@ -36,6 +45,7 @@ impl TopicSettings {
             readable: true,
             writable: true,
             template: false,
+            deduplication: None,
         }
     }
 
@@ -176,8 +186,8 @@ impl Catalog {
         self.groups.values().map(|group| group.id)
     }
 
-    pub(crate) fn has_used(&self, queue: QueueId) -> bool {
-        queue.0 < self.used_queue_ids
+    pub(crate) fn next_queue(&self) -> QueueId {
+        QueueId(self.used_queue_ids)
     }
 
     /// New queues go to the logs in turn, which spreads each topic and evens out the small ones.

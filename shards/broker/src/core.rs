@@ -12,6 +12,7 @@ use crate::control::Control;
 use crate::host::Host;
 use crate::members::Subscriptions;
 use crate::message::{CONTROL_CORE, Message, Outbox, Update};
+use crate::turns::Turns;
 
 /// Logs are dealt to the cores in turn, so a store opens with any number of them.
 pub(crate) fn owner(log: LogId, cores: usize) -> usize {
@@ -25,6 +26,7 @@ pub(crate) struct Core {
     pub subscriptions: HashMap<Arc<str>, Arc<Subscriptions>>,
     pub hosts: BTreeMap<LogId, Host>,
     pub control: Option<Control>,
+    pub turns: Turns,
 }
 
 impl Core {
@@ -55,6 +57,8 @@ impl Core {
                 self.hosts.values_mut().for_each(|host| host.end_waits_of(peer, now, out))
             }
             Message::Search(log, query, reply) => self.host(log).handle_search(query, reply, out),
+            Message::TakeTurn(name, reply) => self.turns.take(name, reply, out),
+            Message::EndTurn(name) => self.turns.end(name, out),
             Message::Control(command) => self.control().handle_command(command, now, out),
             Message::Seen { core } => self.control().handle_seen(core, out),
             Message::Publish(ref updates) => {

@@ -45,5 +45,7 @@ pub struct StoredMessage {
     pub format: kerolox_store::FormatId,
     /// Why it was held, if it was. That is so even once the hold has ended, as delivery makes a copy.
     pub hold: Option<Hold>,
+    /// Whether the hold has yet to end.
+    pub is_held: bool,
     pub record: kerolox_runtime::net::Part,
 }

@@ -21,12 +21,13 @@ mod message;
 mod notices;
 mod open;
 mod producers;
+mod turns;
 
 pub use appends::{Destination, Sender};
-pub use broker::{Broker, Peer};
+pub use broker::{Broker, Peer, Turn};
 pub use catalog::{
-    Catalog, Change, Group, GroupId, GroupSettings, Interest, MAX_QUEUES, Place, Topic,
-    TopicSettings,
+    Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, MAX_QUEUES, Place,
+    Topic, TopicSettings,
 };
 pub use error::Error;
 pub use filter::Filter;

@@ -162,7 +162,7 @@ mod tests {
     fn wanting(tag: &str, version: i64) -> Subscription {
         Subscription {
             version,
-            filter: Ok(Filter::Tags(crate::TagFilter::any_of([tag]))),
+            filter: Ok(crate::TagFilter::any_of([tag]).into()),
             broadcast: false,
         }
     }
@@ -188,7 +188,10 @@ mod tests {
         let mut members = Members::default();
         members.renew(A, member("a", wanting("x", 1)), 0);
         let both = members.renew(B, member("b", wanting("y", 2)), 0).unwrap();
-        assert_eq!(both.subscriptions["topic"].filter, Ok(Filter::default()));
+        assert_eq!(
+            both.subscriptions["topic"].filter,
+            Ok(crate::TagFilter::any_of(["x", "y"]).into())
+        );
         assert!(members.conflict("g").unwrap().contains("subscribe differently"));
         let alone = members.leave(B, "g".into()).unwrap();
         assert_eq!(members.conflict("g"), None);

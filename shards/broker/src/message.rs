@@ -53,6 +53,9 @@ pub(crate) enum Message {
         request: Vec<u8>,
     },
     EndWaits(PeerId),
+    /// To the core that keeps the turns for this name.
+    TakeTurn(u64, Reply<()>),
+    EndTurn(u64),
     /// Why a share has nothing to lend, or that it is worth asking again.
     Lacking(ShareKey, Option<Lack>),
     /// It is time to ask a transaction's producer for its outcome.
@@ -68,8 +71,8 @@ pub(crate) enum QueueRequest {
     TimeAtOffset(u64, Reply<Option<u64>>),
     GroupOffset { group: Option<GroupId>, zero_if_young: bool, reply: Reply<Option<u64>> },
     Commit { group: GroupId, offset: u64, reply: Option<Reply<()>> },
-    Lock(GroupId, Claimant, Reply<bool>),
-    Unlock(GroupId, Arc<str>),
+    Lock(Claimant, Reply<bool>),
+    Unlock { group: Arc<str>, client_id: Arc<str> },
     Reset { group: GroupId, offset: u64, reply: Reply<()> },
     Borrow(Borrow, Reply<Lent>),
     Acknowledge(GroupId, Vec<u64>, Reply<bool>),
@@ -91,14 +94,14 @@ impl QueueRequest {
             Self::Lock(.., reply) | Self::Acknowledge(.., reply) | Self::Extend(.., reply) => {
                 out.answer(reply, Err(error))
             }
-            Self::Unlock(..) => {}
+            Self::Unlock { .. } => {}
         }
     }
 }
 
 pub(crate) enum MessageRequest {
     Find(Reply<Option<StoredMessage>>),
-    Recall { due_ms: u64, reply: Reply<bool> },
+    Recall(Reply<bool>),
     Settle(Outcome),
 }
 

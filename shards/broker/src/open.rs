@@ -91,8 +91,8 @@ pub fn open(options: &StoreOptions, cores: usize) -> Result<Vec<BrokerPort>, Ope
     let mut control = Some(Control::new(metadata, catalog.clone(), cores));
     let port = |(number, (hosts, mesh))| {
         let control = control.take_if(|_| number == CONTROL_CORE);
-        let (catalog, subscriptions) = (catalog.clone(), Default::default());
-        let core = Core { number, catalog, subscriptions, hosts, control };
+        let (catalog, (subscriptions, turns)) = (catalog.clone(), Default::default());
+        let core = Core { number, catalog, subscriptions, hosts, control, turns };
         BrokerPort { core, mesh, directory: directory.clone() }
     };
     Ok(hosts.into_iter().zip(mesh(cores)).enumerate().map(port).collect())
@@ -107,7 +107,7 @@ fn open_log(
     let mut ledger = Ledger::default();
     let mut log = directory.open_log(id, options, &mut ledger)?;
     // Carrying on would drop these queues as deleted, and give their ids to new ones.
-    if log.newest_queue().is_some_and(|queue| !catalog.has_used(queue)) {
+    if log.newest_queue().is_some_and(|queue| queue >= catalog.next_queue()) {
         return Err(
             directory.damage(LogId::METADATA, "it lacks topics that other logs have messages for")
         );
@@ -116,8 +116,9 @@ fn open_log(
     let queues: HashSet<_> =
         places.filter(|place| place.log == id).map(|place| place.queue).collect();
     let groups: HashSet<_> = catalog.group_ids().collect();
-    log.retain_queues(|queue| queues.contains(&queue));
+    log.retain_queues(catalog.next_queue(), |queue| queues.contains(&queue));
     queues.iter().for_each(|&queue| log.add_queue(queue));
     ledger.retain(|queue, group| queues.contains(&queue) && groups.contains(&group));
+    ledger.schedule_timers(&log)?;
     Ok((log, ledger))
 }

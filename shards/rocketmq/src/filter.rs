@@ -20,9 +20,9 @@ pub(crate) fn parse(expression_type: &str, expression: &str) -> Result<Filter, A
         TAG_EXPRESSION if expression.len() > MAX_TAG_EXPRESSION_BYTES => {
             Err("a tag expression has at most 32 KiB".into())
         }
-        TAG_EXPRESSION => Ok(Filter::Tags(TagFilter::any_of(pull::tags(expression)))),
+        TAG_EXPRESSION => Ok(TagFilter::any_of(pull::tags(expression)).into()),
         SQL_EXPRESSION => match Selector::parse(expression) {
-            Ok(selector) => Ok(Filter::Selectors(vec![Arc::new(selector)])),
+            Ok(selector) => Ok(selector.into()),
             Err(error) => Err(error.to_string().into()),
         },
         _ => Err("the expression type is neither TAG nor SQL92".into()),
@@ -36,12 +36,9 @@ pub(crate) async fn pull(
     mut pull: Pull,
     filter: &Filter,
 ) -> Result<Pulled, Error> {
-    let selectors = match filter {
-        Filter::Tags(tags) => {
-            return broker.pull(place, Pull { filter: tags.clone(), ..pull }).await;
-        }
-        Filter::Selectors(selectors) => selectors,
-    };
+    if let Some(tags) = filter.indexed() {
+        return broker.pull(place, Pull { filter: tags.clone(), ..pull }).await;
+    }
     let (start, deadline_ms) = (pull.offset, Now::read().steady_ms + pull.wait_ms.min(MAX_WAIT_MS));
     let mut caught_up = false;
     loop {
@@ -55,7 +52,7 @@ pub(crate) async fn pull(
         let all = std::mem::replace(found, Found::new(start as u64, pull.limits));
         found.next_offset = all.next_offset;
         for (record, part) in
-            all.parts.iter().flat_map(records).filter(|(record, _)| selects(selectors, record))
+            all.parts.iter().flat_map(records).filter(|(record, _)| accepts(filter, record))
         {
             if !found.admit(record.queue_offset, record.length) {
                 found.next_offset = record.queue_offset;
@@ -72,10 +69,8 @@ pub(crate) async fn pull(
     }
 }
 
-pub(crate) fn selects(selectors: &[Arc<Selector>], record: &Record) -> bool {
-    selectors
-        .iter()
-        .any(|selector| selector.matches(|name| properties::get(record.properties, name)))
+pub(crate) fn accepts(filter: &Filter, record: &Record) -> bool {
+    filter.accepts(properties::TAGS, |name| properties::get(record.properties, name))
 }
 
 /// Each record in a part, with a part of its own.

@@ -3,8 +3,8 @@
 use kerolox_broker::Hold;
 use kerolox_runtime::Now;
 use kerolox_wire::properties::{
-    self, CHECK_IMMUNITY_TIME_IN_SECONDS, CLUSTER, DELAY, ORIGIN_MESSAGE_ID, PGROUP, POP_CK,
-    RETRY_TOPIC, TIMER_DELAY_MS, TIMER_DELAY_SEC, TIMER_DELIVER_MS, TRAN_MSG, UNIQ_KEY,
+    self, CHECK_IMMUNITY_TIME_IN_SECONDS, CLUSTER, DELAY, MSG_REGION, ORIGIN_MESSAGE_ID, PGROUP,
+    POP_CK, RETRY_TOPIC, TIMER_DELAY_MS, TIMER_DELAY_SEC, TIMER_DELIVER_MS, TRAN_MSG, UNIQ_KEY,
 };
 use kerolox_wire::record::sys_flag;
 use kerolox_wire::send::SendRequest;
@@ -28,7 +28,7 @@ pub(crate) fn admit(
     let (mut has_id, mut room, mut unusual) = (false, RETRY_ROOM_BYTES, false);
     for (name, value) in properties::iter(sent) {
         match name {
-            CLUSTER | POP_CK => continue,
+            CLUSTER | MSG_REGION | POP_CK => continue,
             UNIQ_KEY => has_id = true,
             DELAY | TIMER_DELAY_MS | TIMER_DELAY_SEC | TIMER_DELIVER_MS | TRAN_MSG => {
                 unusual = true
@@ -42,6 +42,8 @@ pub(crate) fn admit(
         properties::push(stored, UNIQ_KEY, &properties::unique_id(fastrand::u128(..)));
     }
     properties::push(stored, CLUSTER, settings.cluster.as_bytes());
+    // Java 5 consumers leave no trace of a message that has no region.
+    properties::push(stored, MSG_REGION, b"DefaultRegion");
     let (length, limit) = (stored.len(), properties::MAX_BYTES - room);
     if length > limit {
         *stored = Vec::new();

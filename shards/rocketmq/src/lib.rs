@@ -4,8 +4,10 @@
 //! A connection's task handles its requests in order, but waits only for a topic or group that a
 //! request creates. Everything else is answered later, so that one slow queue holds up nothing.
 
+mod acknowledgements;
 mod admin;
 mod assignment;
+mod deduplication;
 mod filter;
 mod format;
 mod groups;

@@ -24,11 +24,8 @@ impl Session {
                     group: name.clone(),
                     client_id: client_id.clone(),
                 };
-                let granted = session
-                    .front
-                    .broker
-                    .lock(session.place_to_lock(&queue)?, group, claimant)
-                    .await;
+                let granted =
+                    session.front.broker.lock(session.place_to_lock(&queue)?, claimant).await;
                 granted.is_ok_and(|granted| granted).then_some(queue)
             };
             let locked =
@@ -39,11 +36,9 @@ impl Session {
 
     pub fn unlock(&self, frame: &Frame) -> Result<(), Refused> {
         let LockRequest { consumer_group, client_id, queues } = parse(frame)?;
-        let (broker, client_id) = (&self.front.broker, Arc::<str>::from(client_id));
-        let group = broker.catalog().group_id(&consumer_group);
-        for (group, place) in queues.iter().filter_map(|queue| group.zip(self.place_to_lock(queue)))
-        {
-            broker.unlock(place, group, client_id.clone());
+        let (group, client_id) = (Arc::<str>::from(consumer_group), Arc::<str>::from(client_id));
+        for place in queues.iter().filter_map(|queue| self.place_to_lock(queue)) {
+            self.front.broker.unlock(place, group.clone(), client_id.clone());
         }
         self.succeed(frame.head)
     }

@@ -5,16 +5,14 @@
 
 use std::rc::Rc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use futures_util::future::try_join_all;
-use kerolox_broker::{Borrow, Extension, Filter, GroupId, Lent, Limits, TagFilter};
+use kerolox_broker::{Borrow, Error, Extension, Filter, Lent, Limits, Place};
 use kerolox_runtime::Now;
 use kerolox_runtime::net::Part;
-use kerolox_wire::body::{self, BatchAcks};
 use kerolox_wire::code::response;
 use kerolox_wire::pull::TAG_EXPRESSION;
-use kerolox_wire::{FieldError, Fields, Frame, FrameWriter, Refusal, record};
+use kerolox_wire::record::{self, Record};
+use kerolox_wire::{FieldError, Fields, Frame, FrameWriter};
 
 use crate::pull::{MAX_BYTES, MAX_RECORDS, readable_places};
 use crate::refused::Refused;
@@ -22,9 +20,16 @@ use crate::session::Session;
 use crate::{MAX_DELAY_MS, filter};
 
 /// The `reviveQid` by which a client knows that its messages are in order.
-const ORDERED: u32 = 999;
+pub(crate) const ORDERED: u32 = 999;
 const FROM_START: u32 = 0;
-const MAX_BATCH_ACK_BYTES: usize = 256 << 10;
+/// How long a message that only another member wants is kept from being lent again.
+const SET_ASIDE_MS: u64 = 200;
+
+/// What a member wants, and what its group does.
+struct Wants {
+    member: Filter,
+    group: Filter,
+}
 
 /// What a reply carries.
 #[derive(Default)]
@@ -47,14 +52,15 @@ impl Session {
             Err(_) => 0..topic.settings.read_queues as usize,
         };
         let kind = fields.optional_text("expType")?.unwrap_or(TAG_EXPRESSION);
-        let filter = self.parse_filter(kind, fields.optional_text("exp")?.unwrap_or("*"))?;
+        let member = self.parse_filter(kind, fields.optional_text("exp")?.unwrap_or("*"))?;
+        // The group has one cursor, which must pass nothing that any member wants.
+        let mut wants = Wants { group: member.clone(), member };
+        let subscription =
+            self.front.broker.subscription(fields.text("consumerGroup")?, &topic.name);
+        subscription.iter().flat_map(|all| &all.filter).for_each(|all| wants.group.include(all));
         let terms = Borrow {
             group,
-            filter: if let Filter::Tags(tags) = &filter {
-                tags.clone()
-            } else {
-                TagFilter::default()
-            },
+            filter: wants.group.indexed().cloned().unwrap_or_default(),
             limits: Limits {
                 records: fields.value::<u32>("maxMsgNums")?.min(MAX_RECORDS),
                 bytes: MAX_BYTES as usize,
@@ -80,19 +86,28 @@ impl Session {
                 Borrow { token: token.get(), from_start, ..terms.clone() }
             };
             let mut popped = Popped::default();
-            while popped.offsets.is_empty() && !session.is_backed_up() {
+            for round in 0.. {
                 let wait_ms = deadline_ms.saturating_sub(Now::read().steady_ms);
+                if !popped.offsets.is_empty() || wait_ms == 0 && round > places.len() {
+                    break;
+                }
+                session.check_not_backed_up()?;
                 let Some((index, lent)) =
                     broker.borrow(session.peer, places, wait_ms, terms_for).await?
                 else {
                     break;
                 };
-                let unwanted;
-                (popped, unwanted) = select(queue_ids.start + index, &lent, &filter);
-                if !unwanted.is_empty() {
-                    broker.acknowledge(places[index], group, unwanted).await?;
-                }
+                popped = session
+                    .sort_out(
+                        places[index],
+                        &lent,
+                        &wants,
+                        &Borrow { token: token.get(), ..terms.clone() },
+                    )
+                    .await?;
+                popped.queue_id = queue_ids.start + index;
             }
+            session.check_not_backed_up()?;
             let code = if popped.offsets.is_empty() {
                 response::POLLING_TIMEOUT
             } else {
@@ -104,123 +119,81 @@ impl Session {
             Ok(())
         })
     }
-
-    pub fn acknowledge(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
-        let (head, fields) = (frame.head, frame.fields);
-        let (group, place) = (self.group_id(fields.text("consumerGroup")?)?, self.place(fields)??);
-        let offset = fields.value("offset")?;
-        self.later(head, async move |session| {
-            session.front.broker.acknowledge(place, group, vec![offset]).await?;
-            session.succeed(head)
-        })
-    }
-
-    pub fn acknowledge_batch(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
-        if frame.body.len() > MAX_BATCH_ACK_BYTES {
-            return Err(Refused::new(
-                response::INVALID_PARAMETER,
-                "a batch of acknowledgements has at most 256 KiB",
-            ));
-        }
-        let (head, BatchAcks { acks }) =
-            (frame.head, body::decode(frame.body).map_err(Refusal::from)?);
-        let mut batches = Vec::new();
-        for ack in acks {
-            let bits = STANDARD.decode(&ack.bits).map_err(|_| FieldError::Invalid("bitSet"))?;
-            let set = (0..bits.len() * 8).filter(|bit| bits[bit / 8] >> (bit % 8) & 1 == 1);
-            let offsets = set.map(|bit| ack.start_offset.saturating_add(bit as u64)).collect();
-            batches.push((
-                self.place_of(&ack.topic, ack.queue_id)?,
-                self.group_id(&ack.group)?,
-                offsets,
-            ));
-        }
-        self.later(head, async move |session| {
-            let acknowledge =
-                |(place, group, offsets)| session.front.broker.acknowledge(place, group, offsets);
-            try_join_all(batches.into_iter().map(acknowledge)).await?;
-            session.succeed(head)
-        })
-    }
-
-    pub fn change_invisible_time(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
-        let (head, fields) = (frame.head, frame.fields);
-        let (group, place) = (self.group_id(fields.text("consumerGroup")?)?, self.place(fields)??);
-        // The receipt: start offset, pop time, invisible time, revive queue, and more.
-        let receipt = fields.text("extraInfo")?;
-        let part = |n| {
-            receipt
-                .split(' ')
-                .nth(n)
-                .and_then(|part| part.parse::<u64>().ok())
-                .ok_or(FieldError::Invalid("extraInfo"))
-        };
-        let ordered = part(3)? == u64::from(ORDERED);
-        let extension = Extension {
-            offset: fields.value("offset")?,
-            old_token: part(1)?,
-            new_token: Now::read().wall_ms,
-            duration_ms: invisible_ms(fields)?,
-            untried: fields.optional_value("suspend")?.unwrap_or(false),
-        };
-        self.later(head, async move |session| {
-            if !session.front.broker.extend(place, group, extension).await? {
-                return Err(Refused::new(
-                    response::NO_MESSAGE,
-                    "the message has been acknowledged, or popped again",
-                ));
-            }
-            let Extension { new_token, duration_ms, .. } = extension;
-            session.reply(head, response::SUCCESS, |frame| {
-                lease_fields(frame, new_token, duration_ms, ordered).finish(&[])
-            });
-            Ok(())
-        })
-    }
-
-    fn group_id(&self, name: &str) -> Result<GroupId, Refused> {
-        self.front.broker.catalog().group_id(name).ok_or_else(|| Refused::no_group(name))
-    }
 }
 
-fn invisible_ms(fields: Fields) -> Result<u64, FieldError> {
+pub(crate) fn invisible_ms(fields: Fields) -> Result<u64, FieldError> {
     Some(fields.value("invisibleTime")?)
         .filter(|&ms| ms <= MAX_DELAY_MS)
         .ok_or(FieldError::Invalid("invisibleTime"))
 }
 
-fn lease_fields(frame: FrameWriter, token: u64, duration_ms: u64, ordered: bool) -> FrameWriter {
+pub(crate) fn lease_fields(
+    frame: FrameWriter,
+    token: u64,
+    duration_ms: u64,
+    ordered: bool,
+) -> FrameWriter {
     frame
         .number("popTime", token)
         .number("invisibleTime", duration_ms)
         .number("reviveQid", if ordered { ORDERED } else { 0 })
 }
 
-/// What to send, and the offsets of the messages that the filter does not want.
-fn select(queue_id: usize, lent: &Lent, filter: &Filter) -> (Popped, Vec<u64>) {
-    let (mut popped, mut unwanted) = (Popped { queue_id, ..Popped::default() }, Vec::new());
-    let records = lent.parts.iter().flat_map(filter::records);
-    for ((record, part), &(offset, deliveries)) in records.zip(&lent.messages) {
-        if matches!(filter, Filter::Selectors(selectors) if !filter::selects(selectors, &record)) {
-            unwanted.push(offset);
-            continue;
+impl Session {
+    /// Keeps what the member wants, sets aside what only others do, and acknowledges the rest.
+    async fn sort_out(
+        &self,
+        place: Place,
+        lent: &Lent,
+        wants: &Wants,
+        terms: &Borrow,
+    ) -> Result<Popped, Error> {
+        let (mut popped, mut for_others, mut unwanted) =
+            (Popped::default(), Vec::new(), Vec::new());
+        let records = lent.parts.iter().flat_map(filter::records);
+        for ((record, part), &(offset, deliveries)) in records.zip(&lent.messages) {
+            if filter::accepts(&wants.member, &record) {
+                popped.push(&record, part, deliveries);
+            } else if filter::accepts(&wants.group, &record) {
+                let (old_token, duration_ms) = (terms.token, SET_ASIDE_MS);
+                for_others.push(Extension {
+                    offset,
+                    old_token,
+                    new_token: 0,
+                    duration_ms,
+                    untried: true,
+                });
+            } else {
+                unwanted.push(offset);
+            }
         }
-        popped.offsets.push(offset);
-        popped.parts.push(if deliveries <= 1 {
-            part
-        } else {
-            let mut copy = part.bytes().to_vec();
-            record::set_reconsume_times(
-                &mut copy,
-                record.reconsume_times.saturating_add_unsigned(deliveries - 1),
-            );
-            Part::Memory(copy.into())
-        });
+        let broker = &self.front.broker;
+        try_join_all(
+            for_others.into_iter().map(|extension| broker.extend(place, terms.group, extension)),
+        )
+        .await?;
+        if !unwanted.is_empty() {
+            broker.acknowledge(place, terms.group, unwanted).await?;
+        }
+        Ok(popped)
     }
-    (popped, unwanted)
 }
 
 impl Popped {
+    fn push(&mut self, record: &Record, part: Part, deliveries: u32) {
+        self.offsets.push(record.queue_offset);
+        if deliveries <= 1 {
+            return self.parts.push(part);
+        }
+        let mut fixed = part.bytes()[..record.length.min(record::MAX_FIXED_BYTES)].to_vec();
+        record::set_reconsume_times(
+            &mut fixed,
+            record.reconsume_times.saturating_add_unsigned(deliveries - 1),
+        );
+        let rest = part.slice(fixed.len()..record.length);
+        self.parts.extend([Part::Memory(fixed.into()), rest]);
+    }
+
     /// The client makes each message's receipt from these fields.
     fn describe<'out>(&self, mut frame: FrameWriter<'out>) -> FrameWriter<'out> {
         if let Some(first) = self.offsets.iter().min() {

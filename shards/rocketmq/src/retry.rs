@@ -102,6 +102,7 @@ impl Session {
             frame,
             &SendRequest { topic: &topic, properties, reconsume_times, ..request },
             queue,
+            None,
         )
     }
 

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use kerolox_broker::{
-    Destination, Error, Hold, MAX_APPEND_BYTES, Place, Placed, Sender, TopicSettings,
+    Deduplication, Destination, Error, Hold, MAX_APPEND_BYTES, Place, Placed, Sender,
+    TopicSettings, Turn,
 };
 use kerolox_wire::code::response;
 use kerolox_wire::names::{self, AUTO_CREATE_TOPIC, RETRY_PREFIX};
@@ -11,10 +12,17 @@ use kerolox_wire::record::{NewRecord, sys_flag};
 use kerolox_wire::send::{SendRequest, Stored};
 use kerolox_wire::{Encoding, Frame, FrameWriter, Head, Refusal, batch};
 
+use crate::deduplication::SenderInTurn;
 use crate::format::FORMAT;
 use crate::intake;
 use crate::refused::Refused;
 use crate::session::Session;
+
+struct Target {
+    /// With its number in the topic.
+    queue: (Place, u32),
+    deduplication: Option<Deduplication>,
+}
 
 impl Session {
     #[inline]
@@ -25,14 +33,14 @@ impl Session {
         if request.topic.starts_with(RETRY_PREFIX) {
             return Box::pin(self.send_own_retry(frame, request)).await;
         }
-        let queue = match self.choose_queue(&request)? {
-            Some(queue) => queue,
+        let Target { queue, deduplication } = match self.choose_queue(&request)? {
+            Some(target) => target,
             None => Box::pin(self.create_topic(&request)).await?,
         };
-        if request.batch {
-            self.store_batch(frame, &request, queue)
-        } else {
-            self.store(frame, &request, queue)
+        match deduplication {
+            Some(rule) => Box::pin(self.store_once(frame, &request, queue, rule)).await,
+            None if request.batch => self.store_batch(frame, &request, queue),
+            None => self.store(frame, &request, queue, None),
         }
     }
 
@@ -51,6 +59,7 @@ impl Session {
         frame: &Frame,
         request: &SendRequest,
         (place, queue_id): (Place, u32),
+        turn: Option<Turn>,
     ) -> Result<(), Refused> {
         let properties = &mut *self.properties.borrow_mut();
         let hold = intake::admit(request, request.properties, &self.front.settings, properties)?;
@@ -70,6 +79,8 @@ impl Session {
                 self.clone()
             }
         };
+        let sender =
+            turn.into_iter().fold(sender, |sender, _turn| Rc::new(SenderInTurn { sender, _turn }));
         let ticket = (sender, Ticket::pack(frame.head, queue_id));
         self.front.broker.append(Destination { place, format: FORMAT, hold }, ticket, |out| {
             record.write(out);
@@ -108,7 +119,7 @@ impl Session {
     /// `None` if there is no such topic. Like Apache, this leaves write permission to the routes, so
     /// that closing a topic fails no send from a producer that has yet to hear.
     #[inline]
-    fn choose_queue(&self, request: &SendRequest) -> Result<Option<(Place, u32)>, Refused> {
+    fn choose_queue(&self, request: &SendRequest) -> Result<Option<Target>, Refused> {
         let catalog = self.front.broker.catalog();
         let Some(topic) = catalog.topic(request.topic) else { return Ok(None) };
         let any = || (self.sends.get() % u64::from(topic.settings.write_queues.max(1))) as u32;
@@ -116,10 +127,13 @@ impl Session {
         if queue_id >= topic.settings.queues() {
             return Err(Refused::no_queue(request.topic, queue_id));
         }
-        Ok(Some((topic.places[queue_id as usize], queue_id)))
+        Ok(Some(Target {
+            queue: (topic.places[queue_id as usize], queue_id),
+            deduplication: topic.settings.deduplication,
+        }))
     }
 
-    async fn create_topic(&self, request: &SendRequest<'_>) -> Result<(Place, u32), Refused> {
+    async fn create_topic(&self, request: &SendRequest<'_>) -> Result<Target, Refused> {
         names::check_topic(request.topic).map_err(Refusal::from)?;
         let (broker, settings) = (&self.front.broker, &self.front.settings);
         let most_queues = match str::from_utf8(request.default_topic).unwrap_or_default() {

@@ -61,7 +61,7 @@ impl Session {
                 return Err(stored::not_found());
             }
             let id = unique_id(record.properties).into_owned();
-            if !session.front.broker.recall(handle, due_ms).await? {
+            if !session.front.broker.recall(handle).await? {
                 return Err(Refused::new(
                     response::SYSTEM_ERROR,
                     "the message has already been delivered or recalled",

@@ -15,6 +15,8 @@ use crate::{Borrow, Broker, Error, Extension, GroupId, Lent, MAX_WAIT_MS, PeerId
 
 /// How often waiting borrowers look at the clock.
 const DEADLINE_CHECK_MS: u64 = 100;
+/// Even past its deadline, a borrower asks this many times while queues are loading or being skipped through.
+const LATE_ROUNDS: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Borrowing {
@@ -63,43 +65,28 @@ impl Broker {
         let (state, deadline_ms) =
             (&self.borrowing, Now::read().steady_ms + wait_ms.min(MAX_WAIT_MS));
         let changes = state.waiting.borrow_mut().entry(group).or_default().clone();
-        let is_worth_asking = |&index: &usize| state.lack(places[index], group).is_none();
+        let lack = |place: &Place| state.lack(*place, group);
         let has_gone = || self.stopping.get() || !self.peers.borrow().contains_key(&peer);
-        let is_too_late = || {
-            let loading = places.iter().any(|&place| state.lack(place, group) == Some(Lack::Disk));
-            Now::read().steady_ms >= deadline_ms && !loading
-        };
-        // What the core has heard may be a moment old, and a caller that does not wait would miss out.
-        let mut unasked = if wait_ms == 0 { places.len() } else { 0 };
+        let is_late = || Now::read().steady_ms >= deadline_ms;
         state.turn.update(|turn| turn.wrapping_add(1));
-        let in_turn = |start: usize| {
-            (0..places.len()).map(move |n| (start % places.len() + n) % places.len())
-        };
-        let first = state.turn.get();
-        while !has_gone() {
-            let next = in_turn(first)
-                .nth(places.len() - unasked)
-                .or_else(|| in_turn(first).find(is_worth_asking));
-            unasked = unasked.saturating_sub(1);
-            if let Some(index) = next {
-                let place = places[index];
-                let lent = self
-                    .ask_queue(place, |reply| QueueRequest::Borrow(terms(place), reply))
-                    .await?;
-                if !lent.messages.is_empty() {
-                    return Ok(Some((index, lent)));
+        let first = state.turn.get() % places.len();
+        for round in 0.. {
+            for index in (first..places.len()).chain(0..first) {
+                // What the core has heard may be a moment old, and a caller that does not wait would miss out.
+                if lack(&places[index]).is_none() || round == 0 && wait_ms == 0 {
+                    let place = places[index];
+                    let lent = self
+                        .ask_queue(place, |reply| QueueRequest::Borrow(terms(place), reply))
+                        .await?;
+                    if !lent.messages.is_empty() {
+                        return Ok(Some((index, lent)));
+                    }
                 }
-            } else {
-                changes
-                    .until(|| {
-                        in_turn(first).any(|index| is_worth_asking(&index))
-                            || has_gone()
-                            || is_too_late()
-                    })
-                    .await;
             }
-            if unasked == 0 && is_too_late() && !in_turn(first).any(|index| is_worth_asking(&index))
-            {
+            let is_loading = || places.iter().any(|place| lack(place) == Some(Lack::Disk));
+            let has_news = || places.iter().any(|place| lack(place).is_none());
+            changes.until(|| has_news() || has_gone() || is_late() && !is_loading()).await;
+            if has_gone() || is_late() && (round >= LATE_ROUNDS || !has_news()) {
                 break;
             }
         }

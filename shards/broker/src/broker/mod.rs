@@ -6,7 +6,7 @@ mod running;
 
 use std::cell::Ref;
 use std::collections::BTreeSet;
-use std::future::poll_fn;
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use kerolox_store::{Handle, KeyQuery, LogId};
 
 pub use running::Broker;
 
+use crate::calls;
 use crate::core::owner;
 use crate::message::{CONTROL_CORE, Command, Edit, Message, MessageRequest, QueueRequest, Reply};
 use crate::{
@@ -31,8 +32,28 @@ pub trait Peer {
     fn tell(&self, request: &[u8]);
 }
 
+/// Nobody else has a turn with the same name until this is dropped.
+pub struct Turn {
+    broker: Rc<Broker>,
+    core: usize,
+    name: u64,
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.broker.mesh.send(self.core, Message::EndTurn(self.name));
+    }
+}
+
 /// Messages.
 impl Broker {
+    pub async fn take_turn(self: &Rc<Self>, name: impl Hash) -> Result<Turn, Error> {
+        let name = foldhash::quality::FixedState::default().hash_one(name);
+        let core = name as usize % self.mesh.cores();
+        self.ask(core, |reply| Message::TakeTurn(name, reply)).await?;
+        Ok(Turn { broker: self.clone(), core, name })
+    }
+
     #[inline]
     pub fn has_credit(&self) -> bool {
         self.appends.borrow().has_credit()
@@ -114,10 +135,9 @@ impl Broker {
     }
 
     /// Drops a timed message, or returns false because it is no longer waiting.
-    pub async fn recall(&self, handle: Handle, due_ms: u64) -> Result<bool, Error> {
+    pub async fn recall(&self, handle: Handle) -> Result<bool, Error> {
         let Some(core) = self.owner(handle.log()) else { return Ok(false) };
-        self.ask(core, |reply| Message::Stored(handle, MessageRequest::Recall { due_ms, reply }))
-            .await
+        self.ask(core, |reply| Message::Stored(handle, MessageRequest::Recall(reply))).await
     }
 
     /// A transaction's first commit or rollback is final. If a crash loses it, the producer is asked.
@@ -134,17 +154,12 @@ impl Broker {
 /// Queue locks, for groups that consume in order.
 impl Broker {
     /// Takes or renews the lock. A claimant that is refused is told to rebalance once it is free.
-    pub async fn lock(
-        &self,
-        place: Place,
-        group: GroupId,
-        claimant: Claimant,
-    ) -> Result<bool, Error> {
-        self.ask_queue(place, |reply| QueueRequest::Lock(group, claimant, reply)).await
+    pub async fn lock(&self, place: Place, claimant: Claimant) -> Result<bool, Error> {
+        self.ask_queue(place, |reply| QueueRequest::Lock(claimant, reply)).await
     }
 
-    pub fn unlock(&self, place: Place, group: GroupId, client_id: Arc<str>) {
-        self.post(place.log, Message::Queue(place, QueueRequest::Unlock(group, client_id)));
+    pub fn unlock(&self, place: Place, group: Arc<str>, client_id: Arc<str>) {
+        self.post(place.log, Message::Queue(place, QueueRequest::Unlock { group, client_id }));
     }
 }
 
@@ -329,7 +344,7 @@ impl Broker {
         self.check_running()?;
         let call = self.calls.borrow_mut().start();
         self.mesh.send(core, message(Reply::new(self.number, call)));
-        poll_fn(|context| self.calls.borrow_mut().poll(call, context)).await
+        calls::answer(&self.calls, call).await
     }
 
     #[inline]

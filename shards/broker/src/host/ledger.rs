@@ -3,24 +3,21 @@
 //! A snapshot may run ahead of the notes for offsets, answers, locks and leases: applying one of those twice
 //! does no harm. Held messages enter and leave only as their batches are committed.
 
-use kerolox_store::{Batch, QueueId, Replay, codec};
+use kerolox_store::{Batch, Log, OpenError, QueueId, Replay, codec};
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::leases::{ShareChange, Shares};
 use super::locks::{Holder, Locks};
 use super::offsets::{Commit, Offsets};
-use super::timers::{SavedTimers, Timer, Timers};
+use super::timers::{Timer, Timers};
 use super::transactions::{SavedTransactions, Transactions};
 use crate::{GroupId, Hold};
-
-/// A held message: the store's value for its [`Hold`], and its number.
-pub(super) type Held = (u64, u64);
 
 #[derive(Archive, Serialize, Deserialize)]
 pub(super) enum Note {
     Offsets(Vec<Commit>),
     /// These are held no longer. Those that were delivered have their copies in the same block.
-    Retired(Vec<Held>),
+    Retired(Vec<u64>),
     Answers {
         number: u64,
         answers: u32,
@@ -42,7 +39,7 @@ impl Note {
 #[derive(Archive, Serialize, Deserialize)]
 struct Saved {
     offsets: Vec<Commit>,
-    timers: SavedTimers,
+    timers: Vec<u8>,
     transactions: SavedTransactions,
     locks: Vec<Holder>,
     shares: Vec<ShareChange>,
@@ -64,18 +61,25 @@ impl Ledger {
         self.offsets.retain(keep);
     }
 
-    pub(super) fn add(&mut self, (value, number): Held) {
+    /// Finishes recovery.
+    pub fn schedule_timers<T>(&mut self, log: &Log<T>) -> Result<(), OpenError> {
+        self.timers.schedule_all(log)
+    }
+
+    pub(super) fn add(&mut self, value: u64, number: u64) {
         match Hold::decode(value) {
             Hold::Timer { due_ms } => self.timers.add(Timer { due_ms, number }),
             Hold::Transaction { check_ms } => self.transactions.add(number, check_ms),
         }
     }
 
-    pub(super) fn retire(&mut self, (value, number): Held) {
-        match Hold::decode(value) {
-            Hold::Timer { .. } => self.timers.retire(number),
-            Hold::Transaction { .. } => self.transactions.retire(number),
-        }
+    pub(super) fn is_held(&self, number: u64) -> bool {
+        self.timers.contains(number) || self.transactions.contains(number)
+    }
+
+    pub(super) fn retire(&mut self, number: u64) {
+        self.timers.retire(number);
+        self.transactions.retire(number);
     }
 
     pub(super) fn snapshot(&self) -> Vec<u8> {
@@ -92,7 +96,8 @@ impl Ledger {
 impl Replay for Ledger {
     fn restore(&mut self, snapshot: &[u8]) -> Option<()> {
         let Saved { offsets, timers, transactions, locks, shares } = codec::decode(snapshot)?;
-        let (timers, transactions) = (Timers::restore(timers), Transactions::restore(transactions));
+        let (timers, transactions) =
+            (Timers::restore(&timers)?, Transactions::restore(transactions));
         *self = Self { timers, transactions, ..Self::default() };
         self.offsets.restore(offsets);
         shares.into_iter().for_each(|share| self.shares.restore(share));
@@ -106,7 +111,7 @@ impl Replay for Ledger {
             Note::Shares(changes) => {
                 changes.into_iter().for_each(|change| self.shares.restore(change))
             }
-            Note::Retired(retired) => retired.into_iter().for_each(|held| self.retire(held)),
+            Note::Retired(retired) => retired.into_iter().for_each(|number| self.retire(number)),
             Note::Answers { number, answers } => self.transactions.set_answers(number, answers),
             Note::Locks(holders) => {
                 holders.into_iter().for_each(|holder| self.locks.restore(holder))
@@ -116,7 +121,10 @@ impl Replay for Ledger {
     }
 
     fn hold(&mut self, value: u64, number: u64) -> Option<()> {
-        self.add((value, number));
+        match Hold::decode(value) {
+            Hold::Timer { .. } => self.timers.add_unscheduled(number),
+            Hold::Transaction { .. } => self.add(value, number),
+        }
         Some(())
     }
 }

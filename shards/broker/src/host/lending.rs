@@ -84,7 +84,18 @@ impl Host {
         let Some(share) = self.ledger.shares.0.get_mut(&key) else {
             return out.answer(reply, Ok(false));
         };
-        offsets.iter().for_each(|&offset| share.change(offset, None));
+        let mut ended = false;
+        for &offset in offsets.iter() {
+            if share.get(offset).is_some() {
+                share.change(offset, None);
+                ended = true;
+            }
+        }
+        if !ended {
+            // The first acknowledgement may still be on its way to the disk.
+            self.lending.changed.insert(key);
+            return self.lending.owed.push(Owed::Changed(reply));
+        }
         self.lease_changed(key, reply, now, out);
     }
 

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use kerolox_store::QueueId;
 
-use crate::{GroupId, PeerId};
+use crate::PeerId;
 
 /// The client's 30 s, which start when our reply reaches it, and time for that.
 const LOCK_LIFE_MS: u64 = 32_000;
 
-pub(super) type LockKey = (QueueId, GroupId);
+/// By the group's name: deleting a group gives it a new id, but does not stop its consumers.
+pub(super) type LockKey = (QueueId, Arc<str>);
 /// `None` is a release.
 pub(super) type Holder = (LockKey, Option<Arc<str>>);
 
@@ -60,14 +61,14 @@ impl Locks {
         if lock.written { Claim::Renewed } else { Claim::Taken }
     }
 
-    pub fn handle_written(&mut self, key: LockKey, client_id: &str) {
-        self.0.entry(key).and_modify(|lock| lock.written |= *lock.client_id == *client_id);
+    pub fn handle_written(&mut self, key: &LockKey, client_id: &str) {
+        self.0.entry(key.clone()).and_modify(|lock| lock.written |= *lock.client_id == *client_id);
     }
 
     /// If the client held the lock, returns whoever is waiting for it.
-    pub fn release(&mut self, key: LockKey, client_id: &str) -> Option<Option<Claimant>> {
-        self.0.get(&key).filter(|lock| *lock.client_id == *client_id)?;
-        Some(self.0.remove(&key)?.next)
+    pub fn release(&mut self, key: &LockKey, client_id: &str) -> Option<Option<Claimant>> {
+        self.0.get(key).filter(|lock| *lock.client_id == *client_id)?;
+        Some(self.0.remove(key)?.next)
     }
 
     pub fn expire(&mut self, now_ms: u64) -> Vec<(LockKey, Option<Claimant>)> {
@@ -78,7 +79,7 @@ impl Locks {
     }
 
     pub fn save(&self) -> Vec<Holder> {
-        self.0.iter().map(|(&key, lock)| (key, Some(lock.client_id.clone()))).collect()
+        self.0.iter().map(|(key, lock)| (key.clone(), Some(lock.client_id.clone()))).collect()
     }
 
     pub fn restore(&mut self, (key, client_id): Holder) {

@@ -41,7 +41,7 @@ impl Host {
     pub(super) fn look_up<T: Send + Sync + 'static>(
         &mut self,
         lookup: Option<Lookup>,
-        describe: fn(Stored) -> T,
+        describe: impl FnOnce(Stored) -> T + Send + 'static,
         reply: Reply<Option<T>>,
         out: &mut Outbox,
     ) {

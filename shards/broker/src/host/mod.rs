@@ -23,7 +23,7 @@ use kerolox_store::{Batch, Committed, Log, LogId};
 pub use leases::{Borrow, Lent};
 pub(crate) use leases::{Lack, ShareKey};
 pub(crate) use ledger::Ledger;
-use ledger::{Held, Note};
+use ledger::Note;
 pub use lending::Extension;
 use lending::{Lending, Owed};
 pub use locks::Claimant;
@@ -45,7 +45,9 @@ pub(crate) enum Waiting {
     Reply(Option<Reply<()>>),
     Lock(LockKey, Arc<str>, Reply<bool>),
     Leases(Vec<Owed>),
-    Retirement(Vec<Held>, Option<Reply<bool>>),
+    /// The numbers of held messages that it delivers, or of one that it drops.
+    Delivery(Vec<u64>),
+    Discard(u64, Option<Reply<bool>>),
 }
 
 pub(crate) struct Host {
@@ -177,25 +179,27 @@ impl Host {
         let written = result.clone().map_err(Error::Write);
         match token {
             Waiting::Origin(core) => {
-                batch.held().filter(|_| written.is_ok()).for_each(|held| self.ledger.add(held));
+                batch
+                    .held()
+                    .filter(|_| written.is_ok())
+                    .for_each(|(value, number)| self.ledger.add(value, number));
                 out.send(core, Message::Appended { log: self.id, batch, result });
             }
             Waiting::Reply(reply) => out.answer_if_asked(reply, written),
             Waiting::Lock(key, client_id, reply) => {
-                out.answer(
-                    reply,
-                    written
-                        .map(|()| self.ledger.locks.handle_written(key, &client_id))
-                        .map(|()| true),
-                );
+                written.iter().for_each(|()| self.ledger.locks.handle_written(&key, &client_id));
+                out.answer(reply, written.map(|()| true));
             }
             Waiting::Leases(owed) => Self::answer_borrowers(owed, &written, out),
-            Waiting::Retirement(retired, reply) => {
+            Waiting::Delivery(numbers) => {
                 self.releases.writing -= 1;
-                retired
+                numbers
                     .into_iter()
                     .filter(|_| written.is_ok())
-                    .for_each(|held| self.ledger.retire(held));
+                    .for_each(|number| self.ledger.retire(number));
+            }
+            Waiting::Discard(number, reply) => {
+                written.iter().for_each(|()| self.ledger.retire(number));
                 out.answer_if_asked(reply, written.map(|()| true));
             }
         }
@@ -206,7 +210,7 @@ impl Host {
         if freed.is_empty() {
             return;
         }
-        let note = Note::Locks(freed.iter().map(|&(key, _)| (key, None)).collect());
+        let note = Note::Locks(freed.iter().map(|(key, _)| (key.clone(), None)).collect());
         self.log.submit(note.into_batch(), Waiting::Reply(None));
         let waiting =
             freed.into_iter().filter_map(|(_, next)| next.map(|next| (next.peer, next.group)));

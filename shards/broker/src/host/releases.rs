@@ -9,8 +9,7 @@ use std::convert::Infallible;
 use kerolox_runtime::Now;
 use kerolox_store::{Batch, Handle, Lookup, ReadError, Stored};
 
-use super::ledger::{Held, Note};
-use super::timers::Timer;
+use super::ledger::Note;
 use super::{Host, Waiting};
 use crate::message::{Message, MessageRequest, Outbox, Reply};
 use crate::{Hold, Outcome, StoredMessage};
@@ -25,11 +24,11 @@ const RETRY_MS: u64 = 5_000;
 
 #[derive(Default)]
 pub(super) struct Releases {
-    ready: VecDeque<Held>,
+    ready: VecDeque<u64>,
     /// One batch is read at a time, which keeps them in order.
     reading: bool,
     pub writing: usize,
-    unreadable: Vec<Held>,
+    unreadable: Vec<u64>,
     retry_ms: u64,
 }
 
@@ -42,9 +41,9 @@ impl Releases {
 /// What was read for one batch.
 struct Gathered {
     batch: Batch,
-    copied: Vec<Held>,
-    failed: Vec<(Held, ReadError)>,
-    left_over: Vec<Held>,
+    copied: Vec<u64>,
+    failed: Vec<(u64, ReadError)>,
+    left_over: Vec<u64>,
 }
 
 impl Host {
@@ -56,35 +55,28 @@ impl Host {
     ) {
         match request {
             MessageRequest::Find(reply) => {
-                let describe = |Stored { format, hold, record, .. }| StoredMessage {
+                let is_held = self.ledger.is_held(number);
+                let describe = move |Stored { format, hold, record, .. }| StoredMessage {
                     format,
                     hold: hold.map(Hold::decode),
+                    is_held,
                     record,
                 };
                 self.look_up(self.log.look_up(number), describe, reply, out);
             }
-            MessageRequest::Recall { due_ms, reply } => {
-                if self.ledger.timers.take(Timer { due_ms, number }) {
-                    self.retire(
-                        Batch::default(),
-                        vec![(Hold::Timer { due_ms }.encode(), number)],
-                        Some(reply),
-                    );
-                } else {
-                    out.answer(reply, Ok(false));
-                }
+            MessageRequest::Recall(reply) if self.ledger.timers.take(number) => {
+                self.discard(number, Some(reply))
             }
+            MessageRequest::Recall(reply) => out.answer(reply, Ok(false)),
             MessageRequest::Settle(Outcome::Unknown) => self.count_answer(number),
-            MessageRequest::Settle(outcome) => {
-                if self.ledger.transactions.decide(number) {
-                    let held = (Hold::Transaction { check_ms: 0 }.encode(), number);
-                    match outcome {
-                        Outcome::Commit => self.releases.ready.push_back(held),
-                        _ => self.retire(Batch::default(), vec![held], None),
-                    }
-                }
-            }
+            MessageRequest::Settle(_) if !self.ledger.transactions.decide(number) => {}
+            MessageRequest::Settle(Outcome::Commit) => self.releases.ready.push_back(number),
+            MessageRequest::Settle(Outcome::Rollback) => self.discard(number, None),
         }
+    }
+
+    fn discard(&mut self, number: u64, reply: Option<Reply<bool>>) {
+        self.log.submit(Note::Retired(vec![number]).into_batch(), Waiting::Discard(number, reply));
     }
 
     fn count_answer(&mut self, number: u64) {
@@ -124,15 +116,11 @@ impl Host {
             && self.log.failure().is_none()
         {
             let next = || {
-                self.releases.ready.pop_front().or_else(|| {
-                    let Timer { due_ms, number } =
-                        (!self.stopping).then(|| self.ledger.timers.take_due(now.wall_ms))??;
-                    Some((Hold::Timer { due_ms }.encode(), number))
-                })
+                let due = || (!self.stopping).then(|| self.ledger.timers.take_due(now.wall_ms))?;
+                self.releases.ready.pop_front().or_else(due)
             };
-            let look_up = |held: Held| {
-                (held, self.log.look_up(held.1).expect("a held message was committed"))
-            };
+            let look_up =
+                |number| (number, self.log.look_up(number).expect("a held message was committed"));
             let wanted: Vec<_> =
                 std::iter::from_fn(next).take(BATCH_MESSAGES).map(look_up).collect();
             if wanted.is_empty() {
@@ -149,27 +137,23 @@ impl Host {
         }
     }
 
-    fn deliver(&mut self, Gathered { batch, copied, failed, left_over }: Gathered, now: Now) {
+    fn deliver(&mut self, Gathered { mut batch, copied, failed, left_over }: Gathered, now: Now) {
         self.releases.reading = false;
-        left_over.into_iter().rev().for_each(|held| self.releases.ready.push_front(held));
-        for (held, error) in failed {
+        left_over.into_iter().rev().for_each(|number| self.releases.ready.push_front(number));
+        for (number, error) in failed {
             self.log.handle_read_error(&error);
-            self.releases.unreadable.push(held);
+            self.releases.unreadable.push(number);
             self.releases.retry_ms = now.steady_ms + RETRY_MS;
         }
         if !copied.is_empty() {
-            self.retire(batch, copied, None);
+            Note::Retired(copied.clone()).push_to(&mut batch);
+            self.releases.writing += 1;
+            self.log.submit(batch, Waiting::Delivery(copied));
         }
-    }
-
-    fn retire(&mut self, mut batch: Batch, retired: Vec<Held>, reply: Option<Reply<bool>>) {
-        Note::Retired(retired.clone()).push_to(&mut batch);
-        self.releases.writing += 1;
-        self.log.submit(batch, Waiting::Retirement(retired, reply));
     }
 }
 
-fn gather(wanted: Vec<(Held, Lookup)>) -> Gathered {
+fn gather(wanted: Vec<(u64, Lookup)>) -> Gathered {
     let mut gathered = Gathered {
         batch: Batch::default(),
         copied: Vec::new(),
@@ -178,9 +162,9 @@ fn gather(wanted: Vec<(Held, Lookup)>) -> Gathered {
     };
     // Holding the last record keeps its segment mapped for the next.
     let mut last = None;
-    for (held, lookup) in wanted {
+    for (number, lookup) in wanted {
         if gathered.batch.length_bytes() >= BATCH_BYTES {
-            gathered.left_over.push(held);
+            gathered.left_over.push(number);
             continue;
         }
         match lookup.run() {
@@ -190,9 +174,9 @@ fn gather(wanted: Vec<(Held, Lookup)>) -> Gathered {
                     out.extend_from_slice(record.bytes());
                     Ok(())
                 });
-                gathered.copied.push(held);
+                gathered.copied.push(number);
             }
-            Err(error) => gathered.failed.push((held, error)),
+            Err(error) => gathered.failed.push((number, error)),
         }
     }
     gathered

@@ -7,8 +7,8 @@ use super::ledger::Note;
 use super::locks::Claim;
 use super::offsets::is_young;
 use super::{Claimant, Host, Pulled, Waiting};
+use crate::Error;
 use crate::message::{Outbox, QueueRequest, Reply};
-use crate::{Error, GroupId};
 
 impl Host {
     pub fn handle_request(
@@ -54,6 +54,7 @@ impl Host {
             }
             QueueRequest::Commit { group, offset, reply } => {
                 offsets.commit(queue, group, offset, now.steady_ms);
+                self.announce(|(_, wanting)| wanting == group, queue, out);
                 if let Some(reply) = reply {
                     self.answer_once_offsets_are_written(reply, now, out);
                 }
@@ -75,12 +76,11 @@ impl Host {
                 );
                 self.answer_once_offsets_are_written(reply, now, out);
             }
-            QueueRequest::Lock(group, claimant, reply) => {
-                self.lock((queue, group), claimant, reply, now, out)
-            }
-            QueueRequest::Unlock(group, client_id) => {
-                let released = self.ledger.locks.release((queue, group), &client_id);
-                self.free_locks(Vec::from_iter(released.map(|next| ((queue, group), next))), out);
+            QueueRequest::Lock(claimant, reply) => self.lock(queue, claimant, reply, now, out),
+            QueueRequest::Unlock { group, client_id } => {
+                let key = (queue, group);
+                let released = self.ledger.locks.release(&key, &client_id);
+                self.free_locks(Vec::from_iter(released.map(|next| (key, next))), out);
             }
             QueueRequest::Borrow(borrow, reply) => {
                 self.lend((queue, span), borrow, reply, now, out)
@@ -104,18 +104,18 @@ impl Host {
 
     fn lock(
         &mut self,
-        key: (QueueId, GroupId),
+        queue: QueueId,
         claimant: Claimant,
         reply: Reply<bool>,
         now: Now,
         out: &mut Outbox,
     ) {
-        let client_id = claimant.client_id.clone();
-        match self.ledger.locks.claim(key, claimant, now.steady_ms) {
+        let (key, client_id) = ((queue, claimant.group.clone()), claimant.client_id.clone());
+        match self.ledger.locks.claim(key.clone(), claimant, now.steady_ms) {
             Claim::Renewed => out.answer(reply, Ok(true)),
             Claim::Refused => out.answer(reply, Ok(false)),
             Claim::Taken => {
-                let note = Note::Locks(vec![(key, Some(client_id.clone()))]);
+                let note = Note::Locks(vec![(key.clone(), Some(client_id.clone()))]);
                 self.log.submit(note.into_batch(), Waiting::Lock(key, client_id, reply));
             }
         }

@@ -1,16 +1,22 @@
 //! The messages of one log that are waiting for their time, in eight bytes each.
 //!
 //! Time is cut into slots of 65.5 s. A timer is its millisecond within the slot and its message
-//! number, packed so that a slot's heap gives them in order of time and then of arrival.
+//! number, packed so that a slot gives them in order of time and then of arrival.
+//!
+//! A snapshot has only the set of numbers, which is small even for millions. Recovery works on that
+//! set alone, and then fills the slots from the log's index.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use foldhash::{HashMap, HashSet};
-use rkyv::{Archive, Deserialize, Serialize};
+use foldhash::HashSet;
+use kerolox_store::{Log, OpenError};
+use roaring::RoaringTreemap;
 
 const SLOT_BITS: u32 = 16;
 const NUMBER_BITS: u32 = 48;
+/// A crowded slot is kept in pieces, so that growing it never copies much.
+const PIECE_TIMERS: usize = 32 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Timer {
@@ -18,111 +24,124 @@ pub(super) struct Timer {
     pub number: u64,
 }
 
-impl Timer {
-    fn pack(self) -> (u64, Reverse<u64>) {
-        (self.due_ms >> SLOT_BITS, Reverse(self.due_ms << NUMBER_BITS | self.number))
+type Packed = Reverse<u64>;
+
+#[derive(Default)]
+struct Slot {
+    open: BinaryHeap<Packed>,
+    /// Each piece's first timer, and its others from last to first.
+    pieces: BinaryHeap<(Packed, Vec<Packed>)>,
+}
+
+impl Slot {
+    fn push(&mut self, timer: Packed) {
+        self.open.push(timer);
+        if self.open.len() == PIECE_TIMERS {
+            let mut piece = std::mem::take(&mut self.open).into_vec();
+            piece.sort_unstable();
+            self.push_piece(piece);
+        }
     }
 
-    fn unpack(slot: u64, Reverse(packed): Reverse<u64>) -> Self {
-        Self {
-            due_ms: slot << SLOT_BITS | packed >> NUMBER_BITS,
-            number: packed & ((1 << NUMBER_BITS) - 1),
+    fn push_piece(&mut self, mut piece: Vec<Packed>) {
+        self.pieces.extend(piece.pop().map(|first| (first, piece)));
+    }
+
+    fn first(&self) -> Option<Packed> {
+        self.open.peek().copied().max(self.pieces.peek().map(|&(first, _)| first))
+    }
+
+    fn remove_first(&mut self) {
+        if self.open.peek().copied() == self.first() {
+            self.open.pop();
+        } else if let Some((_, rest)) = self.pieces.pop() {
+            self.push_piece(rest);
         }
     }
 }
 
 #[derive(Default)]
 pub(super) struct Timers {
-    slots: BTreeMap<u64, BinaryHeap<Reverse<u64>>>,
-    /// Numbers that are still in a slot but no longer wait. They leave it on reaching the front.
-    skipped: HashSet<u64>,
-    /// By number, those being delivered or recalled. Until that is written, they still count.
-    taken: HashMap<u64, u64>,
+    /// Every timer whose end has not been written.
+    numbers: RoaringTreemap,
+    /// Those of them that are being delivered or recalled.
+    taken: HashSet<u64>,
+    /// A timer that was recalled stays here until its time.
+    slots: BTreeMap<u64, Slot>,
 }
-
-#[derive(Archive, Serialize, Deserialize)]
-pub(super) struct SavedTimers(Vec<(u64, Vec<u64>)>);
 
 impl Timers {
     pub fn add(&mut self, timer: Timer) {
-        let (slot, packed) = timer.pack();
-        self.slots.entry(slot).or_default().push(packed);
+        self.add_unscheduled(timer.number);
+        schedule(&mut self.slots, timer);
     }
 
-    pub fn take_due(&mut self, wall_ms: u64) -> Option<Timer> {
-        let timer = self.first().filter(|timer| timer.due_ms <= wall_ms)?;
-        self.remove_first();
-        self.drop_skipped();
-        self.taken.insert(timer.number, timer.due_ms);
-        Some(timer)
+    /// For recovery, which ends with [`Timers::schedule_all`].
+    pub fn add_unscheduled(&mut self, number: u64) {
+        self.numbers.insert(number);
     }
 
-    /// Takes a timer out of its turn, if it is still waiting.
-    pub fn take(&mut self, timer: Timer) -> bool {
-        let (slot, packed) = timer.pack();
-        let listed = self.slots.get(&slot).is_some_and(|heap| heap.as_slice().contains(&packed));
-        let waiting = listed && self.skipped.insert(timer.number);
-        if waiting {
-            self.drop_skipped();
-            self.taken.insert(timer.number, timer.due_ms);
-        }
-        waiting
+    pub fn schedule_all<T>(&mut self, log: &Log<T>) -> Result<(), OpenError> {
+        log.read_holds(self.numbers.iter(), |number, due_ms| {
+            schedule(&mut self.slots, Timer { due_ms, number })
+        })
     }
 
-    /// Its end has been written. In recovery, it was never taken.
-    pub fn retire(&mut self, number: u64) {
-        if self.taken.remove(&number).is_none() {
-            self.skipped.insert(number);
-            self.drop_skipped();
-        }
+    pub fn contains(&self, number: u64) -> bool {
+        self.numbers.contains(number)
     }
 
-    pub fn save(&self) -> SavedTimers {
-        let waiting = |(&slot, heap): (_, &BinaryHeap<_>)| {
-            let timers = heap
-                .iter()
-                .filter(|&&packed| !self.skipped.contains(&Timer::unpack(slot, packed).number));
-            (slot, timers.map(|packed| packed.0).collect())
-        };
-        let taken = self.taken.iter().map(|(&number, &due_ms)| Timer { due_ms, number }.pack());
-        SavedTimers(
-            self.slots
-                .iter()
-                .map(waiting)
-                .chain(taken.map(|(slot, packed)| (slot, vec![packed.0])))
-                .collect(),
-        )
-    }
-
-    pub fn restore(saved: SavedTimers) -> Self {
-        let mut timers = Self::default();
-        for (slot, packed) in saved.0.into_iter().filter(|(_, packed)| !packed.is_empty()) {
-            timers
-                .slots
-                .entry(slot)
-                .or_default()
-                .append(&mut packed.into_iter().map(Reverse).collect());
-        }
-        timers
-    }
-
-    fn first(&self) -> Option<Timer> {
-        let (&slot, heap) = self.slots.first_key_value()?;
-        Some(Timer::unpack(slot, *heap.peek()?))
-    }
-
-    fn remove_first(&mut self) {
-        if let Some(mut slot) = self.slots.first_entry() {
-            slot.get_mut().pop();
-            if slot.get().is_empty() {
+    pub fn take_due(&mut self, wall_ms: u64) -> Option<u64> {
+        loop {
+            let mut slot = self.slots.first_entry()?;
+            let Some(Reverse(packed)) = slot.get().first() else {
                 slot.remove();
+                continue;
+            };
+            if slot.key() << SLOT_BITS | packed >> NUMBER_BITS > wall_ms {
+                return None;
+            }
+            slot.get_mut().remove_first();
+            let number = packed & ((1 << NUMBER_BITS) - 1);
+            if self.take(number) {
+                return Some(number);
             }
         }
     }
 
-    fn drop_skipped(&mut self) {
-        while self.first().is_some_and(|timer| self.skipped.remove(&timer.number)) {
-            self.remove_first();
-        }
+    /// Returns whether the timer was still waiting.
+    pub fn take(&mut self, number: u64) -> bool {
+        self.contains(number) && self.taken.insert(number)
     }
+
+    pub fn retire(&mut self, number: u64) {
+        self.taken.remove(&number);
+        self.numbers.remove(number);
+    }
+
+    pub fn save(&self) -> Vec<u8> {
+        let mut saved = Vec::with_capacity(self.numbers.serialized_size());
+        self.numbers.serialize_into(&mut saved).expect("writing to a Vec cannot fail");
+        saved
+    }
+
+    pub fn restore(saved: &[u8]) -> Option<Self> {
+        Some(Self { numbers: RoaringTreemap::deserialize_from(saved).ok()?, ..Self::default() })
+    }
+}
+
+fn schedule(slots: &mut BTreeMap<u64, Slot>, Timer { due_ms, number }: Timer) {
+    slots.entry(due_ms >> SLOT_BITS).or_default().push(Reverse(due_ms << NUMBER_BITS | number));
+}
+
+#[test]
+fn a_crowded_slot_keeps_its_order() {
+    let (mut timers, mut random) = (Timers::default(), fastrand::Rng::with_seed(1));
+    let mut all: Vec<_> = (0..100_000).map(|number| (random.u64(..70_000), number)).collect();
+    all.iter().for_each(|&(due_ms, number)| timers.add(Timer { due_ms, number }));
+    all.sort_unstable();
+    assert!(
+        std::iter::from_fn(|| timers.take_due(70_000))
+            .eq(all.into_iter().map(|(_, number)| number))
+    );
 }

@@ -46,6 +46,10 @@ impl Transactions {
         true
     }
 
+    pub fn contains(&self, number: u64) -> bool {
+        self.halves.contains_key(&number)
+    }
+
     pub fn retire(&mut self, number: u64) {
         self.decide(number);
         self.halves.remove(&number);

@@ -13,39 +13,62 @@ use crate::{Description, Formats, QueueId, ReadError};
 const LOW_24: u64 = (1 << 24) - 1;
 
 /// Every message of a record that holds several has the same entry.
+///
+/// From the top: 16 bits of distance from the run's start, 24 of tag hash, 7 spare, a flag, 24 of
+/// length and 56 of the run's position. It is the run's, because a reader must verify the run first.
+/// A held record has the flag. Its run is its own and no filter looks at it, so the top 47 bits are
+/// those at the bottom of the owner's value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Entry {
-    /// The run, and not the record, because a reader must verify the run first.
-    pub run_position: u64,
-    /// From the top: 16 bits of distance from the run's start, 24 of length, 24 of tag hash.
-    packed: u64,
-}
+pub struct Entry(u128);
+
+const LENGTH_SHIFT: u32 = 56;
+const HELD: u128 = 1 << 80;
+const VALUE_SHIFT: u32 = 81;
+const TAG_SHIFT: u32 = 88;
+const DISTANCE_SHIFT: u32 = 112;
 
 impl Entry {
     #[inline]
-    pub fn new(run_position: u64, distance: usize, record: &Description) -> Self {
-        let place = (distance as u64) << 48 | (record.length as u64) << 24;
-        Self { run_position, packed: place | u64::from(tag_hash(record.tag)) }
+    pub fn new(
+        run_position: u64,
+        distance: usize,
+        record: &Description,
+        hold: Option<u64>,
+    ) -> Self {
+        let top = match hold {
+            None => {
+                (distance as u128) << DISTANCE_SHIFT | u128::from(tag_hash(record.tag)) << TAG_SHIFT
+            }
+            Some(value) => u128::from(value) << VALUE_SHIFT | HELD,
+        };
+        Self(top | (record.length as u128) << LENGTH_SHIFT | u128::from(run_position))
+    }
+
+    pub fn run_position(self) -> u64 {
+        self.0 as u64 & ((1 << LENGTH_SHIFT) - 1)
     }
 
     pub fn position(self) -> u64 {
-        self.run_position + (self.packed >> 48)
+        let distance =
+            if self.0 & HELD == 0 { (self.0 >> DISTANCE_SHIFT) as usize } else { RUN_HEADER_BYTES };
+        self.run_position() + distance as u64
     }
 
     pub fn length(self) -> usize {
-        (self.packed >> 24 & LOW_24) as usize
+        ((self.0 >> LENGTH_SHIFT) as u64 & LOW_24) as usize
     }
 
     pub fn tag_hash(self) -> u32 {
-        (self.packed & LOW_24) as u32
+        ((self.0 >> TAG_SHIFT) as u64 & LOW_24) as u32
+    }
+
+    pub fn hold(self) -> Option<u64> {
+        (self.0 & HELD != 0).then_some((self.0 >> VALUE_SHIFT) as u64)
     }
 
     #[inline]
     pub fn encode(self, queue: QueueId, offset: u64) -> [u8; SLOT_BYTES] {
-        slot::encode(
-            u128::from(self.packed) << 64 | u128::from(self.run_position),
-            address(queue, offset),
-        )
+        slot::encode(self.0, address(queue, offset))
     }
 
     /// The entries for offsets whose slots are consecutive from `at`.
@@ -56,9 +79,7 @@ impl Entry {
         offsets: Range<u64>,
     ) -> Result<impl Iterator<Item = Self> + use<>, ReadError> {
         let values = slot::read(files, at, offsets.map(|offset| address(queue, offset)))?;
-        Ok(values
-            .into_iter()
-            .map(|value| Self { run_position: value as u64, packed: (value >> 64) as u64 }))
+        Ok(values.into_iter().map(Self))
     }
 }
 
@@ -79,11 +100,9 @@ pub fn entries_of(run: &Run, formats: Formats, mut on_key: impl FnMut(Key)) -> O
     let (mut entries, mut at) = (Vec::with_capacity(header.messages.get() as usize), 0);
     while at < run.records.len() {
         let record = format.describe(&run.records[at..])?;
-        if header.hold().is_none() {
-            let number = header.first_number.get() + entries.len() as u64;
-            Key::all_of(&record, number, header.stored_ms.get()).for_each(&mut on_key);
-        }
-        let entry = Entry::new(run.position, RUN_HEADER_BYTES + at, &record);
+        let number = header.first_number.get() + entries.len() as u64;
+        Key::all_of(&record, number, header.stored_ms.get()).for_each(&mut on_key);
+        let entry = Entry::new(run.position, RUN_HEADER_BYTES + at, &record, header.hold());
         entries.extend(std::iter::repeat_n(entry, record.messages as usize));
         at += record.length;
     }

@@ -52,7 +52,8 @@ impl QueueTable {
         self.queues.remove(&id);
     }
 
-    pub fn retain(&mut self, keep: impl Fn(QueueId) -> bool) {
+    pub fn retain(&mut self, next_id: QueueId, keep: impl Fn(QueueId) -> bool) {
+        self.unheard_from = next_id.0;
         self.queues.retain(|&id, _| id == QueueId::NUMBERED || keep(id));
     }
 
@@ -142,7 +143,7 @@ impl QueueTable {
         self.active.retain(|id| {
             let Some(queue) = self.queues.get_mut(id) else { return false };
             let written = queue.recent(queue.recent_start()..queue.indexed);
-            let cold = written.partition_point(|entry| entry.run_position < keep_from);
+            let cold = written.partition_point(|entry| entry.run_position() < keep_from);
             queue.recent.drain(..cold);
             queue.recent.shrink_to(queue.recent.len() * 3);
             !queue.recent.is_empty()

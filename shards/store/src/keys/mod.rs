@@ -168,7 +168,8 @@ pub struct KeySearch {
 impl KeySearch {
     /// If so, [`KeySearch::run`] belongs on a helper thread.
     pub fn needs_disk(&self) -> bool {
-        self.found.len() < self.query.limit && !self.tables.is_empty()
+        self.found.len() < self.query.limit
+            && self.tables.iter().rev().any(|table| table.overlaps(&self.query))
     }
 
     /// Newest first.

@@ -64,14 +64,17 @@ impl Table {
         Ok(())
     }
 
+    pub(crate) fn overlaps(&self, query: &KeyQuery) -> bool {
+        *query.times_ms.end() >= self.earliest_ms && *query.times_ms.start() <= self.latest_ms
+    }
+
     pub(crate) fn search(
         &self,
         files: &Files,
         query: &KeyQuery,
         found: &mut Vec<KeyMatch>,
     ) -> Result<(), ReadError> {
-        let (from_ms, to_ms) = (*query.times_ms.start(), *query.times_ms.end());
-        if found.len() >= query.limit || to_ms < self.earliest_ms || from_ms > self.latest_ms {
+        if found.len() >= query.limit || !self.overlaps(query) {
             return Ok(());
         }
         let own = bucket(query.hash, self.buckets());

@@ -4,7 +4,12 @@ use std::ops::Range;
 
 use super::Log;
 use crate::read::Source;
-use crate::{Found, KeyQuery, KeySearch, Limits, Lookup, QueueId, ReadError, Search, TagFilter};
+use crate::{
+    Found, KeyQuery, KeySearch, Limits, Lookup, OpenError, QueueId, ReadError, Search, TagFilter,
+};
+
+/// About a page of the index.
+const HOLDS_PER_READ: u64 = 200;
 
 /// The messages of a queue that can be read.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -28,9 +33,42 @@ impl<T> Log<T> {
         self.queues.ids().max()
     }
 
-    /// Recovery finds every queue that the log ever had. This drops those since deleted.
-    pub fn retain_queues(&mut self, keep: impl Fn(QueueId) -> bool) {
-        self.queues.retain(keep);
+    /// Recovery finds every queue that the log ever had. This drops those since deleted, and says
+    /// which id comes next, so that none of them can pass for a new one.
+    pub fn retain_queues(&mut self, next_id: QueueId, keep: impl Fn(QueueId) -> bool) {
+        self.queues.retain(next_id, keep);
+    }
+
+    /// Gives `visit` each of the ascending `numbers` with the low 47 bits of the value that it is held
+    /// with. An owner's snapshot therefore needs only the numbers. It blocks, so it is for start-up.
+    pub fn read_holds(
+        &self,
+        numbers: impl Iterator<Item = u64>,
+        mut visit: impl FnMut(u64, u64),
+    ) -> Result<(), OpenError> {
+        let (mut numbers, mut rebuilt) = (numbers.peekable(), false);
+        let damage =
+            || self.segments.last().damage(self.end.tip.position, "a held message is missing");
+        while let Some(&first) = numbers.peek() {
+            let source =
+                self.source(QueueId::NUMBERED, first..first + HOLDS_PER_READ).ok_or_else(damage)?;
+            let offsets = source.queue.offsets.clone();
+            let entries = match source.queue.entries(&self.files, offsets.clone()) {
+                Err(_) if !std::mem::replace(&mut rebuilt, true) => {
+                    self.queues.start_rebuild().run(
+                        &self.files,
+                        &self.segments,
+                        self.durability.written,
+                    )?;
+                    continue;
+                }
+                entries => entries.ok().filter(|entries| !entries.is_empty()).ok_or_else(damage)?,
+            };
+            while let Some(number) = numbers.next_if(|number| offsets.contains(number)) {
+                visit(number, entries[(number - first) as usize].hold().ok_or_else(damage)?);
+            }
+        }
+        Ok(())
     }
 
     /// `None` if the queue has been removed.

@@ -114,14 +114,12 @@ impl Sealer {
             run.earliest_born_ms.set(run.earliest_born_ms.get().min(record.born_ms));
             run.latest_born_ms.set(run.latest_born_ms.get().max(record.born_ms));
 
-            let entry = Entry::new(pushed.run_position, pushed.distance, &record);
+            let entry = Entry::new(pushed.run_position, pushed.distance, &record, append.hold);
             for _ in 0..record.messages {
                 self.numbered.push(entry);
                 queue.iter_mut().for_each(|queue| queue.push(entry));
             }
-            if queue.is_some() {
-                Key::all_of(&record, number, stored_ms).for_each(|key| self.keys.push(key));
-            }
+            Key::all_of(&record, number, stored_ms).for_each(|key| self.keys.push(key));
             messages += record.messages;
             records = &records[record.length..];
         }

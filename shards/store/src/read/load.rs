@@ -66,7 +66,7 @@ impl Source {
         let Some(&(_, first)) = matching.peek() else {
             return Ok(Window { offsets, mapping: None, hits: Vec::new() });
         };
-        let segments = self.segments.from(first.run_position);
+        let segments = self.segments.from(first.run_position());
         let (segment, segment_end) = (&segments[0], segments.get(1).map_or(u64::MAX, |s| s.base));
 
         let (mut wanted, mut wanted_bytes) = (Vec::<(Range<u64>, Entry)>::new(), 0);
@@ -76,7 +76,7 @@ impl Source {
                 continue;
             }
             let full = wanted_bytes >= length || wanted.len() == MAX_WINDOW_RECORDS;
-            if full || entry.run_position >= segment_end {
+            if full || entry.run_position() >= segment_end {
                 offsets.end = offset;
                 break;
             }
@@ -89,9 +89,9 @@ impl Source {
             let start = segment.locate(entry.position());
             start..start + entry.length()
         };
-        let runs = || wanted.chunk_by(|(_, a), (_, b)| a.run_position == b.run_position);
+        let runs = || wanted.chunk_by(|(_, a), (_, b)| a.run_position() == b.run_position());
         let known_part = |run: &[(_, Entry)]| {
-            segment.locate(run[0].1.run_position)..record(run[run.len() - 1].1).end
+            segment.locate(run[0].1.run_position())..record(run[run.len() - 1].1).end
         };
         mapping.fetch(&runs().map(known_part).collect::<Vec<_>>())?;
 
@@ -122,7 +122,8 @@ impl Source {
         offset: u64,
         entry: Entry,
     ) -> Result<RunHeader, ReadError> {
-        let damage = || segment.damage(entry.run_position, "a run of messages fails its checksum");
+        let damage =
+            || segment.damage(entry.run_position(), "a run of messages fails its checksum");
         let header = RunHeader::ref_from_prefix(mapping.bytes(fetched.clone())).ok();
         let whole = fetched.start..fetched.start + header.ok_or_else(damage)?.0.total_length();
         if whole.end > fetched.end {
@@ -130,7 +131,7 @@ impl Source {
             mapping.fetch(std::slice::from_ref(&whole)).map_err(|_| damage())?;
         }
         let run =
-            Run::verify(entry.run_position, mapping.bytes(whole.clone())).ok_or_else(damage)?;
+            Run::verify(entry.run_position(), mapping.bytes(whole.clone())).ok_or_else(damage)?;
         let expected =
             run.indexed_in().any(|(id, offsets)| id == self.queue.id && offsets.contains(&offset));
         if expected && whole.end >= fetched.end { Ok(*run.header) } else { Err(ReadError::Index) }
@@ -139,10 +140,10 @@ impl Source {
     /// The record at one offset, with the header of its run.
     pub(super) fn record(&self, offset: u64) -> Result<(RunHeader, Part), ReadError> {
         let entry = self.queue.entries(&self.files, offset..offset + 1)?[0];
-        let segment = &self.segments.from(entry.run_position)[0];
+        let segment = &self.segments.from(entry.run_position())[0];
         let mapping = segment.map(&*self.files.disk)?;
         let start = segment.locate(entry.position());
-        let known = segment.locate(entry.run_position)..start + entry.length();
+        let known = segment.locate(entry.run_position())..start + entry.length();
         mapping.fetch(std::slice::from_ref(&known))?;
         let header = self.verify(segment, &*mapping, known.clone(), offset, entry)?;
         Ok((header, Part::File(mapping, start..known.end)))

@@ -9,6 +9,7 @@ mod load;
 mod lookup;
 mod tail;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kerolox_runtime::net::Part;
@@ -34,11 +35,31 @@ impl TagFilter {
     pub fn any_of<'a>(tags: impl IntoIterator<Item = &'a str>) -> Self {
         let mut hashes: Vec<_> = tags.into_iter().map(|tag| tag_hash(tag.as_bytes())).collect();
         hashes.sort_unstable();
+        hashes.dedup();
         Self((!hashes.is_empty()).then(|| hashes.into()))
     }
 
+    /// Lets through what either does.
+    pub fn or(&self, other: &Self) -> Self {
+        let both = self
+            .0
+            .iter()
+            .zip(&other.0)
+            .next()
+            .map(|(own, others)| BTreeSet::from_iter(own.iter().chain(others.iter()).copied()));
+        Self(both.map(|hashes| hashes.into_iter().collect()))
+    }
+
+    pub fn accepts(&self, tag: &[u8]) -> bool {
+        self.has_hash(tag_hash(tag))
+    }
+
     fn matches(&self, entry: Entry) -> bool {
-        self.0.as_ref().is_none_or(|hashes| hashes.binary_search(&entry.tag_hash()).is_ok())
+        self.has_hash(entry.tag_hash())
+    }
+
+    fn has_hash(&self, hash: u32) -> bool {
+        self.0.as_ref().is_none_or(|hashes| hashes.binary_search(&hash).is_ok())
     }
 }
 

@@ -46,7 +46,7 @@ impl TailCache {
 
     pub fn holds(&self, queue: &Queue, offset: u64) -> bool {
         offset >= queue.recent_start()
-            && queue.recent(offset..offset + 1)[0].run_position >= self.start()
+            && queue.recent(offset..offset + 1)[0].run_position() >= self.start()
     }
 
     /// Continues `found`, whose next offset this [holds](Self::holds).
@@ -75,7 +75,7 @@ impl TailCache {
     pub fn record(&self, queue: &Queue, offset: u64) -> Option<Stored> {
         let entry = queue.recent(offset..offset + 1)[0];
         let header =
-            self.slice(entry.run_position..entry.run_position + RUN_HEADER_BYTES as u64)?;
+            self.slice(entry.run_position()..entry.run_position() + RUN_HEADER_BYTES as u64)?;
         let record = self.slice(entry.position()..entry.position() + entry.length() as u64)?;
         Some(Stored::new(RunHeader::ref_from_bytes(header.bytes()).ok()?, record))
     }

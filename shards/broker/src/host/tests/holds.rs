@@ -41,11 +41,10 @@ impl Rig {
         self.host.handle_message_request(number, MessageRequest::Settle(outcome), &mut self.out);
     }
 
-    fn recall(&mut self, number: u64, hold: Hold) -> bool {
-        let (due_ms, reply) = (hold.encode(), Reply::new(0, 0));
+    fn recall(&mut self, number: u64) -> bool {
         self.host.handle_message_request(
             number,
-            MessageRequest::Recall { due_ms, reply },
+            MessageRequest::Recall(Reply::new(0, 0)),
             &mut self.out,
         );
         self.wait(0);
@@ -95,11 +94,11 @@ fn a_timer_can_be_recalled_once_and_only_while_it_waits() {
     let (soon, later) = (rig.timer(10), rig.timer(20));
     let [first, second, _] =
         [(1, soon), (2, later), (3, later)].map(|(serial, hold)| rig.hold(serial, hold));
-    assert!(rig.recall(second, later) && !rig.recall(second, later));
+    assert!(rig.recall(second) && !rig.recall(second));
     let mut rig = rig.after_power_loss();
-    assert!(!rig.recall(second, later));
+    assert!(!rig.recall(second));
     rig.wait(20);
-    assert!(!rig.recall(first, soon));
+    assert!(!rig.recall(first));
     assert_eq!(rig.serials(), [1, 3]);
 }
 
@@ -168,4 +167,14 @@ fn every_acknowledged_timer_is_delivered_once_and_never_early_whenever_the_power
             !owed.is_empty() && owed.iter().all(|(hold, _)| counts.contains_key(&hold.encode()))
         );
     }
+}
+
+#[test]
+fn timers_are_found_again_even_if_the_index_is_damaged() {
+    let mut rig = Rig::new();
+    (1..=30).for_each(|serial| _ = rig.hold(serial, rig.timer(100)));
+    rig.machine.disk.tamper(std::path::Path::new("log/index"), |bytes| bytes[30] ^= 1);
+    let mut rig = rig.after_power_loss();
+    rig.wait(100);
+    assert_eq!(rig.serials(), Vec::from_iter(1..=30));
 }

@@ -112,3 +112,13 @@ fn a_new_group_starts_at_the_end_of_an_old_queue_and_a_reset_moves_it() {
     rig.wait(0);
     assert_eq!(rig.after_power_loss().borrow(2, false), [(1, 1), (2, 1)]);
 }
+
+#[test]
+fn a_repeated_acknowledgement_leaves_the_groups_offset_alone() {
+    let mut rig = Rig::with_messages(5);
+    rig.borrow(1, false);
+    rig.acknowledge(&[0, 1]);
+    rig.commit(4, None);
+    rig.acknowledge(&[0]);
+    assert_eq!(rig.borrow(2, false), [(4, 1)]);
+}

@@ -5,7 +5,7 @@ use super::*;
 impl Rig {
     fn lock(&mut self, client_id: &str) -> bool {
         let claimant = Claimant { peer: PEER, group: "g".into(), client_id: client_id.into() };
-        self.ask(QueueRequest::Lock(GROUP, claimant, Reply::new(0, 0)));
+        self.ask(QueueRequest::Lock(claimant, Reply::new(0, 0)));
         self.wait(0);
         self.answer().unwrap().unwrap()
     }
@@ -32,9 +32,9 @@ fn a_dead_holders_lock_passes_on_after_it_can_be_trusted_and_within_35_seconds()
 fn only_the_holder_can_unlock() {
     let mut rig = Rig::new();
     assert!(rig.lock("a"));
-    rig.ask(QueueRequest::Unlock(GROUP, "b".into()));
+    rig.ask(QueueRequest::Unlock { group: "g".into(), client_id: "b".into() });
     assert!(!rig.lock("b"));
-    rig.ask(QueueRequest::Unlock(GROUP, "a".into()));
+    rig.ask(QueueRequest::Unlock { group: "g".into(), client_id: "a".into() });
     assert!(rig.was_told_to_rebalance());
     rig.wait(0);
     assert!(rig.after_power_loss().lock("b"));

@@ -34,6 +34,7 @@ impl Rig {
     fn open(mut machine: Machine) -> Self {
         let mut ledger = Ledger::default();
         let log = machine.open(OPTIONS, &mut ledger).unwrap();
+        ledger.schedule_timers(&log).unwrap();
         Self {
             machine,
             host: Host::new((LogId(1), 0), log, ledger, CHECKS),

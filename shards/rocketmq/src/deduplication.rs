@@ -1,0 +1,162 @@
+//! Topics that store a repeated message once.
+//!
+//! It keeps no state of its own. A send takes its key's turn, looks for an earlier message in the key
+//! index, and gives up the turn once it is stored. So it is exact across queues, cores and restarts.
+
+use std::rc::Rc;
+
+use kerolox_broker::{
+    Deduplication, Error, Handle, Hold, KeyQuery, Place, Placed, Sender, StoredMessage, Turn,
+};
+use kerolox_runtime::Now;
+use kerolox_wire::properties::{self, KEYS, TRAN_MSG, UNIQ_KEY};
+use kerolox_wire::send::SendRequest;
+use kerolox_wire::{FieldError, Frame};
+
+use crate::refused::Refused;
+use crate::send::Ticket;
+use crate::session::Session;
+use crate::{MAX_DELAY_MS, stored};
+
+const WINDOW_ATTRIBUTE: &str = "dedup.window.seconds";
+const KEY_ATTRIBUTE: &str = "dedup.key";
+
+/// Applies a topic's `attributes`: `+name=value` or `-name`, joined by commas. Others are ignored.
+pub(crate) fn apply_attributes(
+    old: Option<Deduplication>,
+    attributes: &str,
+) -> Result<Option<Deduplication>, FieldError> {
+    let (mut window_ms, mut by_key) =
+        (old.map(|old| old.window_ms), old.is_some_and(|old| old.by_key));
+    for attribute in attributes.split(',').map(str::trim) {
+        let (name, value) = attribute.split_once('=').unwrap_or((attribute, ""));
+        match (name.starts_with('-'), name.trim_start_matches(['+', '-']), value) {
+            (true, WINDOW_ATTRIBUTE, _) => window_ms = None,
+            (false, WINDOW_ATTRIBUTE, seconds) => {
+                let seconds = seconds
+                    .parse::<u64>()
+                    .ok()
+                    .filter(|seconds| (1..=MAX_DELAY_MS / 1_000).contains(seconds));
+                window_ms = Some(seconds.ok_or(FieldError::Invalid(WINDOW_ATTRIBUTE))? * 1_000);
+            }
+            (true, KEY_ATTRIBUTE, _) | (false, KEY_ATTRIBUTE, "UNIQ_KEY") => by_key = false,
+            (false, KEY_ATTRIBUTE, "KEYS") => by_key = true,
+            (_, name, _) if name.starts_with("dedup") => {
+                return Err(FieldError::Invalid("attributes"));
+            }
+            _ => {}
+        }
+    }
+    if window_ms.is_none() && by_key && old.is_none() {
+        return Err(FieldError::Missing(WINDOW_ATTRIBUTE));
+    }
+    Ok(window_ms.map(|window_ms| Deduplication { window_ms, by_key }))
+}
+
+/// The property that makes two messages the same, and its value.
+struct Identity<'a> {
+    name: &'static [u8],
+    value: &'a [u8],
+}
+
+impl<'a> Identity<'a> {
+    fn of(sent: &'a [u8], rule: Deduplication) -> Option<Self> {
+        let of = |name| {
+            Some(Self {
+                name,
+                value: properties::get(sent, name)
+                    .filter(|value| !value.trim_ascii().is_empty())?,
+            })
+        };
+        // Two transactions with one business key may end differently, so they must not share a half.
+        let by_key = rule.by_key && properties::get(sent, TRAN_MSG).is_none();
+        of(KEYS).filter(|_| by_key).or_else(|| of(UNIQ_KEY))
+    }
+
+    /// What the index knows it by.
+    fn key(&self) -> &'a [u8] {
+        let first = self.value.split(|&byte| byte == b' ').find(|key| !key.is_empty());
+        first.filter(|_| self.name == KEYS).unwrap_or(self.value)
+    }
+}
+
+/// Keeps a turn until its send has ended.
+pub(crate) struct SenderInTurn {
+    pub sender: Rc<dyn Sender>,
+    pub _turn: Turn,
+}
+
+impl Sender for SenderInTurn {
+    fn appended(&self, ticket: u64, result: Result<Placed, &Error>) {
+        self.sender.appended(ticket, result);
+    }
+}
+
+impl Session {
+    /// The connection waits for the search, which keeps its sends in order, but not for the write.
+    pub async fn store_once(
+        self: &Rc<Self>,
+        frame: &Frame<'_>,
+        request: &SendRequest<'_>,
+        queue: (Place, u32),
+        rule: Deduplication,
+    ) -> Result<(), Refused> {
+        if request.batch {
+            return Err(Refused::illegal("a topic that removes repeats takes no batches"));
+        }
+        let Some(identity) = Identity::of(request.properties, rule) else {
+            return self.store(frame, request, queue, None);
+        };
+        let turn = self.front.broker.take_turn((request.topic, identity.value)).await?;
+        let Some(first) = self.find_first(request.topic, &identity, rule).await? else {
+            return self.store(frame, request, queue, Some(turn));
+        };
+        let record = stored::record(&first)?;
+        let sender = match first.hold {
+            Some(Hold::Timer { due_ms }) => {
+                self.timed_sender(request.topic, due_ms, record.properties)
+            }
+            _ => self.clone(),
+        };
+        let placed = Placed {
+            first_offset: record.queue_offset,
+            first_handle: Handle(record.handle),
+            messages: 1,
+        };
+        sender.appended(Ticket::pack(frame.head, record.queue_id), Ok(placed));
+        Ok(())
+    }
+
+    async fn find_first(
+        &self,
+        topic: &str,
+        identity: &Identity<'_>,
+        rule: Deduplication,
+    ) -> Result<Option<StoredMessage>, Refused> {
+        let since_ms = Now::read().wall_ms.saturating_sub(rule.window_ms);
+        let query =
+            KeyQuery::new(topic.as_bytes(), identity.key(), since_ms..=u64::MAX, usize::MAX);
+        // A hold that has ended left a copy or was dropped. The copy may be newer than the first search.
+        for _ in 0..2 {
+            let mut hold_has_ended = false;
+            for handle in self.front.broker.search(&query).await? {
+                let Some(found) = self.front.broker.find(handle).await? else { continue };
+                let record = stored::record(&found)?;
+                if record.topic != topic.as_bytes()
+                    || properties::get(record.properties, identity.name) != Some(identity.value)
+                {
+                    continue;
+                }
+                match found.hold {
+                    Some(_) if !found.is_held => hold_has_ended = true,
+                    Some(Hold::Transaction { .. }) if identity.name == KEYS => {}
+                    _ => return Ok(Some(found)),
+                }
+            }
+            if !hold_has_ended {
+                break;
+            }
+        }
+        Ok(None)
+    }
+}
