@@ -38,7 +38,7 @@ impl JavaProducer {
                 .args(["-Xms1g", "-Xmx1g", "-XX:+UseSerialGC"])
                 .arg(format!("-Duser.home={}", home.path().display()))
                 .args(["-cp", &format!("{}:{jars}", home.path().display()), "Producer"])
-                .args([&trial.broker.ports().name_server_address(), topic])
+                .args([&trial.broker.name_server_address(), topic])
                 .args([body_bytes, in_flight, effort.runs].map(|number| number.to_string()))
                 .args([warm_up, effort.run].map(|duration| duration.as_millis().to_string())),
         )?;

@@ -1,12 +1,15 @@
 //! Measures Kerolox beside Apache RocketMQ, and writes the results into the docs.
 //!
-//! To add a row, add an entry to [`scenarios::ALL`] and, if none fits, a function to [`measure`].
+//! To add a row, add an entry to [`scenarios::ALL`] and, if none fits, a function to [`measure`] or
+//! [`features`].
 
 mod brokers;
+mod features;
 mod isolation;
 mod java_client;
 mod machine;
 mod measure;
+mod meter;
 mod report;
 mod runner;
 mod scenarios;

@@ -4,15 +4,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use kerolox_loadgen::{Limit, Load, Pace, Receipt, Target, deliver, read_back, send};
+use kerolox_loadgen::{
+    Kind, Limit, Load, Pace, Receipt, Target, deliver, read_back, send, send_as,
+};
 
 use crate::java_client::{JavaProducer, JavaRun};
 use crate::trial::{Figure, Run, Trial};
 use crate::usage;
 
-const BODY_BYTES: usize = 1024;
+pub const BODY_BYTES: usize = 1024;
 const IN_FLIGHT: usize = 1024;
-const PER_PULL: u32 = 32;
+pub const PER_PULL: u32 = 32;
 const MEMORY_SAMPLING_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Gets a new JVM through the compilation of its send path, which everything else builds on.
@@ -88,15 +90,23 @@ pub fn peak_memory(trial: &Trial) -> Result<Vec<Figure>> {
             sender.join().expect("a panic aborts")
         })
     };
+    let (sent, peak_mb) = peak_during(trial, full_load)?;
+    Ok(vec![Figure { refused: sent.report.refused(), ..Figure::plain(peak_mb) }])
+}
+
+/// What `load` returns, and the broker's peak of anonymous megabytes meanwhile.
+pub fn peak_during<T: Send>(
+    trial: &Trial,
+    load: impl FnOnce() -> Result<T> + Send,
+) -> Result<(T, f64)> {
     thread::scope(|scope| {
-        let load = scope.spawn(full_load);
+        let load = scope.spawn(load);
         let mut peak_mb = 0.0;
         while !load.is_finished() {
             peak_mb = usage::anonymous_mb(trial.broker.process_id())?.max(peak_mb);
             thread::sleep(MEMORY_SAMPLING_INTERVAL);
         }
-        let refused = load.join().expect("a panic aborts")?.report.refused();
-        Ok(vec![Figure { refused, ..Figure::plain(peak_mb) }])
+        Ok((load.join().expect("a panic aborts")?, peak_mb))
     })
 }
 
@@ -115,14 +125,25 @@ pub fn disk_space(trial: &Trial, body_bytes: usize) -> Result<Vec<Figure>> {
     Ok(vec![Figure { refused: report.refused(), ..Figure::plain(per_message) }])
 }
 
-fn backlog_load(messages: u64) -> Load {
+pub fn backlog_load(messages: u64) -> Load {
     Load { body_bytes: BODY_BYTES, pace: Pace::InFlight(IN_FLIGHT), limit: Limit::sends(messages) }
 }
 
-fn fill(trial: &Trial, purpose: &str, messages: u64) -> Result<(Target, Receipt)> {
+pub fn fill(trial: &Trial, purpose: &str, messages: u64) -> Result<(Target, Receipt)> {
+    fill_with(trial, purpose, messages, Kind::Plain)
+}
+
+pub fn fill_with(
+    trial: &Trial,
+    purpose: &str,
+    messages: u64,
+    kind: Kind,
+) -> Result<(Target, Receipt)> {
     let target = trial.topic(purpose)?;
-    let sent = send(&target, &backlog_load(messages))?;
+    let sent = send_as(&target, &backlog_load(messages), kind)?;
     ensure!(sent.report.refused() == 0, "the backlog is short: {:?}", sent.report.refusals);
+    // Apache indexes a message some time after it has acknowledged it.
+    target.wait_until_holding(messages)?;
     Ok((target, sent.receipt))
 }
 
@@ -130,6 +151,6 @@ fn fastest(runs: &[Run]) -> Result<Figure> {
     Ok(lowest(runs, |run| -run.report.messages_per_second)?.rate())
 }
 
-fn lowest<T>(runs: &[T], cost: impl Fn(&T) -> f64) -> Result<&T> {
+pub fn lowest<T>(runs: &[T], cost: impl Fn(&T) -> f64) -> Result<&T> {
     runs.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).context("there were no runs")
 }

@@ -52,7 +52,7 @@ impl Runner {
 
         let mut jobs = Vec::new();
         for (index, scenario) in scenarios.iter().enumerate() {
-            let sides = scenario.setups.into_iter().enumerate();
+            let sides = scenario.setups.iter().copied().enumerate();
             jobs.extend(sides.map(|(side, setup)| (setup, index, side)));
         }
         jobs.retain(|(setup, ..)| only.is_none_or(|product| product == setup.product));

@@ -1,15 +1,16 @@
 //! What is measured, and what Kerolox should reach.
 
 use anyhow::Result;
+use kerolox_loadgen::{Filter, Kind};
 
 use crate::brokers::{Flush, Product, Setup};
-use crate::measure;
 use crate::trial::{Figure, Trial};
+use crate::{features, measure};
 
 pub struct Scenario {
     pub name: &'static str,
-    /// Kerolox, then the peer that it is compared with.
-    pub setups: [Setup; 2],
+    /// Kerolox, then the peer that it is compared with, if any.
+    pub setups: &'static [Setup],
     /// Needs a broker that has done nothing yet, even if that means a cold JVM.
     pub from_start_up: bool,
     pub rows: &'static [Row],
@@ -53,7 +54,10 @@ const fn against_apache(cpus: usize, kerolox: Flush, apache: Flush) -> [Setup; 2
 }
 
 /// Each broker in its default mode, in which only Kerolox's acknowledgements survive power loss.
-const DEFAULTS: [Setup; 2] = against_apache(1, Flush::Sync, Flush::Async);
+const DEFAULTS: &[Setup] = &against_apache(1, Flush::Sync, Flush::Async);
+const KEROLOX_ALONE: &[Setup] = &[DEFAULTS[0]];
+
+const FEATURE_GOAL: Goal = Goal::TimesBetter(3.0);
 
 pub const JAVA_CLIENT: &str = "java-client";
 
@@ -81,14 +85,14 @@ pub const ALL: &[Scenario] = &[
     },
     Scenario {
         name: "lone-sync",
-        setups: against_apache(1, Flush::Sync, Flush::Sync),
+        setups: &against_apache(1, Flush::Sync, Flush::Sync),
         from_start_up: false,
         rows: &[rate("One blocking 1 KiB sender, both SYNC_FLUSH", Goal::TimesBetter(1.2))],
         measure: |trial| measure::sends(trial, 1024, 1),
     },
     Scenario {
         name: "lone-async",
-        setups: against_apache(1, Flush::Async, Flush::Async),
+        setups: &against_apache(1, Flush::Async, Flush::Async),
         from_start_up: false,
         rows: &[rate("One blocking 1 KiB sender, both ASYNC_FLUSH", Goal::TimesBetter(1.2))],
         measure: |trial| measure::sends(trial, 1024, 1),
@@ -136,7 +140,7 @@ pub const ALL: &[Scenario] = &[
     },
     Scenario {
         name: "memory",
-        setups: against_apache(2, Flush::Sync, Flush::Async),
+        setups: &against_apache(2, Flush::Sync, Flush::Async),
         from_start_up: true,
         rows: &[cost("Peak anonymous memory at full load on two CPUs", "MB", Goal::AtMost(300.0))],
         measure: measure::peak_memory,
@@ -147,5 +151,76 @@ pub const ALL: &[Scenario] = &[
         from_start_up: false,
         rows: &[cost("Disk space per message, one 200 B sender", "B", Goal::AtMost(700.0))],
         measure: |trial| measure::disk_space(trial, 200),
+    },
+    Scenario {
+        name: "sql",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("SQL92 reads, 1 in 10 matching: scanned per CPU second", FEATURE_GOAL)],
+        measure: |trial| features::filtered_reads(trial, Filter::Sql, 10),
+    },
+    Scenario {
+        name: "sparse-tag",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("Tag reads, 1 in 100 matching: scanned per CPU second", FEATURE_GOAL)],
+        measure: |trial| features::filtered_reads(trial, Filter::Tag, 100),
+    },
+    Scenario {
+        name: "lookup",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("Key lookups per CPU second", FEATURE_GOAL)],
+        measure: features::lookups,
+    },
+    Scenario {
+        name: "retry",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("Retried sends per CPU second", FEATURE_GOAL)],
+        measure: features::retries,
+    },
+    Scenario {
+        name: "delay",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("Delayed sends per CPU second", FEATURE_GOAL)],
+        measure: |trial| features::held_sends(trial, Kind::Delayed(features::DELAY)),
+    },
+    // After "delay", which warms the same code up.
+    Scenario {
+        name: "lateness",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[
+            cost("Timer lateness at 2,000/s, p99", "ms", Goal::AtMost(50.0)),
+            cost("Timers delivered early", "messages", Goal::AtMost(0.0)),
+        ],
+        measure: features::timer_lateness,
+    },
+    Scenario {
+        name: "pop",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("POP with an ack each, per CPU second", FEATURE_GOAL)],
+        measure: features::pops,
+    },
+    // Last on its JVM, since transactions can leave one of Apache's threads spinning.
+    Scenario {
+        name: "transaction",
+        setups: DEFAULTS,
+        from_start_up: false,
+        rows: &[rate("Transactional sends per CPU second", FEATURE_GOAL)],
+        measure: |trial| features::held_sends(trial, Kind::Transactional),
+    },
+    Scenario {
+        name: "timers",
+        setups: KEROLOX_ALONE,
+        from_start_up: false,
+        rows: &[
+            cost("Peak anonymous memory with ten million timers", "MB", Goal::AtMost(200.0)),
+            cost("Time to ready with those timers, after kill -9", "s", Goal::AtMost(5.0)),
+        ],
+        measure: features::pending_timers,
     },
 ];

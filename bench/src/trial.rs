@@ -27,8 +27,15 @@ pub struct Effort {
     pub first_jvm_warm_up: Duration,
     /// On each kind of load.
     pub jvm_warm_up: Duration,
+    /// On each messaging feature.
+    pub jvm_feature_warm_up: Duration,
     pub native_warm_up: Duration,
     pub backlog_messages: u64,
+    /// In one round of a messaging feature.
+    pub round_messages: u64,
+    /// In the backlog that is filtered or searched.
+    pub searched_messages: u64,
+    pub pending_timers: u64,
 }
 
 impl Effort {
@@ -38,8 +45,12 @@ impl Effort {
         run_bytes: 4_000_000_000,
         first_jvm_warm_up: Duration::from_secs(40),
         jvm_warm_up: Duration::from_secs(12),
+        jvm_feature_warm_up: Duration::from_secs(8),
         native_warm_up: Duration::from_millis(500),
         backlog_messages: 1_000_000,
+        round_messages: 50_000,
+        searched_messages: 300_000,
+        pending_timers: 10_000_000,
     };
 
     pub const QUICK: Self = Self {
@@ -48,8 +59,12 @@ impl Effort {
         run_bytes: 500_000_000,
         first_jvm_warm_up: Duration::from_secs(2),
         jvm_warm_up: Duration::from_millis(500),
+        jvm_feature_warm_up: Duration::from_millis(500),
         native_warm_up: Duration::from_millis(100),
         backlog_messages: 50_000,
+        round_messages: 5_000,
+        searched_messages: 20_000,
+        pending_timers: 200_000,
     };
 }
 
@@ -57,13 +72,15 @@ impl Effort {
 pub struct Figure {
     pub value: f64,
     pub cpu_us_per_message: Option<f64>,
+    /// Messages a second by the clock, where the value is per second of CPU.
+    pub wall_rate: Option<f64>,
     /// Requests that the broker refused during the run that gave the value.
     pub refused: u64,
 }
 
 impl Figure {
     pub fn plain(value: f64) -> Self {
-        Self { value, cpu_us_per_message: None, refused: 0 }
+        Self { value, cpu_us_per_message: None, wall_rate: None, refused: 0 }
     }
 }
 
@@ -76,7 +93,7 @@ pub struct Run {
 impl Run {
     pub fn figure(&self, value: f64) -> Figure {
         let cpu_us_per_message = Some(self.cpu_seconds * 1e6 / self.report.messages as f64);
-        Figure { value, cpu_us_per_message, refused: self.report.refused() }
+        Figure { value, cpu_us_per_message, wall_rate: None, refused: self.report.refused() }
     }
 
     pub fn rate(&self) -> Figure {
@@ -96,7 +113,7 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     /// Creates a topic of this trial's own.
     pub fn topic(&self, purpose: &str) -> Result<Target> {
-        let address = self.broker.ports().broker_address().parse()?;
+        let address = self.broker.address().parse()?;
         let target = Target::new(address, &format!("{}-{purpose}", self.name));
         target.create_topic()?;
         Ok(target)
@@ -111,11 +128,15 @@ impl Trial<'_> {
     }
 
     pub fn warm_up_time(&self) -> Duration {
-        if self.product.runs_on_jvm() {
-            self.effort.jvm_warm_up
-        } else {
-            self.effort.native_warm_up
-        }
+        self.warm_up_given(self.effort.jvm_warm_up)
+    }
+
+    pub fn feature_warm_up_time(&self) -> Duration {
+        self.warm_up_given(self.effort.jvm_feature_warm_up)
+    }
+
+    fn warm_up_given(&self, on_jvm: Duration) -> Duration {
+        if self.product.runs_on_jvm() { on_jvm } else { self.effort.native_warm_up }
     }
 
     /// Warms the broker up on a load that lasts as long as it is told, then measures that load.

@@ -23,6 +23,11 @@ pub fn anonymous_mb(process_id: u32) -> Result<f64> {
     memory_mb(process_id, |status| status.rssanon)
 }
 
+/// The most that the process has ever had resident, less the files that it has mapped now.
+pub fn peak_anonymous_mb(process_id: u32) -> Result<f64> {
+    memory_mb(process_id, |status| status.vmhwm?.checked_sub(status.rssfile?))
+}
+
 fn memory_mb(process_id: u32, kib: fn(Status) -> Option<u64>) -> Result<f64> {
     let kib = kib(Process::new(process_id as i32)?.status()?).context("the broker has exited")?;
     Ok(kib as f64 * 1024.0 / 1e6)

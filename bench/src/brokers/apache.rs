@@ -52,6 +52,7 @@ impl Apache {
             &format!("storePathRootDir={STORE}"),
             setup.flush.setting(),
             QUEUE_RATHER_THAN_SHED,
+            "enablePropertyFilter=true",
         ];
         let jvm: Vec<_> =
             pinned.iter().map(String::as_str).chain(BROKER_JVM.iter().copied()).collect();
@@ -104,8 +105,12 @@ fn log(home: &Path) -> String {
 }
 
 impl Broker for Apache {
-    fn ports(&self) -> &Ports {
-        &self.ports
+    fn address(&self) -> String {
+        self.ports.broker_address()
+    }
+
+    fn name_server_address(&self) -> String {
+        self.ports.name_server_address()
     }
 
     fn process_id(&self) -> u32 {

@@ -1,18 +1,19 @@
 //! Kerolox on its defaults, name server included.
 
+use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kerolox_harness::{Ports, Server};
+use kerolox_harness::Server;
 
 use super::{Broker, Setup};
 use crate::toolkit::Toolkit;
 
 pub struct Kerolox {
-    server: Server,
-    process_id: u32,
+    server: RefCell<Server>,
+    process_id: Cell<u32>,
     start_up_time: Duration,
 }
 
@@ -22,30 +23,47 @@ impl Kerolox {
         program.push(toolkit.kerolox.clone().into());
         let cores = format!("cores={}", setup.cpus);
         let mut server = Server::new(&program, &[&cores, setup.flush.setting()])?;
-        let started = Instant::now();
-        server.start()?;
-        Ok(Self { start_up_time: started.elapsed(), process_id: server.process_id()?, server })
+        let start_up_time = time_start(&mut server)?;
+        Ok(Self { start_up_time, process_id: server.process_id()?.into(), server: server.into() })
     }
 }
 
+fn time_start(server: &mut Server) -> Result<Duration> {
+    let started = Instant::now();
+    server.start()?;
+    Ok(started.elapsed())
+}
+
 impl Broker for Kerolox {
-    fn ports(&self) -> &Ports {
-        &self.server.ports
+    fn address(&self) -> String {
+        self.server.borrow().ports.broker_address()
+    }
+
+    fn name_server_address(&self) -> String {
+        self.server.borrow().ports.name_server_address()
     }
 
     fn process_id(&self) -> u32 {
-        self.process_id
+        self.process_id.get()
     }
 
     fn store(&self) -> PathBuf {
-        self.server.store()
+        self.server.borrow().store()
     }
 
     fn start_up_time(&self) -> Duration {
         self.start_up_time
     }
 
+    fn kill_and_restart(&self) -> Result<Duration> {
+        let mut server = self.server.borrow_mut();
+        server.kill();
+        let ready = time_start(&mut server)?;
+        self.process_id.set(server.process_id()?);
+        Ok(ready)
+    }
+
     fn log(&self) -> String {
-        self.server.log()
+        self.server.borrow().log()
     }
 }

@@ -6,8 +6,7 @@ mod kerolox;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
-use kerolox_harness::Ports;
+use anyhow::{Result, bail};
 
 use crate::machine::Cpus;
 use crate::toolkit::Toolkit;
@@ -60,11 +59,16 @@ impl Setup {
 
 /// A running broker. Dropping it kills it and deletes its store.
 pub trait Broker {
-    fn ports(&self) -> &Ports;
+    fn address(&self) -> String;
+    fn name_server_address(&self) -> String;
     fn process_id(&self) -> u32;
     fn store(&self) -> PathBuf;
     /// From the start of the process to its saying that it is ready.
     fn start_up_time(&self) -> Duration;
+    /// Returns how long it took to be ready again after `kill -9`.
+    fn kill_and_restart(&self) -> Result<Duration> {
+        bail!("the benchmark cannot restart this broker")
+    }
     /// What it has complained of.
     fn log(&self) -> String;
 }

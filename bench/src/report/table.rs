@@ -16,9 +16,10 @@ pub fn table(outcomes: &[Outcome]) -> String {
 
 fn line(outcome: &Outcome) -> String {
     let unit = outcome.row.unit;
-    let value = |figure: Figure| match figure.refused {
-        0 => quantity(figure.value, unit),
-        refused => format!("{} ({refused} refused)", quantity(figure.value, unit)),
+    let value = |figure: Figure| {
+        let wall = figure.wall_rate.map(|rate| format!(" ({} by the clock)", quantity(rate, unit)));
+        let refused = (figure.refused > 0).then(|| format!(" ({} refused)", figure.refused));
+        quantity(figure.value, unit) + &wall.unwrap_or_default() + &refused.unwrap_or_default()
     };
     let cpu = |figure: Figure| Some(quantity(figure.cpu_us_per_message?, Unit::Cost("µs")));
     let [ours, theirs] = outcome.figures;

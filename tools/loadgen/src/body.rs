@@ -27,6 +27,12 @@ impl Stamp {
         (self.sequence % u64::from(queues)) as u32
     }
 
+    /// The message's `UNIQ_KEY`.
+    pub fn unique_key(self) -> const_hex::Buffer<16> {
+        let bits = u128::from(self.run) << 64 | u128::from(self.sequence);
+        const_hex::Buffer::new().const_format_upper(&bits.to_be_bytes())
+    }
+
     fn hash(self, body_bytes: usize) -> u64 {
         hash([self.run, self.sequence, self.started, body_bytes as u64])
     }

@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use kerolox_wire::{Decoder, Frame};
@@ -42,6 +43,14 @@ impl Connection {
             self.flushed_bytes = 0;
         }
         Ok(())
+    }
+
+    /// Blocks until the rest of the output has been sent.
+    pub fn flush_all(&mut self, timeout: Duration) -> Result<()> {
+        self.socket.set_nonblocking(false)?;
+        self.socket.set_write_timeout(Some(timeout))?;
+        let rest = &self.output[self.flushed_bytes..];
+        self.socket.write_all(rest).context("cannot write to the broker")
     }
 
     /// Reads once.

@@ -8,14 +8,23 @@ use kerolox_wire::code::{request, response};
 use kerolox_wire::pull::{PullReply, PullRequest, TAG_EXPRESSION};
 use kerolox_wire::{Frame, record};
 
+use crate::body::Stamp;
 use crate::driver::{Workload, nanoseconds};
+use crate::membership::SUBSCRIPTION_VERSION;
 use crate::report::Tally;
 use crate::target::GROUP;
 use crate::template::BROKER_NAME;
 use crate::verify::Verifier;
-use crate::{Fault, Receipt, Report, Target};
+use crate::{Fault, Kind, Member, Receipt, Report, Target};
 
 const LONG_POLL_MS: u64 = 15_000;
+
+/// A stored message, as later requests name it.
+#[derive(Debug, Clone, Copy)]
+pub struct Listed {
+    pub(crate) handle: u64,
+    pub(crate) stamp: Stamp,
+}
 
 struct Queue {
     /// The offsets still to be read.
@@ -30,6 +39,14 @@ pub(crate) struct Consumer<'a> {
     queues: Vec<Queue>,
     /// The run whose messages are timed from send to arrival. Without one, pulls are timed.
     live_run: Option<u64>,
+    /// How long the live run's messages are meant to take, which their latency leaves out.
+    delay: u64,
+    /// How many of them took less.
+    pub early: u64,
+    /// Whose subscription filters the pulls, and what it has to choose from.
+    selection: Option<(&'a Member, Kind)>,
+    /// Every message read, if they are wanted.
+    pub listed: Option<Vec<Listed>>,
     /// When the last message arrived or, if later, when the end of the queues became known.
     advanced_at: u64,
     verifier: Verifier<'a>,
@@ -50,6 +67,10 @@ impl<'a> Consumer<'a> {
             messages_per_pull,
             queues: offsets.iter().map(queue).collect(),
             live_run: None,
+            delay: 0,
+            early: 0,
+            selection: None,
+            listed: None,
             advanced_at: 0,
             verifier: Verifier::new(target),
             tally: Tally::new(),
@@ -57,9 +78,18 @@ impl<'a> Consumer<'a> {
     }
 
     /// Follows the queues from their present ends, until told where to [stop](Self::stop_after).
-    pub fn of_live_run(target: &'a Target, messages_per_pull: u32, run: u64) -> Result<Self> {
+    pub fn of_live_run(target: &'a Target, messages_per_pull: u32, run: &Receipt) -> Result<Self> {
         let future: Vec<_> = target.offsets()?.iter().map(|held| held.end..u64::MAX).collect();
-        Ok(Self { live_run: Some(run), ..Self::of_backlog(target, messages_per_pull, &future)? })
+        let delay = if let Kind::Delayed(delay) = run.kind { nanoseconds(delay) } else { 0 };
+        Ok(Self {
+            live_run: Some(run.run),
+            delay,
+            ..Self::of_backlog(target, messages_per_pull, &future)?
+        })
+    }
+
+    pub fn filtered(self, member: &'a Member, kind: Kind) -> Self {
+        Self { selection: Some((member, kind)), ..self }
     }
 
     pub fn stop_after(&mut self, receipt: &Receipt, now: u64) {
@@ -92,12 +122,28 @@ impl<'a> Consumer<'a> {
         let next = &mut self.queues[queue as usize].unread.start;
         for record in record::iter(records) {
             let record = record.ok_or(Fault::Corrupt { queue, offset: *next })?;
+            if self.selection.is_some() {
+                *next = record.queue_offset.max(*next);
+            }
             let stamp = self.verifier.check(queue, *next, &record)?;
+            if self
+                .selection
+                .is_some_and(|(_, kind)| !kind.matches(stamp.sequence, self.target.queues))
+            {
+                return Err(Fault::Unwanted { queue, offset: *next });
+            }
+            if let Some(listed) = &mut self.listed {
+                listed.push(Listed { handle: record.handle, stamp });
+            }
             *next += 1;
             self.advanced_at = now;
             match self.live_run {
                 Some(run) if run != stamp.run => continue,
-                Some(_) => self.tally.add_latency(stamp.started, now),
+                Some(_) => {
+                    let due = stamp.started + self.delay;
+                    self.early += u64::from(now < due);
+                    self.tally.add_latency(due, now);
+                }
                 None => {}
             }
             self.tally.add_message(record.body.len(), now);
@@ -120,7 +166,7 @@ impl Workload for Consumer<'_> {
             }
             queue.pulled_at = Some(now);
             let Range { start, end } = queue.unread;
-            let pull = PullRequest {
+            let mut pull = PullRequest {
                 group: GROUP,
                 topic: &self.target.topic,
                 queue_id: id as u32,
@@ -134,6 +180,12 @@ impl Workload for Consumer<'_> {
                 expression_type: TAG_EXPRESSION,
                 subscription_version: 0,
             };
+            // A filter goes by heartbeat, or Apache would compile it for every pull.
+            if let Some((member, _)) = self.selection {
+                (pull.group, pull.expression) = (&member.group, None);
+                pull.expression_type = member.filter.expression_type();
+                pull.subscription_version = SUBSCRIPTION_VERSION;
+            }
             let frame = self.target.request(out, request::PULL_MESSAGE, id as i32);
             pull.write(frame).text("bname", BROKER_NAME).finish(&[]);
         }
@@ -161,8 +213,12 @@ impl Workload for Consumer<'_> {
             }
         }
         // Real clients go on from the broker's figure, so a wrong one skips or repeats messages.
-        let expected = self.queues[queue as usize].unread.start;
+        let next = &mut self.queues[queue as usize].unread.start;
         let found = PullReply::parse(reply.fields)?.next_offset;
+        if self.selection.is_some() {
+            *next = found.max(*next);
+        }
+        let expected = *next;
         ensure!(found == expected, Fault::NotDense { queue, expected, found });
         Ok(())
     }

@@ -6,7 +6,7 @@ use kerolox_wire::Frame;
 use crate::consumer::Consumer;
 use crate::driver::Workload;
 use crate::producer::Producer;
-use crate::{Delivered, Load, Target};
+use crate::{Delivered, Kind, Load, Target};
 
 /// The consumer has the first connections, so that its pulls go out before the first send.
 pub struct Pipeline<'a> {
@@ -16,15 +16,24 @@ pub struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(target: &'a Target, load: &Load, messages_per_pull: u32) -> Result<Self> {
-        let producer = Producer::new(target, load)?;
-        let consumer = Consumer::of_live_run(target, messages_per_pull, producer.receipt.run)?;
+    pub fn new(
+        target: &'a Target,
+        load: &Load,
+        messages_per_pull: u32,
+        kind: Kind,
+    ) -> Result<Self> {
+        let producer = Producer::new(target, load, kind)?;
+        let consumer = Consumer::of_live_run(target, messages_per_pull, &producer.receipt)?;
         Ok(Self { consumer, producer, sending: true })
     }
 
     pub fn finish(self) -> Result<Delivered> {
-        let sent = self.producer.finish();
-        Ok(Delivered { sends: sent.report, deliveries: self.consumer.finish(Some(&sent.receipt))? })
+        let (sent, early) = (self.producer.finish(), self.consumer.early);
+        Ok(Delivered {
+            sends: sent.report,
+            deliveries: self.consumer.finish(Some(&sent.receipt))?,
+            early,
+        })
     }
 
     /// The producer's own number for a connection, if it is one of the producer's.

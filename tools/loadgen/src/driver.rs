@@ -44,7 +44,8 @@ pub fn nanoseconds(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
-pub fn drive(target: &Target, workload: &mut impl Workload) -> Result<()> {
+/// Returns the connections, for a caller that needs them to stay open.
+pub fn drive(target: &Target, workload: &mut impl Workload) -> Result<Vec<Connection>> {
     let mut driver = Driver::connect(target, workload.connections())?;
     let mut events = Vec::with_capacity(workload.connections());
     let mut progress = Progress::new();
@@ -55,7 +56,7 @@ pub fn drive(target: &Target, workload: &mut impl Workload) -> Result<()> {
         }
         let now = driver.now();
         if workload.poll_finished(now)? {
-            return Ok(());
+            return Ok(driver.connections);
         }
         progress.show(now, workload.progress());
         let sleep = if wrote { Duration::ZERO } else { driver.sleep_allowed(now, workload) };

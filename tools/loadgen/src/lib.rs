@@ -1,7 +1,7 @@
 //! A load generator for any broker that speaks RocketMQ's protocol.
 //!
-//! [`send`], [`read`], [`read_back`] and [`deliver`] each run on the calling thread, over
-//! non-blocking sockets, and allocate nothing per message. Whatever is read is verified, and a
+//! Each workload, such as [`send`], [`read`] or [`deliver`], runs on the calling thread, over
+//! non-blocking sockets, and allocates nothing per message. Whatever is read is verified, and a
 //! wrong message ends the run with a [`Fault`].
 //!
 //! Times are nanoseconds since the start of the run, unless their name says otherwise.
@@ -11,18 +11,34 @@ mod connection;
 mod consumer;
 mod delivery;
 mod driver;
+mod exchange;
+mod held;
+mod kind;
+mod lookup;
+mod membership;
+mod pop;
 mod producer;
 mod progress;
 mod report;
+mod retry;
 mod target;
 mod template;
 mod verify;
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
 
 pub use body::MIN_BODY_BYTES;
+pub use consumer::Listed;
+pub use held::recall_sample;
+pub use kind::{Filter, Kind};
+pub use lookup::look_up;
+pub use membership::Member;
+pub use pop::{Popped, pop};
 pub use producer::{Limit, Load, Pace};
 pub use report::{Latency, Refusal, Report};
+pub use retry::send_back;
 pub use target::Target;
 pub use verify::{Fault, Receipt};
 
@@ -30,6 +46,8 @@ use consumer::Consumer;
 use delivery::Pipeline;
 use driver::drive;
 use producer::Producer;
+
+const LISTED_PER_PULL: u32 = 32;
 
 #[derive(Debug)]
 pub struct Sent {
@@ -43,12 +61,38 @@ pub struct Delivered {
     pub sends: Report,
     /// Its latency is from a send's intended start to the message's arrival at a consumer.
     pub deliveries: Report,
+    /// Delayed messages that arrived before they were due.
+    pub early: u64,
 }
 
 /// Sends one message a request, to each queue in turn, and waits for every reply.
 pub fn send(target: &Target, load: &Load) -> Result<Sent> {
-    let mut producer = Producer::new(target, load)?;
-    drive(target, &mut producer)?;
+    send_as(target, load, Kind::Plain)
+}
+
+/// Like [`send`], for any kind of message.
+pub fn send_as(target: &Target, load: &Load, kind: Kind) -> Result<Sent> {
+    send_then(target, load, kind, |_| Ok(()))
+}
+
+/// Like [`send_as`], and waits until the messages are in their queues.
+pub fn send_through(target: &Target, load: &Load, kind: Kind) -> Result<Sent> {
+    send_then(target, load, kind, |receipt| {
+        target.wait_until_holding(receipt.offsets().iter().map(|offsets| offsets.end).sum())
+    })
+}
+
+/// The connections stay open during `then`, since the last commits may still be on their way.
+fn send_then(
+    target: &Target,
+    load: &Load,
+    kind: Kind,
+    then: impl FnOnce(&Receipt) -> Result<()>,
+) -> Result<Sent> {
+    let mut producer = Producer::new(target, load, kind)?;
+    let mut connections = drive(target, &mut producer)?;
+    connections.iter_mut().try_for_each(|connection| connection.flush_all(target.timeout))?;
+    then(&producer.receipt)?;
     Ok(producer.finish())
 }
 
@@ -68,9 +112,48 @@ pub fn read_back(target: &Target, messages_per_pull: u32, receipt: &Receipt) -> 
     consumer.finish(Some(receipt))
 }
 
+/// Like [`read`], and returns what names each message.
+pub fn list(target: &Target) -> Result<Vec<Listed>> {
+    let mut consumer = Consumer::of_backlog(target, LISTED_PER_PULL, &target.offsets()?)?;
+    consumer.listed = Some(Vec::new());
+    drive(target, &mut consumer)?;
+    let listed = consumer.listed.take().unwrap_or_default();
+    consumer.finish(None).map(|_| listed)
+}
+
+/// Reads a topic that holds one run of [`Kind::Filterable`] through the member's filter, and checks
+/// that exactly the matching messages are returned.
+pub fn read_filtered(
+    target: &Target,
+    messages_per_pull: u32,
+    member: &Member,
+    receipt: &Receipt,
+) -> Result<Report> {
+    let all = Consumer::of_backlog(target, messages_per_pull, receipt.offsets())?;
+    let mut consumer = all.filtered(member, receipt.kind);
+    drive(target, &mut consumer)?;
+    let report = consumer.finish(None)?;
+    let count = receipt.matches().saturating_sub(report.messages);
+    ensure!(count == 0, Fault::Missing { count });
+    Ok(report)
+}
+
 /// Sends while consumers long-poll every queue, on connections of their own.
 pub fn deliver(target: &Target, load: &Load, messages_per_pull: u32) -> Result<Delivered> {
-    let mut pipeline = Pipeline::new(target, load, messages_per_pull)?;
+    run_pipeline(target, Pipeline::new(target, load, messages_per_pull, Kind::Plain)?)
+}
+
+/// Like [`deliver`] for delayed messages, whose latency is how late they were.
+pub fn deliver_delayed(
+    target: &Target,
+    load: &Load,
+    messages_per_pull: u32,
+    delay: Duration,
+) -> Result<Delivered> {
+    run_pipeline(target, Pipeline::new(target, load, messages_per_pull, Kind::Delayed(delay))?)
+}
+
+fn run_pipeline(target: &Target, mut pipeline: Pipeline) -> Result<Delivered> {
     drive(target, &mut pipeline)?;
     pipeline.finish()
 }

@@ -9,14 +9,17 @@ use slab::Slab;
 
 use crate::body::{Bodies, MIN_BODY_BYTES, Stamp};
 use crate::driver::{Workload, nanoseconds};
+use crate::held::write_commit;
 use crate::report::Tally;
 use crate::template::{BornTime, FIRST_OPAQUE, Template};
-use crate::{Fault, Receipt, Sent, Target};
+use crate::{Fault, Kind, Receipt, Sent, Target};
 
 /// Enough for a write's fixed cost to vanish, and little enough that replies are read in between.
 const WRITE_BYTES: usize = 128 << 10;
 /// The Java client's own limit. An open loop that reaches it falls behind, which its latency shows.
 const MAX_IN_FLIGHT: usize = 65_535;
+/// One delayed message in this many has its recall handle kept.
+const RECALL_SAMPLING: u64 = 50_000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Load {
@@ -56,13 +59,16 @@ struct Lane {
     in_flight: Slab<Stamp>,
     /// In an open loop, the place of this lane's next send in the schedule that all lanes share.
     turn: u64,
+    /// One-way requests that have yet to be written.
+    commits: Vec<u8>,
 }
 
 pub(crate) struct Producer<'a> {
     target: &'a Target,
     load: Load,
     deadline: u64,
-    templates: Vec<Template>,
+    /// For each queue: of a message that no filter selects, and of one that they do.
+    templates: Vec<[Template; 2]>,
     bodies: Bodies,
     lanes: Vec<Lane>,
     next_sequence: u64,
@@ -73,7 +79,7 @@ pub(crate) struct Producer<'a> {
 }
 
 impl<'a> Producer<'a> {
-    pub fn new(target: &'a Target, load: &Load) -> Result<Self> {
+    pub fn new(target: &'a Target, load: &Load, kind: Kind) -> Result<Self> {
         target.check()?;
         let in_flight = match load.pace {
             Pace::InFlight(in_flight) => in_flight,
@@ -83,7 +89,7 @@ impl<'a> Producer<'a> {
             }
         };
         ensure!((1..=MAX_IN_FLIGHT).contains(&in_flight), "1 to {MAX_IN_FLIGHT} can be in flight");
-        let longest_header = Template::new(target, target.queues, 0, 0).header_bytes();
+        let longest_header = Template::new(target, target.queues, 0, 0, kind, true).header_bytes();
         let sizes = MIN_BODY_BYTES..=MAX_FRAME_BYTES - longest_header;
         ensure!(
             sizes.contains(&load.body_bytes),
@@ -92,12 +98,21 @@ impl<'a> Producer<'a> {
             sizes.end()
         );
 
-        let receipt = Receipt::new(target.queues);
-        let template = |queue| Template::new(target, queue, receipt.run, load.body_bytes);
+        let receipt = Receipt::new(target, kind)?;
+        let template = |queue| {
+            [false, true].map(|matching| {
+                Template::new(target, queue, receipt.run, load.body_bytes, kind, matching)
+            })
+        };
         let lanes = target.connections.min(in_flight);
         let lane = |index: usize| {
             let window = (in_flight + index) / lanes;
-            Lane { window, in_flight: Slab::with_capacity(window), turn: index as u64 }
+            Lane {
+                window,
+                in_flight: Slab::with_capacity(window),
+                turn: index as u64,
+                commits: Vec::new(),
+            }
         };
         let mut bodies = Bodies::default();
         bodies.prepare(load.body_bytes);
@@ -138,6 +153,7 @@ impl Workload for Producer<'_> {
     }
 
     fn write_requests(&mut self, connection: usize, now: u64, out: &mut Vec<u8>) {
+        out.append(&mut self.lanes[connection].commits);
         let (lanes, mut born) = (self.lanes.len() as u64, None);
         while out.len() < WRITE_BYTES
             && let Some(started) = self.next_start(&self.lanes[connection], now)
@@ -146,7 +162,9 @@ impl Workload for Producer<'_> {
             let stamp = Stamp { run: self.receipt.run, sequence: self.next_sequence, started };
             let lane = &mut self.lanes[connection];
             let opaque = FIRST_OPAQUE + lane.in_flight.insert(stamp) as i32;
-            let template = &self.templates[stamp.queue(self.target.queues) as usize];
+            let matching = self.receipt.kind.matches(stamp.sequence, self.target.queues);
+            let template =
+                &self.templates[stamp.queue(self.target.queues) as usize][usize::from(matching)];
             template.write(opaque, *born.get_or_insert_with(BornTime::now), stamp, out);
             self.bodies.write(stamp, self.load.body_bytes, out);
             lane.turn += lanes;
@@ -163,9 +181,19 @@ impl Workload for Producer<'_> {
             self.tally.add_refusal(reply);
             return Ok(());
         }
-        let SendReply { queue_id: queue, first_offset: offset, .. } =
-            SendReply::parse(reply.fields)?;
+        let stored = SendReply::parse(reply.fields)?;
+        let (queue, offset) = (stored.queue_id, stored.first_offset);
         ensure!(queue == stamp.queue(self.target.queues), Fault::WrongQueue { queue, offset });
+        match self.receipt.kind {
+            Kind::Transactional => {
+                write_commit(self.target, stamp, &stored, &mut self.lanes[connection].commits)?;
+            }
+            Kind::Delayed(_) if (stamp.sequence + 1).is_multiple_of(RECALL_SAMPLING) => {
+                let handle = reply.fields.optional_text("recallHandle")?;
+                self.receipt.recall_sample.extend(handle.map(str::to_owned));
+            }
+            _ => {}
+        }
         self.receipt.add(stamp.sequence, queue, offset);
         self.tally.add_message(self.load.body_bytes, now);
         self.tally.add_latency(stamp.started, now);
@@ -181,7 +209,9 @@ impl Workload for Producer<'_> {
         let owed: usize = self.lanes.iter().map(|lane| lane.in_flight.len()).sum();
         if owed == 0 {
             self.heard_at = now;
-            return Ok(self.lanes.iter().all(|lane| self.next_start(lane, now).is_none()));
+            let is_done =
+                |lane: &Lane| lane.commits.is_empty() && self.next_start(lane, now).is_none();
+            return Ok(self.lanes.iter().all(is_done));
         }
         let timeout = self.target.timeout;
         ensure!(

@@ -3,12 +3,17 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use kerolox_wire::body::permission;
 use kerolox_wire::code::request;
 use kerolox_wire::{Decoder, Encoding, Frame, FrameWriter, Head, names};
+
+use crate::Fault;
+
+/// Seldom enough that the asking costs the broker next to nothing.
+const ARRIVAL_POLL: Duration = Duration::from_millis(100);
 
 /// The producer group and the consumer group.
 pub(crate) const GROUP: &str = "loadgen";
@@ -71,6 +76,20 @@ impl Target {
         (0..self.queues).map(range).collect()
     }
 
+    /// Waits until the queues have had so many messages between them, for as long as more arrive.
+    pub fn wait_until_holding(&self, messages: u64) -> Result<()> {
+        let (mut count, mut advanced_at) = (messages, Instant::now());
+        loop {
+            let held = self.offsets()?.iter().map(|held| held.end).sum();
+            match messages.saturating_sub(held) {
+                0 => return Ok(()),
+                missing if missing < count => (count, advanced_at) = (missing, Instant::now()),
+                _ => ensure!(advanced_at.elapsed() < self.timeout, Fault::Missing { count }),
+            }
+            std::thread::sleep(ARRIVAL_POLL);
+        }
+    }
+
     pub(crate) fn request<'out>(
         &self,
         out: &'out mut Vec<u8>,
@@ -97,7 +116,19 @@ impl Target {
 }
 
 /// Makes one blocking request, which must succeed.
-fn call<T>(
+pub(crate) fn call<T>(
+    socket: &mut TcpStream,
+    request: &[u8],
+    parse: impl FnOnce(&Frame) -> Result<T>,
+) -> Result<T> {
+    ask(socket, request, |reply| {
+        ensure!(reply.is_success(), "code {}: {}", reply.head.code, reply.remark_text());
+        parse(reply)
+    })
+}
+
+/// Makes one blocking request. The broker's own requests are passed over.
+pub(crate) fn ask<T>(
     socket: &mut TcpStream,
     request: &[u8],
     parse: impl FnOnce(&Frame) -> Result<T>,
@@ -105,9 +136,12 @@ fn call<T>(
     socket.write_all(request)?;
     let (mut decoder, mut input, mut chunk) = (Decoder::default(), Vec::new(), [0; 1024]);
     loop {
-        if let Some(reply) = decoder.decode(&input)? {
-            ensure!(reply.is_success(), "code {}: {}", reply.head.code, reply.remark_text());
-            return parse(&reply);
+        while let Some(frame) = decoder.decode(&input)? {
+            if frame.head.is_reply() {
+                return parse(&frame);
+            }
+            let length = frame.length;
+            input.drain(..length);
         }
         let received = socket.read(&mut chunk).context("no reply")?;
         ensure!(received > 0, "the broker closed the connection");

@@ -4,10 +4,12 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use kerolox_wire::code::request;
+use kerolox_wire::record::sys_flag;
 use kerolox_wire::send::SendRequest;
 use kerolox_wire::{Encoding, names, properties};
 use memchr::memmem;
 
+use crate::Kind;
 use crate::body::Stamp;
 use crate::target::{GROUP, Target};
 
@@ -19,15 +21,18 @@ const SEQUENCE_PLACEHOLDER: &str = "################";
 /// Java names the broker that it meant to reach. Brokers do not check it.
 pub const BROKER_NAME: &str = "broker-a";
 
+pub fn wall_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}
+
 /// The time of day in milliseconds, which has 13 digits from the year 2001 to 2286.
 #[derive(Clone, Copy)]
 pub struct BornTime([u8; 13]);
 
 impl BornTime {
     pub fn now() -> Self {
-        let ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
         let mut digits = itoa::Buffer::new();
-        Self(digits.format(ms as u64).as_bytes().try_into().unwrap_or([b'0'; 13]))
+        Self(digits.format(wall_ms()).as_bytes().try_into().unwrap_or([b'0'; 13]))
     }
 }
 
@@ -40,20 +45,26 @@ pub struct Template {
 }
 
 impl Template {
-    pub fn new(target: &Target, queue: u32, run: u64, body_bytes: usize) -> Self {
+    pub fn new(
+        target: &Target,
+        queue: u32,
+        run: u64,
+        body_bytes: usize,
+        kind: Kind,
+        matching: bool,
+    ) -> Self {
         let unique_key = format!("{run:016X}{SEQUENCE_PLACEHOLDER}");
         let mut list = Vec::new();
-        for (name, value) in
-            [(properties::UNIQ_KEY, &*unique_key), (b"WAIT", "true"), (properties::TAGS, "load")]
-        {
-            properties::push(&mut list, name, value.as_bytes());
-        }
+        properties::push(&mut list, properties::UNIQ_KEY, unique_key.as_bytes());
+        properties::push(&mut list, b"WAIT", b"true");
+        kind.write_properties(matching, &mut list);
         let send = SendRequest {
             producer_group: GROUP.as_bytes(),
             topic: &target.topic,
             default_topic: names::AUTO_CREATE_TOPIC.as_bytes(),
             default_queues: 4,
             queue_id: queue as i32,
+            sys_flag: if kind == Kind::Transactional { sys_flag::TRANSACTION_PREPARED } else { 0 },
             born_ms: BORN_PLACEHOLDER,
             properties: &list,
             ..SendRequest::default()
@@ -111,7 +122,7 @@ mod tests {
         for encoding in [Encoding::Json, Encoding::Binary] {
             let target = Target { encoding, ..Target::new(([127, 0, 0, 1], 0).into(), &topic) };
             let mut out = Vec::new();
-            let template = Template::new(&target, 12, stamp.run, 4);
+            let template = Template::new(&target, 12, stamp.run, 4, Kind::Plain, false);
             template.write(FIRST_OPAQUE + 77, BornTime(*b"1700000000123"), stamp, &mut out);
             out.extend_from_slice(b"body");
 
@@ -122,6 +133,7 @@ mod tests {
             assert_eq!((send.topic, send.queue_id, send.born_ms), (&*topic, 12, 1700000000123));
             let key = properties::get(send.properties, properties::UNIQ_KEY).unwrap();
             assert_eq!(key, b"11111111111111110000000000000ABC");
+            assert_eq!(key, stamp.unique_key().as_str().as_bytes());
         }
     }
 }

@@ -6,8 +6,8 @@ use bit_set::BitSet;
 use foldhash::HashMap;
 use kerolox_wire::record::Record;
 
-use crate::Target;
 use crate::body::{Bodies, Stamp, hash};
+use crate::{Kind, Target};
 
 /// Something that a correct broker never does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +20,8 @@ pub enum Fault {
     NotDense { queue: u32, expected: u64, found: u64 },
     #[error("queue {queue} offset {offset} repeats an earlier message")]
     Repeated { queue: u32, offset: u64 },
+    #[error("queue {queue} offset {offset} was returned, but does not match the filter")]
+    Unwanted { queue: u32, offset: u64 },
     #[error("{count} messages are missing")]
     Missing { count: u64 },
     #[error("messages are not at the offsets that their acknowledgements gave")]
@@ -46,19 +48,41 @@ impl Placements {
 #[derive(Debug)]
 pub struct Receipt {
     pub(crate) run: u64,
+    pub(crate) kind: Kind,
+    /// The recall handles of a few delayed messages.
+    pub(crate) recall_sample: Vec<String>,
     acknowledged: Placements,
     offsets: Vec<Range<u64>>,
 }
 
 impl Receipt {
-    pub(crate) fn new(queues: u32) -> Self {
-        let offsets = (0..queues).map(|_| 0..0).collect();
-        Self { run: fastrand::u64(..), acknowledged: Placements::default(), offsets }
+    /// The acknowledgement of a held message does not say where it will be, so such a run is taken
+    /// to have the topic to itself, and to follow what is there now.
+    pub(crate) fn new(target: &Target, kind: Kind) -> anyhow::Result<Self> {
+        let offsets = if kind.is_held() {
+            target.offsets()?.iter().map(|held| held.end..held.end).collect()
+        } else {
+            (0..target.queues).map(|_| 0..0).collect()
+        };
+        let (recall_sample, acknowledged) = Default::default();
+        Ok(Self { run: fastrand::u64(..), kind, recall_sample, acknowledged, offsets })
+    }
+
+    pub fn messages(&self) -> u64 {
+        self.acknowledged.sequences.len() as u64
+    }
+
+    /// How many of the messages a filter selects.
+    pub(crate) fn matches(&self) -> u64 {
+        let matches =
+            |&sequence: &usize| self.kind.matches(sequence as u64, self.offsets.len() as u32);
+        self.acknowledged.sequences.iter().filter(matches).count() as u64
     }
 
     pub(crate) fn add(&mut self, sequence: u64, queue: u32, offset: u64) {
         self.acknowledged.insert(sequence, offset);
         let range = &mut self.offsets[queue as usize];
+        let offset = if self.kind.is_held() { range.end } else { offset };
         let start = if range.is_empty() { offset } else { range.start.min(offset) };
         *range = start..range.end.max(offset + 1);
     }
@@ -107,7 +131,8 @@ impl<'a> Verifier<'a> {
             return Err(Fault::Missing { count });
         }
         // A refused send may have been stored all the same, and then the digests cannot agree.
-        let comparable = seen.sequences.is_subset(&acknowledged.sequences);
+        let comparable =
+            !receipt.kind.is_held() && seen.sequences.is_subset(&acknowledged.sequences);
         if comparable && seen.offsets_digest != acknowledged.offsets_digest {
             return Err(Fault::Moved);
         }
