@@ -42,7 +42,7 @@ const IGNORED_KEYS: &[(&[&str], &str)] = &[
         "there is no retention yet, so messages are kept until the disk is full",
     ),
     (
-        &["enablepropertyfilter", "timerwheelenable", "recallmessageenable"],
+        &["enablepropertyfilter", "timerwheelenable", "recallmessageenable", "tracetopicenable"],
         "these features are always on",
     ),
     (&["storepath", "storecheckpoint", "abortfile"], "everything is stored under storePathRootDir"),

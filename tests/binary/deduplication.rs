@@ -3,6 +3,7 @@
 use anyhow::Result;
 use kerolox_harness::{RawClient, Reply, Server};
 use kerolox_wire::code::{request, response};
+use kerolox_wire::{Encoding, FrameWriter, Head};
 
 use crate::{broker, connect, eventually, read_queue};
 
@@ -89,9 +90,15 @@ fn a_half_message_is_a_repeat_only_until_it_is_rolled_back() -> Result<()> {
     };
     let first = half(&mut client, 1)?;
     assert!(half(&mut client, 1)? == first && half(&mut client, 2)? != first);
-    let handle = u64::from_str_radix(&first[16..], 16)?.to_string();
-    let rollback =
-        [("producerGroup", "p"), ("commitLogOffset", &handle), ("commitOrRollback", "12")];
-    client.call(request::END_TRANSACTION, &rollback, b"")?.success()?;
-    eventually("the rollback is written", || Ok(half(&mut client, 1)? != first))
+    let mut last = first;
+    for _ in 0..50 {
+        let head = Head::request(Encoding::Json, request::END_TRANSACTION, -1).one_way();
+        let rollback = FrameWriter::new(&mut client.output, head)
+            .text("producerGroup", "p")
+            .number("commitOrRollback", 12);
+        rollback.number("commitLogOffset", u64::from_str_radix(&last[16..], 16)?).finish(b"");
+        let again = half(&mut client, 1)?;
+        assert_ne!(std::mem::replace(&mut last, again), last);
+    }
+    Ok(())
 }

@@ -56,6 +56,8 @@ fn messages_are_found_by_key_and_id_on_every_core_before_and_after_restarts() ->
             client.send(topic, queue, &properties, &[round as u8]);
             client.reply()?.success()?;
         }
+        (0..10).for_each(|_| client.send("t", 0, "KEYS\x01订单\x02DELAY\x0118", b"not yet"));
+        (0..10).try_for_each(|_| client.reply()?.success().map(drop))?;
         let mut bodies = |key: &str| {
             let query = [
                 ("topic", "t"),
@@ -135,5 +137,38 @@ fn a_timer_whose_topic_was_deleted_is_dropped_and_harms_nothing() -> Result<()> 
         let mut client = connect(&server)?;
         eventually("the later timer fires", || Ok(read_queue(&mut client, "kept", 0)?.len() == 1))?;
     }
+    Ok(())
+}
+
+#[test]
+fn a_waiting_pop_leaves_what_a_newer_member_wants() -> Result<()> {
+    let server = broker(&["cores=1"])?;
+    let (mut early, mut late) = (connect(&server)?, connect(&server)?);
+    late.send("t", 1, "", b"creates the topic");
+    late.reply()?.success()?;
+    let pop = |client: &mut RawClient, tag| {
+        let frame = client
+            .request(request::POP_MESSAGE)
+            .text("consumerGroup", "raw")
+            .text("topic", "t")
+            .number("queueId", 0);
+        frame
+            .number("maxMsgNums", 1)
+            .number("invisibleTime", 60_000)
+            .number("pollTime", 20_000)
+            .text("exp", tag)
+            .finish(b"");
+    };
+    heartbeat(&mut early, "early", "a", "TAG")?;
+    pop(&mut early, "a");
+    early.call(request::GET_MAX_OFFSET, &[("topic", "t"), ("queueId", "0")], b"")?.success()?;
+    heartbeat(&mut late, "late", "b", "TAG")?;
+    for tag in ["b"; 500].into_iter().chain(["a"]) {
+        late.send("t", 0, &format!("TAGS\x01{tag}"), b"body");
+    }
+    (0..501).try_for_each(|_| late.reply()?.success().map(drop))?;
+    assert_eq!(early.reply()?.success()?.records()?[0].queue_offset, 500);
+    pop(&mut late, "b");
+    assert_eq!(late.reply()?.success()?.records()?[0].queue_offset, 0);
     Ok(())
 }

@@ -4,6 +4,7 @@
 pub const AUTO_CREATE_TOPIC: &str = "TBW102";
 /// The group that command-line tools read as. It exists even where groups are not created on use.
 pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
+pub const TRACE_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
 pub const RETRY_PREFIX: &str = "%RETRY%";
 pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 

@@ -102,6 +102,8 @@ impl Stored {
             .field("msgId", write_ids)
             .number("queueId", self.queue_id)
             .number("queueOffset", self.first_offset)
+            // Without it, a Go producer that has tracing on traces nothing.
+            .boolean("TRACE_ON", true)
     }
 }
 

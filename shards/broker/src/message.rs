@@ -56,8 +56,8 @@ pub(crate) enum Message {
     /// To the core that keeps the turns for this name.
     TakeTurn(u64, Reply<()>),
     EndTurn(u64),
-    /// Why a share has nothing to lend, or that it is worth asking again.
-    Lacking(ShareKey, Option<Lack>),
+    /// Why a share has nothing for borrowers with one `declined_token`, or that it is worth asking again.
+    Lacking(ShareKey, Option<(u64, Lack)>),
     /// It is time to ask a transaction's producer for its outcome.
     Undecided(Handle),
     /// The sender is stopping, and has had an answer to everything that it asked.

@@ -9,10 +9,12 @@ use kerolox_broker::{
     Deduplication, Error, Handle, Hold, KeyQuery, Place, Placed, Sender, StoredMessage, Turn,
 };
 use kerolox_runtime::Now;
-use kerolox_wire::properties::{self, KEYS, TRAN_MSG, UNIQ_KEY};
+use kerolox_wire::properties::{self, KEYS, UNIQ_KEY};
+use kerolox_wire::record::sys_flag;
 use kerolox_wire::send::SendRequest;
 use kerolox_wire::{FieldError, Frame};
 
+use crate::intake::is_transactional;
 use crate::refused::Refused;
 use crate::send::Ticket;
 use crate::session::Session;
@@ -60,7 +62,8 @@ struct Identity<'a> {
 }
 
 impl<'a> Identity<'a> {
-    fn of(sent: &'a [u8], rule: Deduplication) -> Option<Self> {
+    fn of(request: &SendRequest<'a>, rule: Deduplication) -> Option<Self> {
+        let sent = request.properties;
         let of = |name| {
             Some(Self {
                 name,
@@ -69,7 +72,7 @@ impl<'a> Identity<'a> {
             })
         };
         // Two transactions with one business key may end differently, so they must not share a half.
-        let by_key = rule.by_key && properties::get(sent, TRAN_MSG).is_none();
+        let by_key = rule.by_key && !is_transactional(request.sys_flag, sent);
         of(KEYS).filter(|_| by_key).or_else(|| of(UNIQ_KEY))
     }
 
@@ -104,7 +107,7 @@ impl Session {
         if request.batch {
             return Err(Refused::illegal("a topic that removes repeats takes no batches"));
         }
-        let Some(identity) = Identity::of(request.properties, rule) else {
+        let Some(identity) = Identity::of(request, rule) else {
             return self.store(frame, request, queue, None);
         };
         let turn = self.front.broker.take_turn((request.topic, identity.value)).await?;
@@ -135,7 +138,8 @@ impl Session {
     ) -> Result<Option<StoredMessage>, Refused> {
         let since_ms = Now::read().wall_ms.saturating_sub(rule.window_ms);
         let query =
-            KeyQuery::new(topic.as_bytes(), identity.key(), since_ms..=u64::MAX, usize::MAX);
+            KeyQuery::new(topic.as_bytes(), identity.key(), since_ms..=u64::MAX, usize::MAX)
+                .with_held();
         // A hold that has ended left a copy or was dropped. The copy may be newer than the first search.
         for _ in 0..2 {
             let mut hold_has_ended = false;
@@ -144,12 +148,13 @@ impl Session {
                 let record = stored::record(&found)?;
                 if record.topic != topic.as_bytes()
                     || properties::get(record.properties, identity.name) != Some(identity.value)
+                    || identity.name == KEYS && record.sys_flag & sys_flag::TRANSACTION != 0
                 {
                     continue;
                 }
                 match found.hold {
                     Some(_) if !found.is_held => hold_has_ended = true,
-                    Some(Hold::Transaction { .. }) if identity.name == KEYS => {}
+
                     _ => return Ok(Some(found)),
                 }
             }

@@ -18,9 +18,10 @@ impl RecordFormat for RocketMqFormat {
         let (mut tag, mut id, mut keys) = (&[][..], &[][..], &[][..]);
         for (name, value) in properties::iter(record.properties) {
             match name {
-                TAGS => tag = value,
-                UNIQ_KEY => id = value,
-                KEYS => keys = value,
+                // Of a name that is repeated, the first counts, as it does everywhere else.
+                TAGS if tag.is_empty() => tag = value,
+                UNIQ_KEY if id.is_empty() => id = value,
+                KEYS if keys.is_empty() => keys = value,
                 _ => {}
             }
         }

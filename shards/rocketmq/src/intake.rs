@@ -71,11 +71,8 @@ fn hold(
         return Err(Refused::illegal("the sysFlag is one that only a broker may set"));
     }
     let due_ms = due_ms(stored, settings, wall_ms)?;
-    let marked =
-        properties::get(stored, TRAN_MSG).is_some_and(|value| value.eq_ignore_ascii_case(b"true"));
     // A consumer's own retry of a committed message still has the mark.
-    let is_half =
-        (marked || transaction == sys_flag::TRANSACTION_PREPARED) && request.reconsume_times == 0;
+    let is_half = is_transactional(request.sys_flag, stored) && request.reconsume_times == 0;
     match due_ms {
         Some(_) if is_half => Err(Refused::illegal("a transactional message cannot be delayed")),
         Some(due_ms) => Ok(Some(Hold::Timer { due_ms })),
@@ -90,6 +87,12 @@ fn hold(
             Ok(Some(Hold::Transaction { check_ms: wall_ms + wait_ms }))
         }
     }
+}
+
+pub(crate) fn is_transactional(flags: i32, properties: &[u8]) -> bool {
+    flags & sys_flag::TRANSACTION == sys_flag::TRANSACTION_PREPARED
+        || properties::get(properties, TRAN_MSG)
+            .is_some_and(|value| value.eq_ignore_ascii_case(b"true"))
 }
 
 /// `None` if the message is due already.

@@ -35,6 +35,8 @@ use kerolox_broker::{Broker, Error, TopicSettings};
 use kerolox_runtime::net::{Server, ServerPort};
 use kerolox_runtime::spawn;
 
+use kerolox_wire::names::TRACE_TOPIC;
+
 pub use format::RocketMqFormat;
 pub use registrar::{Advertised, NameServer, Registrar};
 
@@ -71,9 +73,9 @@ pub struct FrontEnd {
 impl FrontEnd {
     /// Registers the broker, and from then on each change to its topics. One core does this.
     pub async fn advertise(&self) -> Result<(), Error> {
-        // Tools find a cluster's brokers through the routes of these.
+        // Clients expect these, and tools find a cluster's brokers through the first one's route.
         let Settings { cluster, broker_name, .. } = &self.settings;
-        for name in [cluster, broker_name, &format!("{cluster}_REPLY_TOPIC")] {
+        for name in [cluster, broker_name, &format!("{cluster}_REPLY_TOPIC"), TRACE_TOPIC] {
             self.broker.ensure_topic(name, TopicSettings::with_queues(1)).await?;
         }
         let registrar = self.registrar.clone();

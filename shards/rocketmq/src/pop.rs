@@ -3,10 +3,14 @@
 //! A message that is not acknowledged comes back from its own queue, with a higher `reconsumeTimes`.
 //! There is no retry topic. The reply's `popTime` is the lease's token.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use kerolox_broker::{Borrow, Error, Extension, Filter, Lent, Limits, Place};
+use kerolox_broker::{
+    Borrow, Broker, Error, Extension, Filter, Lent, Limits, MAX_WAIT_MS, Place, TagFilter,
+};
 use kerolox_runtime::Now;
 use kerolox_runtime::net::Part;
 use kerolox_wire::code::response;
@@ -25,10 +29,26 @@ const FROM_START: u32 = 0;
 /// How long a message that only another member wants is kept from being lent again.
 const SET_ASIDE_MS: u64 = 200;
 
-/// What a member wants, and what its group does.
+/// Sets a token apart from those that are times.
+const DECLINED: u64 = 1 << 63;
+
 struct Wants {
     member: Filter,
-    group: Filter,
+    group: String,
+    topic: Arc<str>,
+}
+
+impl Wants {
+    /// The group has one cursor, which must pass nothing that any of its members now wants.
+    fn of_group(&self, broker: &Broker) -> Filter {
+        let mut all = self.member.clone();
+        broker
+            .subscription(&self.group, &self.topic)
+            .iter()
+            .flat_map(|held| &held.filter)
+            .for_each(|held| all.include(held));
+        all
+    }
 }
 
 /// What a reply carries.
@@ -52,15 +72,17 @@ impl Session {
             Err(_) => 0..topic.settings.read_queues as usize,
         };
         let kind = fields.optional_text("expType")?.unwrap_or(TAG_EXPRESSION);
-        let member = self.parse_filter(kind, fields.optional_text("exp")?.unwrap_or("*"))?;
-        // The group has one cursor, which must pass nothing that any member wants.
-        let mut wants = Wants { group: member.clone(), member };
-        let subscription =
-            self.front.broker.subscription(fields.text("consumerGroup")?, &topic.name);
-        subscription.iter().flat_map(|all| &all.filter).for_each(|all| wants.group.include(all));
+        let expression = fields.optional_text("exp")?.unwrap_or("*");
+        let wants = Wants {
+            member: self.parse_filter(kind, expression)?,
+            group: fields.text("consumerGroup")?.to_owned(),
+            topic: topic.name.clone(),
+        };
         let terms = Borrow {
             group,
-            filter: wants.group.indexed().cloned().unwrap_or_default(),
+            filter: TagFilter::default(),
+            declined_token: DECLINED
+                | BuildHasherDefault::<DefaultHasher>::new().hash_one((kind, expression)),
             limits: Limits {
                 records: fields.value::<u32>("maxMsgNums")?.min(MAX_RECORDS),
                 bytes: MAX_BYTES as usize,
@@ -71,7 +93,7 @@ impl Session {
             from_start: fields.optional_value("initMode")? == Some(FROM_START),
         };
         let deadline_ms = Now::read().steady_ms
-            + u64::from(fields.optional_value::<u32>("pollTime")?.unwrap_or(0));
+            + fields.optional_value::<u64>("pollTime")?.unwrap_or(0).min(MAX_WAIT_MS);
         let interest = self.front.broker.catalog().interest(group, &topic.name);
 
         self.later(head, async move |session| {
@@ -83,7 +105,8 @@ impl Session {
                 token.set(Now::read().wall_ms);
                 let from_start =
                     terms.from_start || interest.is_some_and(|interest| interest.predates(place));
-                Borrow { token: token.get(), from_start, ..terms.clone() }
+                let filter = wants.of_group(broker).indexed().cloned().unwrap_or_default();
+                Borrow { token: token.get(), from_start, filter, ..terms.clone() }
             };
             let mut popped = Popped::default();
             for round in 0.. {
@@ -150,16 +173,17 @@ impl Session {
     ) -> Result<Popped, Error> {
         let (mut popped, mut for_others, mut unwanted) =
             (Popped::default(), Vec::new(), Vec::new());
+        let of_group = wants.of_group(&self.front.broker);
         let records = lent.parts.iter().flat_map(filter::records);
         for ((record, part), &(offset, deliveries)) in records.zip(&lent.messages) {
             if filter::accepts(&wants.member, &record) {
                 popped.push(&record, part, deliveries);
-            } else if filter::accepts(&wants.group, &record) {
+            } else if filter::accepts(&of_group, &record) {
                 let (old_token, duration_ms) = (terms.token, SET_ASIDE_MS);
                 for_others.push(Extension {
                     offset,
                     old_token,
-                    new_token: 0,
+                    new_token: terms.declined_token,
                     duration_ms,
                     untried: true,
                 });

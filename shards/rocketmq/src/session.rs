@@ -101,7 +101,7 @@ impl Session {
             request::GET_MIN_OFFSET => self.queue_offset(frame, |offsets| offsets.start),
             request::GET_MAX_OFFSET => self.queue_offset(frame, |offsets| offsets.end),
             request::CONSUMER_SEND_MSG_BACK => self.send_back(frame).await,
-            request::END_TRANSACTION => self.end_transaction(frame),
+            request::END_TRANSACTION => self.end_transaction(frame).await,
             request::RECALL_MESSAGE => self.recall(frame),
             request::QUERY_MESSAGE => self.query_messages(frame),
             request::VIEW_MESSAGE_BY_ID => self.view_message(frame),

@@ -53,7 +53,7 @@ impl Session {
             topic.as_bytes(),
             key.as_bytes(),
             time_ms("beginTimestamp")?..=time_ms("endTimestamp")?,
-            2 * limit,
+            limit,
         );
         self.later(head, async move |session| {
             let (broker, mut parts, mut length) = (&session.front.broker, Vec::new(), 0);
@@ -66,11 +66,7 @@ impl Session {
                 if parts.len() == limit || length > 0 && length + record.length > MAX_QUERY_BYTES {
                     break;
                 }
-                // A held message is found once it has been delivered, as its copy.
-                if found.hold.is_none()
-                    && record.topic == topic.as_bytes()
-                    && has_key(&record, key.as_bytes())
-                {
+                if record.topic == topic.as_bytes() && has_key(&record, key.as_bytes()) {
                     length += record.length;
                     parts.push(found.record);
                 }

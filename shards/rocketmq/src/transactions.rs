@@ -26,7 +26,7 @@ impl Session {
         Ok(())
     }
 
-    pub fn end_transaction(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+    pub async fn end_transaction(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let (head, fields) = (frame.head, frame.fields);
         let outcome = match fields.value("commitOrRollback")? {
             sys_flag::TRANSACTION_COMMITTED => Outcome::Commit,
@@ -37,7 +37,7 @@ impl Session {
         };
         let (handle, group) =
             (Handle(fields.value("commitLogOffset")?), fields.text("producerGroup")?.to_owned());
-        self.later(head, async move |session| {
+        let end = async move |session: &Self| {
             let half = stored::find(&session.front.broker, handle).await?;
             let owner = properties::get(stored::record(&half)?.properties, PGROUP);
             if !matches!(half.hold, Some(Hold::Transaction { .. }))
@@ -50,7 +50,10 @@ impl Session {
             }
             session.front.broker.settle(handle, outcome);
             session.succeed(head)
-        })
+        };
+        // Java does not wait for this. If its next send overtook a rollback, deduplication could take
+        // that for a repeat of the message that is being dropped.
+        if outcome == Outcome::Rollback { end(self).await } else { self.later(head, end) }
     }
 }
 

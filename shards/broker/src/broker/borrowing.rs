@@ -20,7 +20,7 @@ const LATE_ROUNDS: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Borrowing {
-    lacking: RefCell<HashMap<ShareKey, Lack>>,
+    lacking: RefCell<HashMap<ShareKey, HashMap<u64, Lack>>>,
     waiting: RefCell<HashMap<GroupId, Rc<Condition>>>,
     check_ms: Cell<u64>,
     /// Moves the first queue that is asked, so that none is starved.
@@ -28,9 +28,9 @@ pub(super) struct Borrowing {
 }
 
 impl Borrowing {
-    pub fn handle_lacking(&self, key: ShareKey, lack: Option<Lack>) {
-        if let Some(lack) = lack {
-            self.lacking.borrow_mut().insert(key, lack);
+    pub fn handle_lacking(&self, key: ShareKey, lack: Option<(u64, Lack)>) {
+        if let Some((borrowers, lack)) = lack {
+            self.lacking.borrow_mut().entry(key).or_default().insert(borrowers, lack);
         } else {
             self.lacking.borrow_mut().remove(&key);
             self.waiting.borrow().get(&key.1).inspect(|group| group.changed());
@@ -47,8 +47,8 @@ impl Borrowing {
         }
     }
 
-    fn lack(&self, place: Place, group: GroupId) -> Option<Lack> {
-        self.lacking.borrow().get(&(place.queue, group)).copied()
+    fn lack(&self, place: Place, group: GroupId, declined_token: u64) -> Option<Lack> {
+        self.lacking.borrow().get(&(place.queue, group))?.get(&declined_token).copied()
     }
 }
 
@@ -61,16 +61,19 @@ impl Broker {
         wait_ms: u64,
         terms: impl Fn(Place) -> Borrow,
     ) -> Result<Option<(usize, Lent)>, Error> {
-        let Some(group) = places.first().map(|&place| terms(place).group) else { return Ok(None) };
+        let Some(Borrow { group, declined_token, .. }) = places.first().map(|&place| terms(place))
+        else {
+            return Ok(None);
+        };
         let (state, deadline_ms) =
             (&self.borrowing, Now::read().steady_ms + wait_ms.min(MAX_WAIT_MS));
         let changes = state.waiting.borrow_mut().entry(group).or_default().clone();
-        let lack = |place: &Place| state.lack(*place, group);
+        let lack = |place: &Place| state.lack(*place, group, declined_token);
         let has_gone = || self.stopping.get() || !self.peers.borrow().contains_key(&peer);
         let is_late = || Now::read().steady_ms >= deadline_ms;
         state.turn.update(|turn| turn.wrapping_add(1));
         let first = state.turn.get() % places.len();
-        for round in 0.. {
+        for round in (0..).take_while(|_| !has_gone()) {
             for index in (first..places.len()).chain(0..first) {
                 // What the core has heard may be a moment old, and a caller that does not wait would miss out.
                 if lack(&places[index]).is_none() || round == 0 && wait_ms == 0 {
@@ -86,7 +89,7 @@ impl Broker {
             let is_loading = || places.iter().any(|place| lack(place) == Some(Lack::Disk));
             let has_news = || places.iter().any(|place| lack(place).is_none());
             changes.until(|| has_news() || has_gone() || is_late() && !is_loading()).await;
-            if has_gone() || is_late() && (round >= LATE_ROUNDS || !has_news()) {
+            if is_late() && (round >= LATE_ROUNDS || !has_news()) {
                 break;
             }
         }

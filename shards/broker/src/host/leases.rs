@@ -34,6 +34,9 @@ pub struct Borrow {
     pub filter: TagFilter,
     pub limits: Limits,
     pub token: u64,
+    /// A borrower that hands back a message it does not want gives the lease this token, and is not
+    /// lent it again. Borrowers that want the same messages have the same one.
+    pub declined_token: u64,
     pub duration_ms: u64,
     /// Nothing is lent while an earlier message of the queue is out.
     pub ordered: bool,
@@ -90,12 +93,23 @@ impl Share {
     ) -> Result<Result<Lent, Lack>, ReadError> {
         let (mut lent, mut bytes, most) =
             (Lent::default(), 0, borrow.limits.records.max(1) as usize);
+        let wanted = |offset: &u64| self.leases[offset].token != borrow.declined_token;
         let overdue: Vec<_> = if borrow.ordered {
             let all_overdue =
                 self.deadlines.last().is_none_or(|&(until_ms, _)| until_ms <= wall_ms);
-            self.leases.keys().copied().take(if all_overdue { most } else { 0 }).collect()
+            self.leases
+                .keys()
+                .copied()
+                .take_while(wanted)
+                .take(if all_overdue { most } else { 0 })
+                .collect()
         } else {
-            self.deadlines.range(..(wall_ms + 1, 0)).map(|&(_, offset)| offset).take(most).collect()
+            self.deadlines
+                .range(..(wall_ms + 1, 0))
+                .map(|&(_, offset)| offset)
+                .filter(wanted)
+                .take(most)
+                .collect()
         };
         let mut lack = Lack::Messages;
         for offset in overdue {

@@ -65,7 +65,7 @@ impl Host {
             Ok(Ok(lent)) => self.lending.owed.push(Owed::Lent(lent, reply)),
             Ok(Err(lack)) => {
                 self.lending.wanting.entry(key).or_default().insert(reply.core());
-                out.send(reply.core(), Message::Lacking(key, Some(lack)));
+                out.send(reply.core(), Message::Lacking(key, Some((borrow.declined_token, lack))));
                 out.answer(reply, Ok(Lent::default()));
             }
             Err(error) => out.answer(reply, Err(error.into())),

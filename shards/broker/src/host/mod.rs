@@ -199,7 +199,7 @@ impl Host {
                     .for_each(|number| self.ledger.retire(number));
             }
             Waiting::Discard(number, reply) => {
-                written.iter().for_each(|()| self.ledger.retire(number));
+                self.handle_discarded(number, &written, out);
                 out.answer_if_asked(reply, written.map(|()| true));
             }
         }

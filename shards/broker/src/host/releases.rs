@@ -6,13 +6,14 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 
+use foldhash::HashMap;
 use kerolox_runtime::Now;
 use kerolox_store::{Batch, Handle, Lookup, ReadError, Stored};
 
 use super::ledger::Note;
 use super::{Host, Waiting};
 use crate::message::{Message, MessageRequest, Outbox, Reply};
-use crate::{Hold, Outcome, StoredMessage};
+use crate::{Error, Hold, Outcome, StoredMessage};
 
 const BATCH_MESSAGES: usize = 512;
 const BATCH_BYTES: usize = 1 << 20;
@@ -29,6 +30,8 @@ pub(super) struct Releases {
     reading: bool,
     pub writing: usize,
     unreadable: Vec<u64>,
+    /// Those whose rollback or recall is being written, with who wants to know how that ends.
+    discarding: HashMap<u64, Vec<Reply<Option<StoredMessage>>>>,
     retry_ms: u64,
 }
 
@@ -55,6 +58,9 @@ impl Host {
     ) {
         match request {
             MessageRequest::Find(reply) => {
+                if let Some(finds) = self.releases.discarding.get_mut(&number) {
+                    return finds.push(reply);
+                }
                 let is_held = self.ledger.is_held(number);
                 let describe = move |Stored { format, hold, record, .. }| StoredMessage {
                     format,
@@ -77,6 +83,22 @@ impl Host {
 
     fn discard(&mut self, number: u64, reply: Option<Reply<bool>>) {
         self.log.submit(Note::Retired(vec![number]).into_batch(), Waiting::Discard(number, reply));
+        self.releases.discarding.insert(number, Vec::new());
+    }
+
+    pub(super) fn handle_discarded(
+        &mut self,
+        number: u64,
+        written: &Result<(), Error>,
+        out: &mut Outbox,
+    ) {
+        written.iter().for_each(|()| self.ledger.retire(number));
+        for reply in self.releases.discarding.remove(&number).into_iter().flatten() {
+            match written {
+                Ok(()) => self.handle_message_request(number, MessageRequest::Find(reply), out),
+                Err(error) => out.answer(reply, Err(error.clone())),
+            }
+        }
     }
 
     fn count_answer(&mut self, number: u64) {
@@ -134,6 +156,8 @@ impl Host {
                 out,
                 move |host, gathered, _| host.deliver(gathered, now),
             );
+            // Timers are not to wait behind a crowd of searches.
+            self.errands.rotate_right(needs_disk.into());
         }
     }
 

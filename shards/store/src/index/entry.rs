@@ -101,7 +101,8 @@ pub fn entries_of(run: &Run, formats: Formats, mut on_key: impl FnMut(Key)) -> O
     while at < run.records.len() {
         let record = format.describe(&run.records[at..])?;
         let number = header.first_number.get() + entries.len() as u64;
-        Key::all_of(&record, number, header.stored_ms.get()).for_each(&mut on_key);
+        Key::all_of(&record, number, header.stored_ms.get(), header.hold().is_some())
+            .for_each(&mut on_key);
         let entry = Entry::new(run.position, RUN_HEADER_BYTES + at, &record, header.hold());
         entries.extend(std::iter::repeat_n(entry, record.messages as usize));
         at += record.length;

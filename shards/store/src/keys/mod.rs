@@ -24,10 +24,12 @@ pub(crate) const KEY_WEIGHT_BYTES: usize = 512;
 const FULL_KEYS: usize = 512 << 10;
 
 const HASH_BITS: u32 = 37;
-const TIME_BITS: u32 = 43;
+const TIME_BITS: u32 = 42;
 const NUMBER_BITS: u32 = 48;
+const HELD: u128 = 1 << (TIME_BITS + NUMBER_BITS);
+const HASH_SHIFT: u32 = u128::BITS - HASH_BITS;
 
-/// From the top: the key's hash, the message's store time and its number.
+/// From the top: the key's hash, whether the message is held, its store time and its number.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Key(u128);
 
@@ -38,16 +40,18 @@ impl Key {
         record: &Description<'a>,
         number: u64,
         stored_ms: u64,
+        held: bool,
     ) -> impl Iterator<Item = Self> + use<'a> {
-        let place =
-            u128::from(stored_ms & ((1 << TIME_BITS) - 1)) << NUMBER_BITS | u128::from(number);
+        let place = u128::from(stored_ms & ((1 << TIME_BITS) - 1)) << NUMBER_BITS
+            | u128::from(number)
+            | if held { HELD } else { 0 };
         let (scope, keys) = (xxh3_64(record.key_scope), record.keys.split(|&byte| byte == b' '));
         let keys = [record.id].into_iter().chain(keys).filter(|key| !key.is_empty());
-        keys.map(move |key| Self(u128::from(hash(scope, key)) << (TIME_BITS + NUMBER_BITS) | place))
+        keys.map(move |key| Self(u128::from(hash(scope, key)) << HASH_SHIFT | place))
     }
 
     fn hash(self) -> u64 {
-        (self.0 >> (TIME_BITS + NUMBER_BITS)) as u64
+        (self.0 >> HASH_SHIFT) as u64
     }
 
     fn stored_ms(self) -> u64 {
@@ -73,18 +77,27 @@ pub struct KeyQuery {
     hash: u64,
     times_ms: RangeInclusive<u64>,
     limit: usize,
+    with_held: bool,
 }
 
 impl KeyQuery {
     /// For the newest `limit` messages. It compares hashes, so the caller checks what it finds.
     pub fn new(scope: &[u8], key: &[u8], times_ms: RangeInclusive<u64>, limit: usize) -> Self {
-        Self { hash: hash(xxh3_64(scope), key), times_ms, limit }
+        Self { hash: hash(xxh3_64(scope), key), times_ms, limit, with_held: false }
+    }
+
+    /// Also finds records that are or were held.
+    pub fn with_held(self) -> Self {
+        Self { with_held: true, ..self }
     }
 
     /// Adds the matches among `keys`, which run from newest to oldest, to `found`.
     fn collect(&self, keys: impl Iterator<Item = Key>, found: &mut Vec<KeyMatch>) {
-        let mut matches =
-            keys.filter(|key| key.hash() == self.hash && self.times_ms.contains(&key.stored_ms()));
+        let mut matches = keys.filter(|key| {
+            key.hash() == self.hash
+                && (self.with_held || key.0 & HELD == 0)
+                && self.times_ms.contains(&key.stored_ms())
+        });
         while found.len() < self.limit
             && let Some(key) = matches.next()
         {
@@ -118,6 +131,10 @@ impl KeyIndex {
     #[inline]
     pub fn insert(&mut self, key: Key) {
         self.current.insert(key);
+    }
+
+    pub fn has_frozen(&self) -> bool {
+        !self.frozen.is_empty()
     }
 
     pub fn is_full(&self) -> bool {

@@ -119,7 +119,8 @@ impl Sealer {
                 self.numbered.push(entry);
                 queue.iter_mut().for_each(|queue| queue.push(entry));
             }
-            Key::all_of(&record, number, stored_ms).for_each(|key| self.keys.push(key));
+            Key::all_of(&record, number, stored_ms, append.hold.is_some())
+                .for_each(|key| self.keys.push(key));
             messages += record.messages;
             records = &records[record.length..];
         }

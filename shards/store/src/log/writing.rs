@@ -51,7 +51,10 @@ impl<T> Log<T> {
     /// every batch committed so far. Call this whenever [`Log::poll_committed`] has run dry: a log
     /// whose snapshot is due writes nothing else until it has one.
     pub fn offer_snapshot(&mut self, state: impl FnOnce() -> Vec<u8>) {
+        // Waiting for the last one's checkpoint bounds the keys in memory, and what recovery reads.
+        let checkpointed = self.snapshots.is_settled() && !self.queues.keys.has_frozen();
         if self.awaits_snapshot()
+            && checkpointed
             && self.flights.is_empty()
             && self.committed.is_empty()
             && self.failure.is_none()
@@ -148,8 +151,11 @@ impl<T> Log<T> {
     }
 
     pub(super) fn poll_sync(&mut self, now: Now) -> Option<Action> {
-        (!self.rolling && self.durability.start_sync(self.closing, now.steady_ms))
-            .then_some(Action::Sync)
+        (!self.rolling
+            && self
+                .durability
+                .start_sync(self.closing || !self.snapshots.is_settled(), now.steady_ms))
+        .then_some(Action::Sync)
     }
 
     pub fn handle_synced(&mut self, result: io::Result<()>) {

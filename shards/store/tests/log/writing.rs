@@ -85,15 +85,28 @@ fn a_queue_removed_between_a_snapshot_and_its_checkpoint_does_not_stop_recovery(
     );
     let doomed = QueueId(1);
     [QUEUE, doomed].into_iter().for_each(|queue| rig.log.add_queue(queue));
-    for length in [100_000, 1] {
-        let records = (0..100).map(|_| (doomed, rig.record(length, b'a'))).collect();
-        rig.submit(records);
-        rig.settle();
-    }
+    let large = (0..100).map(|_| (doomed, rig.record(100_000, b'a'))).collect();
+    rig.submit(large);
+    assert!(rig.machine.step(&mut rig.log));
+    rig.collect();
+    // The snapshot is now sealed, and this follows it.
+    rig.machine.start_actions(&mut rig.log);
+    let last = vec![(doomed, rig.record(1, b'a'))];
+    rig.submit(last);
+    assert!(rig.machine.step(&mut rig.log) && rig.machine.step(&mut rig.log));
+    rig.machine.start_actions(&mut rig.log);
     rig.log.remove_queue(doomed);
-    rig.wait(500);
-    assert!(rig.machine.disk.paths().contains(&rig.path("checkpoint")));
+    rig.settle();
+    assert!(rig.machine.disk.paths().contains(&rig.path("checkpoint")) && rig.refused == 0);
     rig.fill(70, 1_000, 0);
     rig.reopen().unwrap();
     rig.check();
+}
+
+#[test]
+fn checkpoints_keep_up_with_snapshots_however_seldom_a_log_is_due_a_sync() {
+    let mut rig = Rig::new(1, LogOptions { snapshot_interval_bytes: 10_000, ..options(ASYNC) });
+    rig.fill(5, 10, 1_000);
+    rig.machine.disk.tamper(&rig.segments()[0], |bytes| bytes[..40_000].fill(0xFF));
+    rig.reopen().unwrap();
 }

@@ -19,6 +19,7 @@ impl Rig {
             filter,
             limits,
             token,
+            declined_token: u64::MAX,
             duration_ms: LEASE_MS,
             ordered,
             from_start: false,
@@ -31,7 +32,7 @@ impl Rig {
                 .out
                 .0
                 .iter()
-                .any(|(_, message)| matches!(message, Message::Lacking(_, Some(Lack::Disk))))
+                .any(|(_, message)| matches!(message, Message::Lacking(_, Some((_, Lack::Disk)))))
             {
                 return self.answer::<Lent>().unwrap().unwrap().messages;
             }
