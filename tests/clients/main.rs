@@ -18,7 +18,6 @@ const NO_AUTO_CREATION: &[&str] =
 const SYNC_FLUSH: &str = "flushDiskType=SYNC_FLUSH";
 const ASYNC_FLUSH: &str = "flushDiskType=ASYNC_FLUSH";
 const SMALL_SEGMENTS: &str = "mappedFileSizeCommitLog=1048576";
-const TRACE_TOPIC: &str = "traceTopicEnable=true";
 /// The scenarios count on these. Retries start at the third level.
 const SHORT_WAITS: &[&str] = &[
     "messageDelayLevel=1s 2s 1s",
@@ -94,7 +93,7 @@ mod features {
     use super::*;
 
     fn check(client: Client, cores: usize) -> Result<()> {
-        Run::new(client, Suite::Features, cores).with(SHORT_WAITS).with(&[TRACE_TOPIC]).check()
+        Run::new(client, Suite::Features, cores).with(SHORT_WAITS).check()
     }
 
     #[test]
