@@ -17,6 +17,8 @@ use config::{Config, Role};
 /// Blocks are allocated and freed at gigabytes a second, often on different cores.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// How long it keeps freed memory. At its default of a second, that is tens of megabytes.
+const PURGE_DELAY_MS: std::ffi::c_long = 50;
 
 /// A durable message broker for RocketMQ clients.
 #[derive(Parser)]
@@ -72,6 +74,7 @@ struct NameServers {
 }
 
 fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     let command = CommandLine::parse().command;
     let terminal = std::io::stderr().is_terminal();
     tracing_subscriber::fmt()

@@ -12,7 +12,7 @@ const PROPERTIES: &str =
     "UNIQ_KEY\x010123456789ABCDEF0123456789ABCDEF\x02WAIT\x01true\x02TAGS\x01gate\x02";
 /// Small enough for one read from the socket.
 const SENDS_PER_ROUND: u32 = 32;
-/// Twice what the broker keeps in memory, so the first of them are a backlog and the last a tail.
+/// Over twice what the broker keeps in memory, so the first of them are a backlog and the last a tail.
 const MESSAGES_PER_QUEUE: i64 = 7_168;
 const READ_PER_QUEUE: i64 = 2_048;
 

@@ -41,8 +41,16 @@ pub fn iter(mut properties: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 }
 
 #[inline]
-pub fn get<'a>(properties: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
-    iter(properties).find(|&(candidate, _)| candidate == name).map(|(_, value)| value)
+pub fn get<'a>(mut properties: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    // A filter does this for every message, so it looks at no other name's bytes.
+    loop {
+        let end = memchr::memchr(AFTER_VALUE, properties).unwrap_or(properties.len());
+        let pair = &properties[..end];
+        if pair.get(name.len()) == Some(&AFTER_NAME) && pair.starts_with(name) {
+            return Some(&pair[name.len() + 1..]);
+        }
+        properties = properties.get(end + 1..)?;
+    }
 }
 
 /// Whether `text` can be a name or a value, which have no way to escape the separators.

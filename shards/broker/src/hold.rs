@@ -1,5 +1,8 @@
 //! Why a stored message is being kept out of its queue.
 
+use kerolox_runtime::net::Part;
+use kerolox_store::{FormatId, Stored};
+
 /// The times are by the wall clock, since they must mean the same after a restart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Hold {
@@ -40,12 +43,18 @@ pub enum Outcome {
     Unknown,
 }
 
-/// A message that was found by its handle.
 pub struct StoredMessage {
-    pub format: kerolox_store::FormatId,
+    pub format: FormatId,
     /// Why it was held, if it was. That is so even once the hold has ended, as delivery makes a copy.
     pub hold: Option<Hold>,
-    /// Whether the hold has yet to end.
-    pub is_held: bool,
-    pub record: kerolox_runtime::net::Part,
+    /// Only a message that was found by its handle says so.
+    pub hold_has_ended: bool,
+    pub stored_ms: u64,
+    pub record: Part,
+}
+
+impl From<Stored> for StoredMessage {
+    fn from(Stored { format, hold, stored_ms, record, .. }: Stored) -> Self {
+        Self { format, hold: hold.map(Hold::decode), hold_has_ended: false, stored_ms, record }
+    }
 }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use kerolox_store::{Batch, Handle, KeyMatch, KeyQuery, LogId, WriteError};
+use kerolox_store::{Batch, Handle, KeyQuery, LogId, WriteError};
 
 use crate::host::{Lack, ShareKey};
 use crate::members::Subscriptions;
@@ -33,7 +33,7 @@ pub(crate) enum Message {
     Queue(Place, QueueRequest),
     /// To the core that owns the message's log.
     Stored(Handle, MessageRequest),
-    Search(LogId, KeyQuery, Reply<Vec<KeyMatch>>),
+    Search(LogId, KeyQuery, Reply<Vec<StoredMessage>>),
     Control(Command),
     Answer {
         call: usize,

@@ -16,7 +16,7 @@ use crate::message::{CONTROL_CORE, Message};
 use crate::{Catalog, Change, CheckPolicy};
 
 /// Shared by the logs of one core.
-const TAIL_CACHE_BYTES: usize = 32 << 20;
+const TAIL_CACHE_BYTES: usize = 24 << 20;
 /// About a fifth of a second of recovery.
 const SNAPSHOT_INTERVAL_BYTES: u64 = 256 << 20;
 const METADATA_LOG: LogOptions = LogOptions {

@@ -143,8 +143,7 @@ impl Session {
         // A hold that has ended left a copy or was dropped. The copy may be newer than the first search.
         for _ in 0..2 {
             let mut hold_has_ended = false;
-            for handle in self.front.broker.search(&query).await? {
-                let Some(found) = self.front.broker.find(handle).await? else { continue };
+            for found in self.front.broker.search(&query).await? {
                 let record = stored::record(&found)?;
                 if record.topic != topic.as_bytes()
                     || properties::get(record.properties, identity.name) != Some(identity.value)
@@ -152,11 +151,14 @@ impl Session {
                 {
                     continue;
                 }
-                match found.hold {
-                    Some(_) if !found.is_held => hold_has_ended = true,
-
-                    _ => return Ok(Some(found)),
+                if found.hold.is_none()
+                    || !stored::find(&self.front.broker, Handle(record.handle))
+                        .await?
+                        .hold_has_ended
+                {
+                    return Ok(Some(found));
                 }
+                hold_has_ended = true;
             }
             if !hold_has_ended {
                 break;

@@ -1,5 +1,6 @@
 //! Subscriptions' expressions, and the pull that applies those that the index cannot.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use kerolox_broker::{
@@ -12,6 +13,7 @@ use kerolox_wire::pull::{self, SQL_EXPRESSION, TAG_EXPRESSION};
 use kerolox_wire::record::{self, Record};
 
 const MAX_TAG_EXPRESSION_BYTES: usize = 32 << 10;
+const CACHE_LINE_BYTES: usize = 64;
 /// What a selector looks through in one turn on its core.
 const SELECTED_AT_ONCE: Limits = Limits { records: 512, bytes: 512 << 10 };
 
@@ -51,15 +53,7 @@ pub(crate) async fn pull(
         caught_up |= pulled.waited;
         let all = std::mem::replace(found, Found::new(start as u64, pull.limits));
         found.next_offset = all.next_offset;
-        for (record, part) in
-            all.parts.iter().flat_map(records).filter(|(record, _)| accepts(filter, record))
-        {
-            if !found.admit(record.queue_offset, record.length) {
-                found.next_offset = record.queue_offset;
-                break;
-            }
-            found.parts.push(part);
-        }
+        select(&all, filter, found);
         // As with tags, only a pull that has waited at the end goes on waiting past unwanted messages.
         (pull.offset, pull.wait_ms) =
             (found.next_offset as i64, deadline_ms.saturating_sub(Now::read().steady_ms));
@@ -69,14 +63,42 @@ pub(crate) async fn pull(
     }
 }
 
+/// Adds the records of `all` that the filter accepts to `found`, as far as its limits allow.
+fn select(all: &Found, filter: &Filter, found: &mut Found) {
+    let mut lengths = all.records.iter().map(|&(_, length)| length);
+    for part in &all.parts {
+        let bytes = part.bytes();
+        // Most of the time would go in waiting for each record's two ends to come from memory in turn.
+        // Touching them all first lets those waits overlap.
+        let mut end = 0;
+        while end < bytes.len()
+            && let Some(length) = lengths.next()
+        {
+            let ends = [end, end + CACHE_LINE_BYTES].into_iter().chain(
+                (0..4).map(|line| (end + length - 1).saturating_sub(line * CACHE_LINE_BYTES)),
+            );
+            black_box(ends.fold(0, |sum, at| sum ^ bytes.get(at).unwrap_or(&0)));
+            end += length;
+        }
+        for (record, part) in records(part).filter(|(record, _)| accepts(filter, record)) {
+            if !found.admit(record.queue_offset, record.length) {
+                found.next_offset = record.queue_offset;
+                return;
+            }
+            found.parts.push(part());
+        }
+    }
+}
+
 pub(crate) fn accepts(filter: &Filter, record: &Record) -> bool {
     filter.accepts(properties::TAGS, |name| properties::get(record.properties, name))
 }
 
-/// Each record in a part, with a part of its own.
-pub(crate) fn records(part: &Part) -> impl Iterator<Item = (Record<'_>, Part)> {
+/// Each record in a part, with the way to make a part of it alone.
+pub(crate) fn records(part: &Part) -> impl Iterator<Item = (Record<'_>, impl FnOnce() -> Part)> {
     record::iter(part.bytes()).flatten().scan(0, |at, record| {
         *at += record.length;
-        Some((record, part.slice(*at - record.length..*at)))
+        let bytes = *at - record.length..*at;
+        Some((record, || part.slice(bytes)))
     })
 }

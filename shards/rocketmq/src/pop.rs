@@ -177,7 +177,7 @@ impl Session {
         let records = lent.parts.iter().flat_map(filter::records);
         for ((record, part), &(offset, deliveries)) in records.zip(&lent.messages) {
             if filter::accepts(&wants.member, &record) {
-                popped.push(&record, part, deliveries);
+                popped.push(&record, part(), deliveries);
             } else if filter::accepts(&of_group, &record) {
                 let (old_token, duration_ms) = (terms.token, SET_ASIDE_MS);
                 for_others.push(Extension {

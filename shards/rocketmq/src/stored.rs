@@ -57,11 +57,9 @@ impl Session {
         );
         self.later(head, async move |session| {
             let (broker, mut parts, mut length) = (&session.front.broker, Vec::new(), 0);
-            for handle in broker.search(&query).await? {
-                let Some(found) = broker.find(handle).await?.filter(|found| found.format == FORMAT)
-                else {
-                    continue;
-                };
+            for found in
+                broker.search(&query).await?.into_iter().filter(|found| found.format == FORMAT)
+            {
                 let record = record(&found)?;
                 if parts.len() == limit || length > 0 && length + record.length > MAX_QUERY_BYTES {
                     break;

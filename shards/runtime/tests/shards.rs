@@ -109,3 +109,30 @@ fn a_shard_ends_only_after_its_helpers() {
         .join();
     finished.try_recv().unwrap();
 }
+
+#[test]
+fn what_a_peer_sent_before_it_hung_up_is_read_even_if_a_write_has_failed() {
+    let listener = net::listen("127.0.0.1:0".parse().unwrap()).unwrap();
+    TcpStream::connect(listener.local_addr().unwrap()).unwrap().write_all(b"last words").unwrap();
+    let port = net::server(vec![listener], 1).remove(0);
+    let shard = Shard::light("server".into()).unwrap().run(async move || {
+        let (report, reports) = mpsc::channel();
+        let server = port.open(move |connection| {
+            let report = report.clone();
+            async move {
+                // The first draws a reset, and the second fails.
+                for _ in 0..3 {
+                    connection.write(|out| out.push(0));
+                    next_tick().await;
+                }
+                let mut inbox = Inbox::default();
+                while connection.receive(&mut inbox).await {}
+                report.send(inbox.bytes().to_vec()).unwrap();
+            }
+        });
+        let received = on_helper(move || reports.recv()).await.unwrap();
+        server.close().await;
+        received
+    });
+    assert_eq!(shard.join(), b"last words");
+}

@@ -84,6 +84,14 @@ impl RunHeader {
         (self.held != 0).then(|| self.first_offset.get())
     }
 
+    /// The queues whose indexes have this run's messages, each with the offsets that they have there.
+    pub fn indexed_in(&self) -> impl Iterator<Item = (QueueId, std::ops::Range<u64>)> {
+        let span = |first: U64| first.get()..first.get() + u64::from(self.messages.get());
+        let own =
+            self.hold().is_none().then(|| (QueueId(self.queue.get()), span(self.first_offset)));
+        own.into_iter().chain([(QueueId::NUMBERED, span(self.first_number))])
+    }
+
     pub fn total_length(&self) -> usize {
         RUN_HEADER_BYTES + self.length.get() as usize
     }
@@ -112,14 +120,6 @@ impl<'a> Run<'a> {
 
     pub fn format(&self) -> FormatId {
         FormatId(self.header.format)
-    }
-
-    /// The queues whose indexes have this run's messages, each with the offsets that they have there.
-    pub fn indexed_in(&self) -> impl Iterator<Item = (QueueId, std::ops::Range<u64>)> {
-        let span = |first: U64| first.get()..first.get() + u64::from(self.header.messages.get());
-        let own =
-            self.header.hold().is_none().then(|| (self.queue(), span(self.header.first_offset)));
-        own.into_iter().chain([(QueueId::NUMBERED, span(self.header.first_number))])
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use kerolox_runtime::disk::{Disk, File, Mapping};
 
+use crate::read::Nearby;
 use crate::{Damage, Formats, LogId};
 
 const SEGMENT_SUFFIX: &str = ".segment";
@@ -18,6 +19,7 @@ pub struct Files {
     pub directory: PathBuf,
     pub index: Box<dyn File>,
     pub formats: Formats,
+    pub nearby: Nearby,
     /// Tells a long job to give up.
     pub closing: AtomicBool,
 }

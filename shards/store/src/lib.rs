@@ -27,7 +27,7 @@ pub use driver::{LogOwner, drive};
 pub use error::{Damage, OpenError, ReadError, WriteError};
 pub use format::{Description, FormatId, Formats, RecordFormat, Stamp};
 pub use ids::{Handle, LogId, QueueId};
-pub use keys::{KeyMatch, KeyQuery, KeySearch};
+pub use keys::{KeyQuery, KeySearch};
 pub use log::{Action, Committed, Finished, Flush, Job, Log, LogOptions, QueueSpan, Write};
 pub use read::{Found, Limits, Lookup, Search, Stored, TagFilter};
 pub use recovery::Replay;

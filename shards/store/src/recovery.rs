@@ -44,6 +44,7 @@ impl<T> Log<T> {
             directory: directory.to_owned(),
             index,
             formats,
+            nearby: Default::default(),
             closing: false.into(),
         };
         let segments = list_segments(&files, &names, options)?;
@@ -143,7 +144,7 @@ impl Replayer<'_> {
             _ => {
                 let entries =
                     entries_of(run, self.files.formats, |key| self.queues.keys.insert(key))?;
-                for (id, offsets) in run.indexed_in() {
+                for (id, offsets) in run.header.indexed_in() {
                     let queue = self
                         .queues
                         .for_append(id)

@@ -1,6 +1,8 @@
 //! A record format of no protocol, whose contents can be checked against their serial number.
 
-use kerolox_store::{Batch, Description, FormatId, Formats, Found, QueueId, RecordFormat, Stamp};
+use kerolox_store::{
+    Batch, Description, FormatId, Formats, Found, QueueId, RecordFormat, Stamp, Stored,
+};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -38,6 +40,10 @@ impl Record {
             out.extend([self.as_bytes(), &self.filler()].concat());
             Ok(())
         });
+    }
+
+    pub fn of(stored: &Stored) -> Self {
+        Self::read_from_prefix(stored.record.bytes()).unwrap().0
     }
 
     fn filler(&self) -> Vec<u8> {

@@ -115,23 +115,16 @@ impl Broker {
     }
 
     /// Every log's newest matches, together and newest first.
-    pub async fn search(&self, query: &KeyQuery) -> Result<Vec<Handle>, Error> {
-        let search = async |log| {
-            let found = self
-                .ask(owner(log, self.mesh.cores()), |reply| {
-                    Message::Search(log, query.clone(), reply)
-                })
-                .await?;
-            Ok::<_, Error>(
-                found
-                    .into_iter()
-                    .map(move |found| (found.stored_ms, Handle::new(log, found.number))),
-            )
+    pub async fn search(&self, query: &KeyQuery) -> Result<Vec<StoredMessage>, Error> {
+        let search = |log| {
+            self.ask(owner(log, self.mesh.cores()), move |reply| {
+                Message::Search(log, query.clone(), reply)
+            })
         };
         let logs = (1..=self.catalog().logs).map(LogId);
         let mut found = Vec::from_iter(try_join_all(logs.map(search)).await?.into_iter().flatten());
-        found.sort_by_key(|&(stored_ms, _)| std::cmp::Reverse(stored_ms));
-        Ok(found.into_iter().map(|(_, handle)| handle).collect())
+        found.sort_by_key(|found| std::cmp::Reverse(found.stored_ms));
+        Ok(found)
     }
 
     /// Drops a timed message, or returns false because it is no longer waiting.

@@ -20,7 +20,7 @@ use crate::{BrokerPort, Change, Peer, PeerId};
 /// So that look-ups cannot take every helper thread.
 const ERRAND_HELPERS: usize = 2;
 /// The trip to a helper and back costs more than a look-up in the page cache.
-const ERRANDS_PER_TRIP: usize = 16;
+const ERRANDS_PER_TRIP: usize = 32;
 
 type Watcher = Box<dyn Fn(&Change)>;
 type Checker = Box<dyn Fn(Handle)>;

@@ -134,7 +134,7 @@ impl Share {
                 std::mem::replace(&mut self.cursor, found.next_offset) < found.next_offset;
             lent = Lent {
                 parts: found.parts,
-                messages: found.offsets.into_iter().map(|offset| (offset, 1)).collect(),
+                messages: found.records.into_iter().map(|(offset, _)| (offset, 1)).collect(),
             };
             // Even with no match, there may be more to look at.
             if skipped && lent.messages.is_empty() {

@@ -1,10 +1,10 @@
 //! Finding a log's messages, with a helper thread where that takes the disk.
 
-use kerolox_store::{KeyMatch, KeyQuery, Log, Lookup, QueueId, ReadError, Stored};
+use kerolox_store::{KeyQuery, Log, Lookup, QueueId, ReadError, Stored};
 
 use super::{Host, Waiting};
-use crate::Error;
 use crate::message::{Outbox, Reply};
+use crate::{Error, StoredMessage};
 
 /// A read that is waiting for a helper thread. It is prepared only when its turn comes, since a
 /// search by time takes a copy of part of the index.
@@ -17,7 +17,7 @@ impl Host {
     pub fn handle_search(
         &mut self,
         query: KeyQuery,
-        reply: Reply<Vec<KeyMatch>>,
+        reply: Reply<Vec<StoredMessage>>,
         out: &mut Outbox,
     ) {
         let search = self.log.search_keys(query);
@@ -25,7 +25,14 @@ impl Host {
             search.needs_disk(),
             || search.run(),
             out,
-            |host, found, out| out.answer(reply, host.report(found)),
+            |host, found, out| {
+                let found = host.report(found).map(|found| {
+                    let live =
+                        found.into_iter().filter(|stored| host.log.span(stored.queue).is_some());
+                    live.map(StoredMessage::from).collect()
+                });
+                out.answer(reply, found);
+            },
         );
     }
 

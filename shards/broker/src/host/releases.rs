@@ -13,7 +13,7 @@ use kerolox_store::{Batch, Handle, Lookup, ReadError, Stored};
 use super::ledger::Note;
 use super::{Host, Waiting};
 use crate::message::{Message, MessageRequest, Outbox, Reply};
-use crate::{Error, Hold, Outcome, StoredMessage};
+use crate::{Error, Outcome, StoredMessage};
 
 const BATCH_MESSAGES: usize = 512;
 const BATCH_BYTES: usize = 1 << 20;
@@ -61,12 +61,10 @@ impl Host {
                 if let Some(finds) = self.releases.discarding.get_mut(&number) {
                     return finds.push(reply);
                 }
-                let is_held = self.ledger.is_held(number);
-                let describe = move |Stored { format, hold, record, .. }| StoredMessage {
-                    format,
-                    hold: hold.map(Hold::decode),
-                    is_held,
-                    record,
+                let has_ended = !self.ledger.is_held(number);
+                let describe = move |stored: Stored| StoredMessage {
+                    hold_has_ended: has_ended && stored.hold.is_some(),
+                    ..stored.into()
                 };
                 self.look_up(self.log.look_up(number), describe, reply, out);
             }

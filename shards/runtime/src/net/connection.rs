@@ -33,6 +33,8 @@ pub struct Connection {
     pub local: SocketAddr,
     socket: PollableFd<TcpStream>,
     stage: Cell<Stage>,
+    /// Output is dropped. Input is still read: a peer that has hung up may have sent more first.
+    unwritable: Cell<bool>,
     outbox: RefCell<Outbox>,
     output_ready: Signal,
     output_sent: Condition,
@@ -48,6 +50,7 @@ impl Connection {
             local: stream.local_addr()?,
             socket: PollableFd::new(stream)?,
             stage: Cell::new(Stage::Open),
+            unwritable: Cell::new(false),
             outbox: RefCell::default(),
             output_ready: Signal::default(),
             output_sent: Condition::default(),
@@ -57,7 +60,7 @@ impl Connection {
         spawn(async move {
             if let Err(error) = writer.send_output().await {
                 tracing::debug!(peer = %writer.peer, %error, "cannot write to a connection");
-                writer.close();
+                writer.drop_output();
             }
         });
         Ok(connection)
@@ -95,14 +98,14 @@ impl Connection {
     /// Lets `write` append to the output.
     #[inline]
     pub fn write(&self, write: impl FnOnce(&mut Vec<u8>)) {
-        if !self.is_closed() {
+        if !self.unwritable.get() {
             write(&mut self.outbox.borrow_mut().buffer);
             self.output_ready.raise();
         }
     }
 
     pub fn write_parts(&self, parts: Vec<Part>) {
-        if !self.is_closed() {
+        if !self.unwritable.get() {
             let mut outbox = self.outbox.borrow_mut();
             parts.into_iter().for_each(|part| outbox.push(part));
             self.output_ready.raise();
@@ -121,8 +124,7 @@ impl Connection {
     /// Ends the connection at once, dropping unsent output.
     pub fn close(&self) {
         self.advance_to(Stage::Closed);
-        self.outbox.take();
-        self.output_sent.changed();
+        self.drop_output();
         // This wakes both tasks. It fails only if the peer has already gone.
         let _ = self.socket.get_ref().shutdown(Shutdown::Both);
     }
@@ -130,6 +132,12 @@ impl Connection {
     pub(super) fn advance_to(&self, stage: Stage) {
         self.stage.update(|current| current.max(stage));
         self.output_ready.raise();
+    }
+
+    fn drop_output(&self) {
+        self.unwritable.set(true);
+        self.outbox.take();
+        self.output_sent.changed();
     }
 
     fn is_closed(&self) -> bool {

@@ -53,6 +53,17 @@ impl Queue {
         &self.recent[(offsets.start - start) as usize..(offsets.end - start) as usize]
     }
 
+    /// Of the entries that are in the index file, which takes no copy.
+    pub fn view_of_file(&self, id: QueueId) -> QueueView {
+        QueueView {
+            id,
+            offsets: 0..self.indexed,
+            extents: self.extents.clone(),
+            recent_start: self.indexed,
+            recent: Vec::new(),
+        }
+    }
+
     /// What a helper thread needs to look up some committed offsets.
     pub fn view(&self, id: QueueId, offsets: Range<u64>) -> QueueView {
         let recent_start = self.recent_start().clamp(offsets.start, offsets.end);

@@ -48,7 +48,7 @@ impl Rebuild {
     }
 
     fn write_entries(&self, files: &Files, run: &Run, entries: &[Entry]) -> io::Result<()> {
-        for (queue, offsets) in run.indexed_in() {
+        for (queue, offsets) in run.header.indexed_in() {
             let Some((extents, indexed)) = self.queues.get(&queue) else { continue };
             let wanted = &entries[..(offsets.start..offsets.end.min(*indexed)).count()];
             extents

@@ -12,7 +12,7 @@ use crate::keys::{KeyIndex, TableWrite};
 use crate::snapshot::{Checkpoint, QueueSummary};
 
 /// Enough to make each queue's write worth its system call.
-const ENTRIES_PER_WRITE: u64 = 128 << 10;
+const ENTRIES_PER_WRITE: u64 = 64 << 10;
 /// Appends wait at this many, so that a stalled index file cannot use up memory.
 const MAX_UNWRITTEN_ENTRIES: u64 = 1 << 20;
 

@@ -15,13 +15,13 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use recent::Recent;
 pub use table::Table;
 
-use crate::files::Files;
-use crate::{Description, ReadError};
+use crate::read::Source;
+use crate::{Description, Lookup, ReadError, Stored};
 
 /// How much each key brings the next snapshot forward, which bounds the keys in memory.
-pub(crate) const KEY_WEIGHT_BYTES: usize = 512;
+pub(crate) const KEY_WEIGHT_BYTES: usize = 1024;
 /// What recovery, which takes no snapshots, keeps in memory.
-const FULL_KEYS: usize = 512 << 10;
+const FULL_KEYS: usize = 256 << 10;
 
 const HASH_BITS: u32 = 37;
 const TIME_BITS: u32 = 42;
@@ -91,8 +91,8 @@ impl KeyQuery {
         Self { with_held: true, ..self }
     }
 
-    /// Adds the matches among `keys`, which run from newest to oldest, to `found`.
-    fn collect(&self, keys: impl Iterator<Item = Key>, found: &mut Vec<KeyMatch>) {
+    /// Adds the numbers of the matches among `keys`, which run from newest to oldest, to `found`.
+    fn collect(&self, keys: impl Iterator<Item = Key>, found: &mut Vec<u64>) {
         let mut matches = keys.filter(|key| {
             key.hash() == self.hash
                 && (self.with_held || key.0 & HELD == 0)
@@ -102,17 +102,11 @@ impl KeyQuery {
             && let Some(key) = matches.next()
         {
             // A message may list a key twice.
-            if found.last().is_none_or(|last| last.number != key.number()) {
-                found.push(KeyMatch { stored_ms: key.stored_ms(), number: key.number() });
+            if found.last() != Some(&key.number()) {
+                found.push(key.number());
             }
         }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct KeyMatch {
-    pub stored_ms: u64,
-    pub number: u64,
 }
 
 #[derive(Default)]
@@ -163,37 +157,53 @@ impl KeyIndex {
         }
     }
 
-    /// Searches memory now, and leaves the tables for later.
-    pub fn search(&self, query: KeyQuery, files: Arc<Files>) -> KeySearch {
-        let mut found = Vec::new();
+    /// Searches memory now, and leaves the tables for later. `source` has every message that is in one.
+    pub fn search(
+        &self,
+        query: KeyQuery,
+        look_up: impl Fn(u64) -> Option<Lookup>,
+        source: impl FnOnce() -> Option<Source>,
+    ) -> KeySearch {
+        let mut numbers = Vec::new();
         for recent in
             [&self.current].into_iter().chain(self.frozen.iter().rev().map(|recent| &**recent))
         {
-            query.collect(recent.bucket(query.hash), &mut found);
+            query.collect(recent.bucket(query.hash), &mut numbers);
         }
-        KeySearch { query, found, files, tables: self.tables.clone() }
+        let lookups = numbers.iter().copied().filter_map(look_up).collect();
+        let wants_tables = numbers.len() < query.limit
+            && self.tables.iter().rev().any(|table| table.overlaps(&query));
+        let tables =
+            wants_tables.then(source).flatten().map(|source| (self.tables.clone(), source));
+        KeySearch { query, numbers, lookups, tables }
     }
 }
 
 pub struct KeySearch {
     query: KeyQuery,
-    found: Vec<KeyMatch>,
-    files: Arc<Files>,
-    tables: Arc<Vec<Table>>,
+    /// The matches in memory, and the way to those that have been committed.
+    numbers: Vec<u64>,
+    lookups: Vec<Lookup>,
+    tables: Option<(Arc<Vec<Table>>, Source)>,
 }
 
 impl KeySearch {
     /// If so, [`KeySearch::run`] belongs on a helper thread.
     pub fn needs_disk(&self) -> bool {
-        self.found.len() < self.query.limit
-            && self.tables.iter().rev().any(|table| table.overlaps(&self.query))
+        self.tables.is_some() || self.lookups.iter().any(Lookup::needs_disk)
     }
 
     /// Newest first.
-    pub fn run(mut self) -> Result<Vec<KeyMatch>, ReadError> {
-        for table in self.tables.iter().rev() {
-            table.search(&self.files, &self.query, &mut self.found)?;
+    pub fn run(mut self) -> Result<Vec<Stored>, ReadError> {
+        let mut found = self.lookups.into_iter().map(Lookup::run).collect::<Result<Vec<_>, _>>()?;
+        let Some((tables, source)) = self.tables else { return Ok(found) };
+        let in_memory = self.numbers.len();
+        for table in tables.iter().rev() {
+            table.search(&source.files, &self.query, &mut self.numbers)?;
         }
-        Ok(self.found)
+        for &number in &self.numbers[in_memory..] {
+            found.push(source.record(number)?);
+        }
+        Ok(found)
     }
 }

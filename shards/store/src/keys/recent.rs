@@ -1,6 +1,6 @@
 //! The keys that are in memory: a list in the order they came, threaded into buckets.
 
-use super::{Key, bucket};
+use super::{FULL_KEYS, Key, bucket};
 
 /// A megabyte of them, which stays in the CPU's cache.
 const BUCKETS: u64 = 256 << 10;
@@ -18,6 +18,9 @@ impl Recent {
     pub fn insert(&mut self, key: Key) {
         if self.newest.is_empty() {
             self.newest = vec![0; BUCKETS as usize];
+            // Growing by steps would leave the allocator holding as much again.
+            self.keys.reserve(FULL_KEYS + FULL_KEYS / 8);
+            self.earlier.reserve(self.keys.capacity());
         }
         self.keys.push(key);
         let head = &mut self.newest[bucket(key.hash(), BUCKETS) as usize];

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{Key, KeyMatch, KeyQuery, bucket};
+use super::{Key, KeyQuery, bucket};
 use crate::ReadError;
 use crate::files::Files;
 use crate::index::slot::{self, SLOT_BYTES};
@@ -72,7 +72,7 @@ impl Table {
         &self,
         files: &Files,
         query: &KeyQuery,
-        found: &mut Vec<KeyMatch>,
+        found: &mut Vec<u64>,
     ) -> Result<(), ReadError> {
         if found.len() >= query.limit || !self.overlaps(query) {
             return Ok(());

@@ -31,7 +31,7 @@ use writing::Flight;
 
 use crate::files::{Files, Segments};
 use crate::index::QueueTable;
-use crate::read::{Backlog, TailCache};
+use crate::read::{Backlog, FETCHED_LIFE_MS, TailCache};
 use crate::snapshot::SnapshotSchedule;
 use crate::{Batch, MAX_APPEND_BYTES, QueueId, WriteError};
 
@@ -94,6 +94,8 @@ pub struct Log<T> {
     committed: VecDeque<Committed<T>>,
     readable: Vec<QueueId>,
 
+    /// When look-ups must fetch their pages again.
+    forget_ms: u64,
     rolling: bool,
     indexing: bool,
     index_health: IndexHealth,
@@ -130,6 +132,7 @@ impl<T> Log<T> {
             flights: VecDeque::new(),
             committed: VecDeque::new(),
             readable: Vec::new(),
+            forget_ms: 0,
             rolling: false,
             indexing: false,
             index_health: IndexHealth::Sound,
@@ -158,6 +161,10 @@ impl<T> Log<T> {
 
     pub fn handle_tick(&mut self, now: Now) {
         self.backlog.expire(now.steady_ms);
+        if now.steady_ms >= self.forget_ms {
+            self.forget_ms = now.steady_ms + FETCHED_LIFE_MS;
+            self.files.nearby.forget();
+        }
     }
 
     /// Makes everything durable without delay, and ends with a snapshot, so that recovery has

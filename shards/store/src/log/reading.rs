@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Log;
+use crate::index::QueueView;
 use crate::read::Source;
 use crate::{
     Found, KeyQuery, KeySearch, Limits, Lookup, OpenError, QueueId, ReadError, Search, TagFilter,
@@ -128,12 +129,25 @@ impl<T> Log<T> {
 
     /// An error goes to [`Log::handle_read_error`].
     pub fn search_keys(&self, query: KeyQuery) -> KeySearch {
-        self.queues.keys.search(query, self.files.clone())
+        let indexed = || {
+            Some(
+                self.source_of(self.queues.get(QueueId::NUMBERED)?.view_of_file(QueueId::NUMBERED)),
+            )
+        };
+        self.queues.keys.search(query, |number| self.look_up(number), indexed)
     }
 
     pub(super) fn source(&self, id: QueueId, offsets: Range<u64>) -> Option<Source> {
         let queue = self.queues.get(id)?;
-        let queue = queue.view(id, offsets.start..offsets.end.min(queue.committed));
-        Some(Source { files: self.files.clone(), segments: self.segments.clone(), queue })
+        Some(self.source_of(queue.view(id, offsets.start..offsets.end.min(queue.committed))))
+    }
+
+    fn source_of(&self, queue: QueueView) -> Source {
+        Source {
+            files: self.files.clone(),
+            segments: self.segments.clone(),
+            written: self.durability.written,
+            queue,
+        }
     }
 }

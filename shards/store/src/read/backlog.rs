@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::load::{MAX_WINDOW_RECORDS, Window};
-use super::{Found, MAX_SCANNED_ENTRIES, TagFilter};
+use super::{FETCHED_LIFE_MS, Found, MAX_SCANNED_ENTRIES, TagFilter};
 use crate::{QueueId, ReadError};
 
 /// A reader's first window is small, in case it wants one message. Each that it finishes doubles.
@@ -11,8 +11,6 @@ const FIRST_WINDOW_BYTES: usize = 256 << 10;
 const LARGEST_WINDOW_BYTES: usize = 2 << 20;
 const MAX_WINDOWS: usize = 1024;
 const CONCURRENT_LOADS: usize = 2;
-/// After this long, a window's pages may have left the page cache, and reading them would block.
-const WINDOW_LIFE_MS: u64 = 5_000;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WindowKey {
@@ -112,7 +110,7 @@ impl Backlog {
     }
 
     pub fn expire(&mut self, now_ms: u64) {
-        let fresh = |&(_, loaded_ms): &(_, u64)| now_ms < loaded_ms + WINDOW_LIFE_MS;
+        let fresh = |&(_, loaded_ms): &(_, u64)| now_ms < loaded_ms + FETCHED_LIFE_MS;
         self.slots.retain(|_, slot| slot.loaded.as_ref().is_none_or(fresh));
     }
 

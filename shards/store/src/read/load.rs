@@ -7,7 +7,7 @@ use kerolox_runtime::disk::Mapping;
 use kerolox_runtime::net::Part;
 use zerocopy::FromBytes;
 
-use super::{Found, TagFilter};
+use super::{Found, Stored, TagFilter};
 use crate::ReadError;
 use crate::block::{Run, RunHeader};
 use crate::files::{Files, Segment, Segments};
@@ -19,6 +19,8 @@ pub(super) const MAX_WINDOW_RECORDS: usize = 2048;
 pub struct Source {
     pub files: Arc<Files>,
     pub segments: Segments,
+    /// The end of what can be read.
+    pub written: u64,
     pub queue: QueueView,
 }
 
@@ -132,20 +134,37 @@ impl Source {
         }
         let run =
             Run::verify(entry.run_position(), mapping.bytes(whole.clone())).ok_or_else(damage)?;
-        let expected =
-            run.indexed_in().any(|(id, offsets)| id == self.queue.id && offsets.contains(&offset));
-        if expected && whole.end >= fetched.end { Ok(*run.header) } else { Err(ReadError::Index) }
+        self.check(run.header, fetched.len(), offset).map(|()| *run.header)
     }
 
-    /// The record at one offset, with the header of its run.
-    pub(super) fn record(&self, offset: u64) -> Result<(RunHeader, Part), ReadError> {
+    /// That an entry, whose record ends `reach` bytes into its run, has led to the right run.
+    fn check(&self, run: &RunHeader, reach: usize, offset: u64) -> Result<(), ReadError> {
+        let expected =
+            run.indexed_in().any(|(id, offsets)| id == self.queue.id && offsets.contains(&offset));
+        if expected && reach <= run.total_length() { Ok(()) } else { Err(ReadError::Index) }
+    }
+
+    /// The record at one offset.
+    pub fn record(&self, offset: u64) -> Result<Stored, ReadError> {
         let entry = self.queue.entries(&self.files, offset..offset + 1)?[0];
-        let segment = &self.segments.from(entry.run_position())[0];
-        let mapping = segment.map(&*self.files.disk)?;
+        let (nearby, segments) = (&self.files.nearby, self.segments.from(entry.run_position()));
+        let (segment, end) = (&segments[0], segments.get(1).map_or(self.written, |next| next.base));
         let start = segment.locate(entry.position());
         let known = segment.locate(entry.run_position())..start + entry.length();
-        mapping.fetch(std::slice::from_ref(&known))?;
-        let header = self.verify(segment, &*mapping, known.clone(), offset, entry)?;
-        Ok((header, Part::File(mapping, start..known.end)))
+        let (mapping, header) = match nearby.run(entry.run_position()) {
+            Some((mapping, header)) => {
+                (mapping, self.check(&header, known.len(), offset).map(|()| header)?)
+            }
+            None => {
+                let mapping =
+                    nearby.fetch(&self.files, segment, known.clone(), segment.locate(end))?;
+                let header = self.verify(segment, &*mapping, known.clone(), offset, entry)?;
+                if header.messages > 1 {
+                    nearby.remember_run(entry.run_position(), mapping.clone(), header);
+                }
+                (mapping, header)
+            }
+        };
+        Ok(Stored::new(&header, Part::File(mapping, start..known.end)))
     }
 }

@@ -38,10 +38,7 @@ impl Lookup {
     }
 
     pub fn run(self) -> Result<Stored, ReadError> {
-        self.0.or_else(|source| {
-            let (run, record) = source.record(source.queue.offsets.start)?;
-            Ok(Stored::new(&run, record))
-        })
+        self.0.or_else(|source| source.record(source.queue.offsets.start))
     }
 }
 
@@ -57,7 +54,7 @@ impl Search {
         let mut candidates = self.source.queue.offsets.clone();
         while !candidates.is_empty() {
             let middle = candidates.start.midpoint(candidates.end);
-            if self.source.record(middle)?.0.stored_ms < self.time_ms {
+            if self.source.record(middle)?.stored_ms < self.time_ms {
                 candidates.start = middle + 1;
             } else {
                 candidates.end = middle;

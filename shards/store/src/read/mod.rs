@@ -7,6 +7,7 @@
 mod backlog;
 mod load;
 mod lookup;
+mod nearby;
 mod tail;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ use kerolox_runtime::net::Part;
 pub(crate) use backlog::{Backlog, WindowKey};
 pub(crate) use load::{Source, Window};
 pub use lookup::{Lookup, Search, Stored};
+pub(crate) use nearby::Nearby;
 pub(crate) use tail::TailCache;
 
 use crate::index::{Entry, tag_hash};
@@ -25,6 +27,8 @@ use crate::index::{Entry, tag_hash};
 const MAX_SCANNED_ENTRIES: u64 = 32 << 10;
 
 const USUAL_RECORDS: usize = 32;
+/// After this long, pages that were fetched may have left the page cache, and reading them would block.
+pub(crate) const FETCHED_LIFE_MS: u64 = 5_000;
 
 /// Which tags a reader wants. It compares hashes, so a few unwanted messages can get through.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,8 +80,8 @@ pub struct Found {
     pub length_bytes: usize,
     /// Past the last entry that was looked at, matching or not.
     pub next_offset: u64,
-    /// Of each record.
-    pub offsets: Vec<u64>,
+    /// Each one's offset and length.
+    pub records: Vec<(u64, usize)>,
     limits: Limits,
 }
 
@@ -88,19 +92,19 @@ impl Found {
             parts: Vec::new(),
             length_bytes: 0,
             next_offset: offset,
-            offsets: Vec::new(),
+            records: Vec::new(),
             limits,
         }
     }
 
     /// Counts a record in, unless that would pass a limit.
     pub fn admit(&mut self, offset: u64, length: usize) -> bool {
-        let fits = self.offsets.len() < self.limits.records as usize
+        let fits = self.records.len() < self.limits.records as usize
             && self.length_bytes + length <= self.limits.bytes;
-        let admitted = fits || self.offsets.is_empty();
+        let admitted = fits || self.records.is_empty();
         if admitted {
-            self.offsets.reserve(if self.offsets.is_empty() { USUAL_RECORDS } else { 0 });
-            self.offsets.push(offset);
+            self.records.reserve(if self.records.is_empty() { USUAL_RECORDS } else { 0 });
+            self.records.push((offset, length));
             self.length_bytes += length;
         }
         admitted

@@ -3,7 +3,7 @@
 use kerolox_simulation::record;
 use kerolox_store::{Flush, KeyQuery, Limits, LogOptions, TagFilter};
 
-use crate::rig::{QUEUE, Rig, options};
+use crate::rig::{QUEUE, Rig, number_of, options};
 
 #[test]
 fn the_tail_needs_no_disk_and_a_backlog_is_read_ahead() {
@@ -87,7 +87,7 @@ fn a_key_on_every_message_gives_the_newest_in_a_time_range_from_memory_and_from_
         assert!(rig.search(b"b", 2).unwrap().is_empty());
         let query = KeyQuery::new(b"", b"a", start_ms + 1..=start_ms + 30, 5_000);
         let found = rig.log.search_keys(query).run().unwrap();
-        assert!(found.iter().map(|found| found.number).eq((900..3_600).rev()));
+        assert!(found.iter().map(number_of).eq((900..3_600).rev()));
         rig.reopen().unwrap();
     }
 }

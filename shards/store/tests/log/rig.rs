@@ -193,7 +193,7 @@ impl Rig {
     /// The numbers of the newest messages with the key.
     pub fn search(&self, key: &[u8], limit: usize) -> Result<Vec<u64>, ReadError> {
         let found = self.log.search_keys(KeyQuery::new(b"", key, 0..=u64::MAX, limit)).run()?;
-        Ok(found.into_iter().map(|found| found.number).collect())
+        Ok(found.iter().map(number_of).collect())
     }
 
     pub fn check_key(&self, record: &Record) {
@@ -216,4 +216,8 @@ impl Rig {
 
 pub fn identity(record: &Record) -> (u64, u64, u64) {
     (record.serial.get(), record.offset.get(), record.handle.get())
+}
+
+pub fn number_of(stored: &kerolox_store::Stored) -> u64 {
+    Handle(Record::of(stored).handle.get()).number()
 }

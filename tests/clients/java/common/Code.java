@@ -6,6 +6,8 @@ final class Code {
     static final int NO_TOPIC = 17;
     static final int BAD_EXPRESSION = 23;
     static final int NO_GROUP = 26;
+    /** The client's own, for a query that finds nothing. */
+    static final int NO_MESSAGE = 208;
     /** The client's own, for a topic with no queue to send to. */
     static final int NO_ROUTE = 10005;
 

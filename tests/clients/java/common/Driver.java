@@ -52,9 +52,10 @@ public final class Driver {
                     Sending.class, Pulling.class, Groups.class, Offsets.class, Topics.class));
             case "Features" -> new Suite(8, with(Release.FEATURES, Ordering.class, Retries.class, Delays.class,
                     Transactions.class, Selectors.class, Replies.class, Namespaces.class, Tracing.class,
-                    Progress.class));
+                    Progress.class, NewQueues.class));
             case "Strict" -> new Suite(2, List.of(NoAutoCreation.class));
-            case "Restart" -> new Suite(1, with(Release.RESTARTS, Restarts.class, UnfinishedWork.class));
+            case "Restart" -> new Suite(1, with(Release.RESTARTS, Restarts.class, UnfinishedWork.class,
+                    Finding.class));
             default -> throw new IllegalArgumentException("no suite is called " + name);
         };
     }

@@ -8,7 +8,7 @@ import org.apache.rocketmq.common.message.MessageQueue;
 
 /** SQL92 filters, which clients leave wholly to the broker. */
 final class Selectors {
-    private static final MessageSelector SELECTOR =
+    static final MessageSelector SELECTOR =
             MessageSelector.bySql("TAGS IN ('red', '绿色') AND (size BETWEEN 2 AND 3 OR size IS NULL)");
     private static final MessageSelector MALFORMED = MessageSelector.bySql("size > AND");
 
@@ -43,7 +43,7 @@ final class Selectors {
     }
 
     /** Returns the texts that match. The last message is one of them, so nothing can come after. */
-    private static List<String> sendAssortment(Fixture fixture, MessageQueue queue) throws Exception {
+    static List<String> sendAssortment(Fixture fixture, MessageQueue queue) throws Exception {
         for (String tag : List.of("blue", "red", "绿色")) {
             for (int size = 1; size <= 4; size++) {
                 Message message = fixture.message(tag + size);

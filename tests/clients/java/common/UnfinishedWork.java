@@ -2,6 +2,7 @@ import static org.apache.rocketmq.client.producer.LocalTransactionState.COMMIT_M
 import static org.apache.rocketmq.client.producer.LocalTransactionState.ROLLBACK_MESSAGE;
 import static org.apache.rocketmq.client.producer.LocalTransactionState.UNKNOW;
 
+import java.util.ArrayList;
 import java.util.List;
 import org.apache.rocketmq.client.consumer.store.ReadOffsetType;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -49,6 +50,21 @@ final class UnfinishedWork {
         after.sendMarker("marker");
         Check.eventually(true, () -> after.checks("to-roll-back") > 0, "whether the other was checked too");
         Transactions.expectQueue(fixture, queue, "committed", "to-commit", "marker");
+    }
+
+    @Scenario
+    static void aRunningConsumersSelectorHoldsAfterAKill(Fixture fixture) throws Exception {
+        MessageQueue queue = fixture.createTopic(1).get(0);
+        var wanted = new ArrayList<>(Selectors.sendAssortment(fixture, queue));
+        var member = new Member(fixture);
+        // The restarted broker learns the selector from the next heartbeat.
+        member.consumer.setHeartbeatBrokerInterval(500);
+        member.join(Selectors.SELECTOR).expectExactly(wanted);
+        Driver.ask("kill");
+        Driver.ask("start with other cores");
+
+        wanted.addAll(Selectors.sendAssortment(fixture, queue));
+        member.expectExactly(wanted);
     }
 
     @Scenario
