@@ -117,6 +117,19 @@ fn a_store_opens_with_any_number_of_cores() -> Result<()> {
     Ok(())
 }
 
+/// As a broker that was killed a moment ago does.
+#[test]
+fn a_port_that_is_about_to_be_freed_is_waited_for() -> Result<()> {
+    let mut server = broker(&[])?;
+    assert!(server.terminate()?.success());
+    let holder = kerolox_runtime::net::listen(server.ports.name_server_address().parse()?)?;
+    std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        drop(holder);
+    });
+    server.start()
+}
+
 /// Nothing short of cutting the power shows a missing sync, so this looks at how files are opened.
 #[test]
 fn segments_are_written_directly_and_by_default_durably() -> Result<()> {

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use glommio::io::PollableFd;
 use slab::Slab;
@@ -17,10 +18,20 @@ const SILENCE_LIMIT_SECONDS: u32 = 120;
 /// How long peers get to take their last replies and hang up.
 const CLOSING_MS: u64 = 1_000;
 const ACCEPT_BACKLOG: i32 = 4096;
+/// A killed broker's rings keep its ports for some milliseconds after the process has gone.
+const PORT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Binds without SO_REUSEPORT, so that a second process on the port is refused.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let listener = TcpListener::bind(address)?;
+    let deadline = Instant::now() + PORT_PATIENCE;
+    let listener = loop {
+        match TcpListener::bind(address) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            bound => break bound?,
+        }
+    };
     rustix::net::listen(&listener, ACCEPT_BACKLOG)?;
     listener.set_nonblocking(true)?;
     Ok(listener)
