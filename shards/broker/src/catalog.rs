@@ -303,6 +303,25 @@ mod tests {
     }
 
     #[test]
+    fn a_group_is_owed_exactly_the_queues_made_after_it_first_subscribed() {
+        let mut catalog = Catalog { logs: 2, ..Catalog::default() };
+        catalog.change(&catalog.plan_group("g".into(), GroupSettings::default()));
+        let group = catalog.group("g").unwrap().id;
+        put(&mut catalog, "grown", 2);
+        for topic in ["grown", "later"] {
+            catalog.change(&catalog.plan_interest(group, topic.into(), None).unwrap());
+        }
+        for (topic, expected) in [("grown", [false, false, true]), ("later", [true; 3])] {
+            put(&mut catalog, topic, 3);
+            assert!(catalog.plan_interest(group, topic.into(), None).is_none());
+            let interest = catalog.interest(group, topic).unwrap();
+            let places = &catalog.topic(topic).unwrap().places;
+            let owed: Vec<_> = places.iter().map(|&place| interest.predates(place)).collect();
+            assert_eq!(owed, expected);
+        }
+    }
+
+    #[test]
     fn a_group_gets_its_old_id_back_only_if_its_offsets_were_kept() {
         for keep_offsets in [true, false] {
             let mut catalog = Catalog::default();
