@@ -81,6 +81,20 @@ fn a_business_key_counts_whole_and_only_within_the_window() -> Result<()> {
 }
 
 #[test]
+fn a_repeat_is_found_behind_more_messages_with_its_first_key_than_a_search_holds() -> Result<()> {
+    let server = broker(&["cores=1"])?;
+    put_topic(&server, "+dedup.window.seconds=600,+dedup.key=KEYS")?.success()?;
+    let mut client = connect(&server)?;
+    let first = send(&mut client, 0, "KEYS=shop first")?;
+    for order in 0..12 {
+        client.send("t", 0, &format!("KEYS\x01shop {order}"), &vec![0; 1 << 20]);
+        client.reply()?.success()?;
+    }
+    assert_eq!(send(&mut client, 1, "KEYS=shop first")?, first);
+    Ok(())
+}
+
+#[test]
 fn a_half_message_is_a_repeat_only_until_it_is_rolled_back() -> Result<()> {
     let server = broker(&[])?;
     put_topic(&server, "+dedup.window.seconds=600,+dedup.key=KEYS")?.success()?;

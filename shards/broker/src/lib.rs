@@ -36,7 +36,7 @@ pub use host::{Borrow, CheckPolicy, Claimant, Extension, Lent, MAX_WAIT_MS, Pull
 pub use kerolox_selector::Selector;
 pub use kerolox_store::{
     Description, Flush, FormatId, Formats, Found, Handle, KeyQuery, Limits, MAX_APPEND_BYTES,
-    OpenError, Placed, RecordFormat, Stamp, TagFilter,
+    OpenError, Placed, RecordFormat, Stamp, Stored, TagFilter,
 };
 pub use members::{Membership, PeerId, Subscription};
 pub use open::{BrokerPort, StoreOptions, open};

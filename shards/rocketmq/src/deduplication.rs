@@ -6,14 +6,16 @@
 use std::rc::Rc;
 
 use kerolox_broker::{
-    Deduplication, Error, Handle, Hold, KeyQuery, Place, Placed, Sender, StoredMessage, Turn,
+    Deduplication, Error, Handle, Hold, KeyQuery, Place, Placed, Sender, Stored, StoredMessage,
+    Turn,
 };
 use kerolox_runtime::Now;
 use kerolox_wire::properties::{self, KEYS, UNIQ_KEY};
-use kerolox_wire::record::sys_flag;
+use kerolox_wire::record::{Record, sys_flag};
 use kerolox_wire::send::SendRequest;
 use kerolox_wire::{FieldError, Frame};
 
+use crate::format::FORMAT;
 use crate::intake::is_transactional;
 use crate::refused::Refused;
 use crate::send::Ticket;
@@ -74,6 +76,19 @@ impl<'a> Identity<'a> {
         // Two transactions with one business key may end differently, so they must not share a half.
         let by_key = rule.by_key && !is_transactional(request.sys_flag, sent);
         of(KEYS).filter(|_| by_key).or_else(|| of(UNIQ_KEY))
+    }
+
+    /// Whether a stored message is the same one.
+    fn test(&self, topic: &str) -> impl Fn(&Stored) -> bool + use<> {
+        let (topic, name, value) = (topic.to_owned(), self.name, self.value.to_vec());
+        move |stored| {
+            stored.format == FORMAT
+                && Record::parse(stored.record.bytes()).is_some_and(|record| {
+                    record.topic == topic.as_bytes()
+                        && properties::get(record.properties, name) == Some(&value)
+                        && (name != KEYS || record.sys_flag & sys_flag::TRANSACTION == 0)
+                })
+        }
     }
 
     /// What the index knows it by.
@@ -138,19 +153,14 @@ impl Session {
     ) -> Result<Option<StoredMessage>, Refused> {
         let since_ms = Now::read().wall_ms.saturating_sub(rule.window_ms);
         let query =
-            KeyQuery::new(topic.as_bytes(), identity.key(), since_ms..=u64::MAX, usize::MAX)
-                .with_held();
+            KeyQuery::new(topic.as_bytes(), identity.key(), since_ms..=u64::MAX, usize::MAX);
+        let query = query.with_held().only(identity.test(topic));
         // A hold that has ended left a copy or was dropped. The copy may be newer than the first search.
         for _ in 0..2 {
             let mut hold_has_ended = false;
             for found in self.front.broker.search(&query).await? {
                 let record = stored::record(&found)?;
-                if record.topic != topic.as_bytes()
-                    || properties::get(record.properties, identity.name) != Some(identity.value)
-                    || identity.name == KEYS && record.sys_flag & sys_flag::TRANSACTION != 0
-                {
-                    continue;
-                }
+
                 if found.hold.is_none()
                     || !stored::find(&self.front.broker, Handle(record.handle))
                         .await?

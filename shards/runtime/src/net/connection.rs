@@ -61,6 +61,8 @@ impl Connection {
             if let Err(error) = writer.send_output().await {
                 tracing::debug!(peer = %writer.peer, %error, "cannot write to a connection");
                 writer.drop_output();
+                // A peer that is still there must not wait for replies. Its input is still read.
+                let _ = writer.socket.get_ref().shutdown(Shutdown::Write);
             }
         });
         Ok(connection)

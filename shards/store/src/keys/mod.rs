@@ -23,6 +23,9 @@ pub(crate) const KEY_WEIGHT_BYTES: usize = 1024;
 /// What recovery, which takes no snapshots, keeps in memory.
 const FULL_KEYS: usize = 256 << 10;
 
+/// A search of one log stops reading once it holds this much.
+const MAX_FOUND_BYTES: usize = 8 << 20;
+
 const HASH_BITS: u32 = 37;
 const TIME_BITS: u32 = 42;
 const NUMBER_BITS: u32 = 48;
@@ -78,17 +81,25 @@ pub struct KeyQuery {
     times_ms: RangeInclusive<u64>,
     limit: usize,
     with_held: bool,
+    accepts: Option<Arc<RecordTest>>,
 }
+
+type RecordTest = dyn Fn(&Stored) -> bool + Send + Sync;
 
 impl KeyQuery {
     /// For the newest `limit` messages. It compares hashes, so the caller checks what it finds.
     pub fn new(scope: &[u8], key: &[u8], times_ms: RangeInclusive<u64>, limit: usize) -> Self {
-        Self { hash: hash(xxh3_64(scope), key), times_ms, limit, with_held: false }
+        Self { hash: hash(xxh3_64(scope), key), times_ms, limit, with_held: false, accepts: None }
     }
 
     /// Also finds records that are or were held.
     pub fn with_held(self) -> Self {
         Self { with_held: true, ..self }
+    }
+
+    /// Lets go of other records as they are read, so that they use none of the search's memory.
+    pub fn only(self, accepts: impl Fn(&Stored) -> bool + Send + Sync + 'static) -> Self {
+        Self { accepts: Some(Arc::new(accepts)), ..self }
     }
 
     /// Adds the numbers of the matches among `keys`, which run from newest to oldest, to `found`.
@@ -195,14 +206,25 @@ impl KeySearch {
 
     /// Newest first.
     pub fn run(mut self) -> Result<Vec<Stored>, ReadError> {
-        let mut found = self.lookups.into_iter().map(Lookup::run).collect::<Result<Vec<_>, _>>()?;
-        let Some((tables, source)) = self.tables else { return Ok(found) };
         let in_memory = self.numbers.len();
-        for table in tables.iter().rev() {
-            table.search(&source.files, &self.query, &mut self.numbers)?;
+        if let Some((tables, source)) = &self.tables {
+            for table in tables.iter().rev() {
+                table.search(&source.files, &self.query, &mut self.numbers)?;
+            }
         }
-        for &number in &self.numbers[in_memory..] {
-            found.push(source.record(number)?);
+        let older = self.tables.iter().flat_map(|(_, source)| {
+            self.numbers[in_memory..].iter().map(|&number| source.record(number))
+        });
+        let (mut found, mut bytes) = (Vec::new(), 0);
+        for stored in self.lookups.into_iter().map(Lookup::run).chain(older) {
+            let stored = stored?;
+            if self.query.accepts.as_ref().is_none_or(|accepts| accepts(&stored)) {
+                bytes += stored.record.bytes().len();
+                found.push(stored);
+            }
+            if bytes >= MAX_FOUND_BYTES {
+                break;
+            }
         }
         Ok(found)
     }

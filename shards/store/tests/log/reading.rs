@@ -74,6 +74,13 @@ fn a_search_finds_the_first_message_at_or_after_a_time() {
 }
 
 #[test]
+fn a_search_holds_no_more_than_eight_mebibytes_and_one_record() {
+    let mut rig = Rig::new(1, options(Flush::Sync));
+    rig.fill(12, 1, 1 << 20);
+    assert_eq!(rig.search(b"a", usize::MAX).unwrap(), [11, 10, 9, 8, 7, 6, 5, 4]);
+}
+
+#[test]
 fn a_key_on_every_message_gives_the_newest_in_a_time_range_from_memory_and_from_tables() {
     let mut rig =
         Rig::new(1, LogOptions { snapshot_interval_bytes: 2 << 20, ..options(Flush::Sync) });
