@@ -9,16 +9,24 @@ import (
 )
 
 func TestFeaturesNamespacesKeepMessagesApart(t *testing.T) {
-	f := parallelFixture(t)
-	members := map[string]*member{}
-	for _, namespace := range []string{"east", "west"} {
+	checkNamespaces(t, parallelFixture(t), func() {})
+}
+
+func TestRestartNamespacesKeepMessagesApartAcrossAKill(t *testing.T) {
+	f := newFixture(t)
+	checkNamespaces(t, f, func() { f.restart("kill", "start with other cores") })
+}
+
+func checkNamespaces(t *testing.T, f *fixture, midway func()) {
+	namespaces := []string{"east", "west"}
+	for _, namespace := range namespaces {
 		f.createQueue(namespace + "%" + f.topic)
-		members[namespace] = f.join("*", consumer.WithNamespace(namespace))
 		client := f.newProducer(producer.NewRoundRobinQueueSelector(), producer.WithNamespace(namespace))
 		_, err := client.SendSync(t.Context(), primitive.NewMessage(f.topic, []byte(namespace)))
 		succeed(t, err)
 	}
-	for namespace, member := range members {
-		member.expectExactly([]string{namespace})
+	midway()
+	for _, namespace := range namespaces {
+		f.join("*", consumer.WithNamespace(namespace)).expectExactly([]string{namespace})
 	}
 }

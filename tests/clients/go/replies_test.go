@@ -9,7 +9,15 @@ import (
 )
 
 func TestFeaturesAReplyReachesTheProducerThatAsked(t *testing.T) {
-	f := parallelFixture(t)
+	checkReply(t, parallelFixture(t), func() {})
+}
+
+func TestRestartAReplyReachesTheProducerThatAskedAcrossAKill(t *testing.T) {
+	f := newFixture(t)
+	checkReply(t, f, func() { ask(t, "kill"); ask(t, "start") })
+}
+
+func checkReply(t *testing.T, f *fixture, midway func()) {
 	queue := f.createTopic(1)[0]
 	requester := f.newProducer(producer.NewRoundRobinQueueSelector())
 	var reply *primitive.Message
@@ -22,6 +30,7 @@ func TestFeaturesAReplyReachesTheProducerThatAsked(t *testing.T) {
 
 	answer, err := consumer.CreateReplyMessage(f.read(queue)[0], nil)
 	succeed(t, err)
+	midway()
 	// The client does not put the body that it is given in the reply.
 	answer.Body = []byte("answer")
 	responder := f.newProducer(producer.NewRoundRobinQueueSelector())

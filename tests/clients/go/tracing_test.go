@@ -11,7 +11,15 @@ import (
 )
 
 func TestFeaturesSendingAndConsumingLeaveATrace(t *testing.T) {
-	f := parallelFixture(t)
+	checkTrace(t, parallelFixture(t), func() {})
+}
+
+func TestRestartSendingAndConsumingLeaveATraceAcrossAKill(t *testing.T) {
+	f := newFixture(t)
+	checkTrace(t, f, func() { f.restart("kill", "start with other cores") })
+}
+
+func checkTrace(t *testing.T, f *fixture, midway func()) {
 	queue := f.createTopic(1)[0]
 	// Unlike the Java client, this one drops its traces unless the broker has made their topic.
 	traces := f.awaitQueues("RMQ_SYS_TRACE_TOPIC", 1)[0]
@@ -21,7 +29,7 @@ func TestFeaturesSendingAndConsumingLeaveATrace(t *testing.T) {
 	sent, err := client.SendSync(t.Context(), message(queue, "traced"))
 	succeed(t, err)
 
-	eventually(t, []string{"Pub", "SubAfter", "SubBefore"}, func() (steps []string) {
+	traced := func() (steps []string) {
 		// A trace holds entries that end in U+0002, whose fields end in U+0001. The first names the step.
 		for entry := range strings.SplitSeq(strings.Join(bodies(f.read(traces)), ""), "\x02") {
 			if fields := strings.Split(entry, "\x01"); slices.Contains(fields, sent.MsgID) {
@@ -29,5 +37,9 @@ func TestFeaturesSendingAndConsumingLeaveATrace(t *testing.T) {
 			}
 		}
 		return sorted(steps)
-	}, "steps traced")
+	}
+	all := []string{"Pub", "SubAfter", "SubBefore"}
+	eventually(t, all, traced, "steps traced")
+	midway()
+	equal(t, all, traced(), "steps still traced")
 }

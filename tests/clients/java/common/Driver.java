@@ -55,7 +55,7 @@ public final class Driver {
                     Progress.class, NewQueues.class));
             case "Strict" -> new Suite(2, List.of(NoAutoCreation.class));
             case "Restart" -> new Suite(1, with(Release.RESTARTS, Restarts.class, UnfinishedWork.class,
-                    Finding.class));
+                    Finding.class, Interruptions.class));
             default -> throw new IllegalArgumentException("no suite is called " + name);
         };
     }

@@ -47,7 +47,7 @@ final class Replies {
         Check.refused("the reply", () -> fixture.producer().send(reply), Code.ERROR);
     }
 
-    private static Message answer(Message request) throws Exception {
+    static Message answer(Message request) throws Exception {
         String text = "answer to " + Bodies.text(request);
         return MessageUtil.createReplyMessage(request, text.getBytes(StandardCharsets.UTF_8));
     }

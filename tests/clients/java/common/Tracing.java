@@ -14,6 +14,11 @@ final class Tracing {
 
     @Scenario
     static void sendingAndConsumingLeaveATrace(Fixture fixture) throws Exception {
+        leaveTrace(fixture);
+    }
+
+    /** Returns the id of a message whose whole trace has been stored. */
+    static String leaveTrace(Fixture fixture) throws Exception {
         fixture.createTopic(1);
         // First, because 5.x begins to consume before it begins to trace.
         new Member(fixture, new DefaultMQPushConsumer(fixture.group, true, null)).join("*");
@@ -22,6 +27,11 @@ final class Tracing {
         producer.start();
         String id = producer.send(fixture.message("traced"), Check.PATIENCE.toMillis()).getMsgId();
 
+        expectTrace(fixture, id);
+        return id;
+    }
+
+    static void expectTrace(Fixture fixture, String id) throws Exception {
         List<MessageQueue> queues = fixture.awaitQueues("RMQ_SYS_TRACE_TOPIC");
         Check.eventually(Set.of("Pub", "SubBefore", "SubAfter"), () -> steps(fixture, queues, id), "steps traced");
     }
