@@ -10,7 +10,7 @@ final class Release {
     static final MessageModel BROADCASTING = MessageModel.BROADCASTING;
     /** Scenarios for what only this release has, by suite. */
     static final List<Class<?>> FEATURES = List.of(Recalls.class, Popping.class);
-    static final List<Class<?>> RESTARTS = List.of(PopRestarts.class, Repeats.class);
+    static final List<Class<?>> RESTARTS = List.of(PopRestarts.class, RecallRestarts.class, Repeats.class);
 
     static SubscriptionGroupConfig newGroupConfig() {
         return new SubscriptionGroupConfig();
