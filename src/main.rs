@@ -4,6 +4,7 @@ mod config;
 mod consume;
 mod send;
 mod serve;
+mod store;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -44,6 +45,9 @@ enum Command {
     Send(send::Arguments),
     /// Print a topic's messages
     Consume(consume::Arguments),
+    /// Check or repair a store that no broker has open
+    #[command(subcommand)]
+    Store(store::Command),
 }
 
 #[derive(Args)]
@@ -92,6 +96,7 @@ fn main() -> ExitCode {
         Command::Namesrv(source) => start(Role::NameServer, &source),
         Command::Send(arguments) => on_tokio(send::run(arguments)),
         Command::Consume(arguments) => on_tokio(consume::run(arguments)),
+        Command::Store(command) => store::run(&command),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

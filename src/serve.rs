@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use kerolox_broker::{BrokerPort, Formats, OpenError, StoreOptions};
+use kerolox_broker::{BrokerPort, Directory, Formats, OpenError, Policies, StoreOptions};
 use kerolox_rocketmq::{FrontEnd, NameServer, Registrar, RocketMqFormat, Settings};
 use kerolox_runtime::net::{self, ServerPort};
 use kerolox_runtime::{Running, Shard, next_tick};
@@ -17,7 +17,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::config::{BrokerConfig, Config, Network};
 
-const FORMATS: Formats = Formats(&[&RocketMqFormat]);
+pub const FORMATS: Formats = Formats(&[&RocketMqFormat]);
 
 type Flag = Arc<AtomicBool>;
 
@@ -85,13 +85,14 @@ fn prepare_cores(network: &Network, config: &BrokerConfig) -> Result<Vec<Core>> 
         root.display()
     );
     let options = StoreOptions {
-        root,
         flush: config.flush,
         segment_bytes: config.segment_bytes,
-        formats: FORMATS,
-        checks: config.checks,
+        disk: config.retention.disk_policy(),
+        policies: Policies { checks: config.checks, retention: config.retention.ages },
     };
-    let brokers = kerolox_broker::open(&options, count).map_err(|error| match error {
+    let opened = Directory::lock(&root, FORMATS)
+        .and_then(|directory| kerolox_broker::open(directory, &options, count));
+    let brokers = opened.map_err(|error| match error {
         OpenError::Io { .. } => anyhow!("{error}. Set storePathRootDir to a directory that this user can write, on a disk with room"),
         OpenError::Locked(_) => anyhow!("{error}. Stop that one, or give this one its own storePathRootDir"),
         _ => error.into(),

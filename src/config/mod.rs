@@ -2,6 +2,7 @@
 
 mod entries;
 mod network;
+mod retention;
 mod unhonoured;
 
 use std::fmt;
@@ -13,11 +14,12 @@ use kerolox_rocketmq::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings};
 
 use entries::{Entries, choose};
 pub use network::Network;
+use retention::Retention;
 
 const NAME_SERVER_PORT: u16 = 9876;
 const MAX_CORES: usize = 256;
 const DELAY_LEVELS: &str = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h";
-const DELAY_UNITS: [(char, u64); 4] =
+const TIME_UNITS: [(char, u64); 4] =
     [('d', 86_400_000), ('h', 3_600_000), ('m', 60_000), ('s', 1_000)];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,15 +43,14 @@ pub struct BrokerConfig {
     pub flush: Flush,
     pub segment_bytes: u64,
     pub checks: CheckPolicy,
+    pub retention: Retention,
     /// By default, one for each CPU that the process may use.
     pub cores: Option<usize>,
 }
 
 impl Config {
     pub fn load(role: Role, file: Option<&Path>, arguments: &[String]) -> Result<Self> {
-        let mut entries = Entries::default();
-        file.map(|file| entries.add_file(file)).transpose()?;
-        arguments.iter().try_for_each(|argument| entries.add_argument(argument))?;
+        let mut entries = read_entries(file, arguments)?;
 
         unhonoured::refuse_safety_keys(&mut entries)?;
         let network = Network::take(&mut entries)?;
@@ -67,6 +68,26 @@ impl Config {
         unhonoured::warn_of_the_rest(entries);
         Ok(Self { network, name_server_port, broker })
     }
+}
+
+/// Where the store is. Nothing else in the settings matters to a store that is not being served.
+pub fn store_path(file: Option<&Path>, arguments: &[String]) -> Result<PathBuf> {
+    take_store_path(&mut read_entries(file, arguments)?)
+}
+
+fn read_entries(file: Option<&Path>, arguments: &[String]) -> Result<Entries> {
+    let mut entries = Entries::default();
+    file.map(|file| entries.add_file(file)).transpose()?;
+    arguments.iter().try_for_each(|argument| entries.add_argument(argument))?;
+    Ok(entries)
+}
+
+fn take_store_path(entries: &mut Entries) -> Result<PathBuf> {
+    let default = || Some(std::env::home_dir()?.join("kerolox-store"));
+    entries
+        .take("storePathRootDir", path)?
+        .or_else(default)
+        .context("there is no home directory; set storePathRootDir")
 }
 
 impl BrokerConfig {
@@ -110,12 +131,6 @@ impl BrokerConfig {
         };
         let interval_ms = entries.number("flushIntervalCommitLog", 0..=3_600_000)?.unwrap_or(500);
         let modes = [("SYNC_FLUSH", Flush::Sync), ("ASYNC_FLUSH", Flush::Async { interval_ms })];
-        let store = match entries.take("storePathRootDir", path)? {
-            Some(store) => store,
-            None => std::env::home_dir()
-                .context("there is no home directory; set storePathRootDir")?
-                .join("kerolox-store"),
-        };
         Ok(Self {
             front_end,
             name_servers,
@@ -125,7 +140,8 @@ impl BrokerConfig {
                     .unwrap_or(30_000),
                 max_answers: entries.number("transactionCheckMax", 1..=u32::MAX)?.unwrap_or(15),
             },
-            store,
+            store: take_store_path(entries)?,
+            retention: Retention::take(entries)?,
             flush: entries
                 .take("flushDiskType", |text| choose(text, &modes))?
                 .unwrap_or(Flush::Sync),
@@ -147,13 +163,16 @@ fn name(text: &str) -> Result<String, String> {
         .ok_or_else(|| "expected a name of up to 100 bytes, with no quotes".to_owned())
 }
 
+/// A number and its unit.
+fn duration_ms(text: &str) -> Option<u64> {
+    let (count, unit_ms) =
+        TIME_UNITS.iter().find_map(|&(unit, ms)| Some((text.strip_suffix(unit)?, ms)))?;
+    count.trim_end().parse::<u64>().ok()?.checked_mul(unit_ms)
+}
+
 /// Such as `1s 5m 2h 1d`.
 fn delay_levels(text: &str) -> Result<Vec<u64>, String> {
-    let level = |word: &str| {
-        let (count, unit_ms) =
-            DELAY_UNITS.iter().find_map(|&(unit, ms)| Some((word.strip_suffix(unit)?, ms)))?;
-        count.parse::<u64>().ok()?.checked_mul(unit_ms).filter(|&ms| ms <= MAX_DELAY_MS)
-    };
+    let level = |word| duration_ms(word).filter(|&ms| ms <= MAX_DELAY_MS);
     let levels: Option<_> = text.split_whitespace().map(level).collect();
     levels.ok_or_else(|| "expected delays of up to 366 days, such as 1s 5m 2h 1d".to_owned())
 }
@@ -198,6 +217,7 @@ impl fmt::Display for Config {
         line("transactionTimeOut", &settings.transaction_timeout_ms)?;
         line("transactionCheckInterval", &broker.checks.interval_ms)?;
         line("transactionCheckMax", &broker.checks.max_answers)?;
-        broker.cores.iter().try_for_each(|cores| line("cores", cores))
+        broker.cores.iter().try_for_each(|cores| line("cores", cores))?;
+        broker.retention.fmt(out)
     }
 }

@@ -32,14 +32,13 @@ const SAFETY_KEYS: &[(&str, &str, &str)] = &[
 const IGNORED_KEYS: &[(&[&str], &str)] = &[
     (
         &[
-            "deletewhen",
-            "filereservedtime",
-            "diskmaxusedspaceratio",
-            "cleanfileforcibly",
             "destroymapedfile",
             "deletecommitlog",
+            "deleteconsumequeue",
+            "diskspace",
+            "cleanresourceinterval",
         ],
-        "there is no retention yet, so messages are kept until the disk is full",
+        "deletion paces itself, and diskReserveBytes says when the disk is full",
     ),
     (
         &["enablepropertyfilter", "timerwheelenable", "recallmessageenable", "tracetopicenable"],

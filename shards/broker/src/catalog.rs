@@ -6,10 +6,19 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use kerolox_runtime::Now;
 use kerolox_store::{LogId, QueueId, Replay, codec};
 use rkyv::{Archive, Deserialize, Serialize};
 
+use crate::{Error, TopicRetention};
+
+/// In one topic.
 pub const MAX_QUEUES: u32 = 16_384;
+/// Every core has a copy of the catalog, so these bound its memory.
+const MAX_TOPICS: usize = 500_000;
+const MAX_QUEUES_IN_ALL: usize = 4_000_000;
+const MAX_GROUPS: usize = 200_000;
+const MAX_INTERESTS: usize = 1_000_000;
 
 /// A queue, and the log that it lives on for good.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -27,6 +36,7 @@ pub struct TopicSettings {
     /// Whether a send to a missing topic may create it as a copy of this one.
     pub template: bool,
     pub deduplication: Option<Deduplication>,
+    pub retention: TopicRetention,
 }
 
 /// A message that repeats one stored within the window is not stored again.
@@ -46,6 +56,7 @@ impl TopicSettings {
             writable: true,
             template: false,
             deduplication: None,
+            retention: TopicRetention::default(),
         }
     }
 
@@ -60,6 +71,12 @@ pub struct Topic {
     pub settings: TopicSettings,
     /// Lowering the settings' counts hides queues but keeps them, so this can be longer.
     pub places: Vec<Place>,
+}
+
+impl Topic {
+    pub(crate) fn queues_on(&self, log: LogId) -> impl Iterator<Item = QueueId> {
+        self.places.iter().filter(move |place| place.log == log).map(|place| place.queue)
+    }
 }
 
 #[derive(
@@ -139,6 +156,8 @@ pub struct Catalog {
     pub(crate) logs: u16,
     used_queue_ids: u64,
     used_group_ids: u64,
+    queue_count: usize,
+    interest_count: usize,
 }
 
 impl Catalog {
@@ -215,6 +234,50 @@ impl Catalog {
         })
     }
 
+    /// Refuses a change that would take the catalog past a limit.
+    pub(crate) fn admit(&self, change: &Change) -> Result<(), Error> {
+        let room = |count: usize, added: usize, limit, what| {
+            if added > 0 && count + added > limit {
+                Err(Error::TooMany { what, limit })
+            } else {
+                Ok(())
+            }
+        };
+        match change {
+            Change::PutTopic(topic) => {
+                let old = self.topic(&topic.name);
+                room(self.topics.len(), old.is_none().into(), MAX_TOPICS, "topics")?;
+                room(
+                    self.queue_count,
+                    topic.places.len() - queues_of(old),
+                    MAX_QUEUES_IN_ALL,
+                    "queues",
+                )
+            }
+            Change::PutGroup(name, _) => {
+                room(self.groups.len(), self.group_id(name).is_none().into(), MAX_GROUPS, "groups")
+            }
+            Change::PutInterest(group, topic, _) => room(
+                self.interest_count,
+                self.interest(*group, topic).is_none().into(),
+                MAX_INTERESTS,
+                "subscriptions",
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// For a catalog that has lost changes, which may have given out ids.
+    pub(crate) fn skip_ids(&mut self, count: u64) {
+        self.used_queue_ids += count;
+        self.used_group_ids += count;
+    }
+
+    pub(crate) fn queues_on(&self, log: LogId) -> impl Iterator<Item = (QueueId, &TopicSettings)> {
+        self.topics()
+            .flat_map(move |topic| topic.queues_on(log).map(|queue| (queue, &topic.settings)))
+    }
+
     pub(crate) fn change(&mut self, change: &Change) {
         match change {
             Change::Logs(logs) => self.logs = *logs,
@@ -225,19 +288,24 @@ impl Catalog {
             Change::PutTopic(topic) => {
                 let used = topic.places.last().map_or(0, |place| place.queue.0 + 1);
                 self.used_queue_ids = self.used_queue_ids.max(used);
-                self.topics.insert(topic.name.clone(), topic.clone());
+                let old = self.topics.insert(topic.name.clone(), topic.clone());
+                self.queue_count = self.queue_count + topic.places.len() - queues_of(old.as_ref());
             }
-            Change::DeleteTopic(topic) => drop(self.topics.remove(&topic.name)),
+            Change::DeleteTopic(topic) => {
+                self.queue_count -= queues_of(self.topics.remove(&topic.name).as_ref())
+            }
             Change::PutGroup(name, group) => {
                 self.used_group_ids = self.used_group_ids.max(group.id.0 + 1);
                 self.groups.insert(name.clone(), *group);
             }
             Change::DeleteGroup(name, id) => {
                 self.groups.remove(name);
-                self.interests.remove(id);
+                self.interest_count -= self.interests.remove(id).map_or(0, |topics| topics.len());
             }
             Change::PutInterest(group, topic, interest) => {
-                self.interests.entry(*group).or_default().insert(topic.clone(), *interest);
+                let old =
+                    self.interests.entry(*group).or_default().insert(topic.clone(), *interest);
+                self.interest_count += usize::from(old.is_none());
             }
         }
     }
@@ -260,6 +328,10 @@ impl Catalog {
     }
 }
 
+fn queues_of(topic: Option<&Arc<Topic>>) -> usize {
+    topic.map_or(0, |topic| topic.places.len())
+}
+
 impl Replay for Catalog {
     fn restore(&mut self, snapshot: &[u8]) -> Option<()> {
         *self = Self::default();
@@ -273,7 +345,7 @@ impl Replay for Catalog {
     }
 
     /// The metadata log has no messages.
-    fn hold(&mut self, _: u64, _: u64) -> Option<()> {
+    fn hold(&mut self, _: u64, _: u64, _: Now) -> Option<()> {
         None
     }
 }
@@ -300,6 +372,40 @@ mod tests {
         restored.restore(&catalog.snapshot()).unwrap();
         assert_eq!(restored, catalog);
         assert_eq!(put(&mut restored, "a", 1), [(1, 4)]);
+    }
+
+    #[test]
+    fn a_catalog_at_a_limit_refuses_more_until_something_is_deleted() {
+        let topic = |catalog: &Catalog, n: usize, queues| {
+            catalog.plan_topic(n.to_string().into(), TopicSettings::with_queues(queues))
+        };
+        type Plan<'a> = &'a dyn Fn(&Catalog, usize) -> Change;
+        let cases: [(Plan, usize); 4] = [
+            (&|catalog, n| topic(catalog, n, 0), MAX_TOPICS),
+            (&|catalog, n| topic(catalog, n, 10_000), MAX_QUEUES_IN_ALL / 10_000),
+            (
+                &|catalog, n| catalog.plan_group(n.to_string().into(), GroupSettings::default()),
+                MAX_GROUPS,
+            ),
+            (
+                &|catalog, n| {
+                    catalog.plan_interest(GroupId(0), n.to_string().into(), None).unwrap()
+                },
+                MAX_INTERESTS,
+            ),
+        ];
+        for (plan, limit) in cases {
+            let mut catalog = Catalog { logs: 1, ..Catalog::default() };
+            for n in 0..limit {
+                let change = plan(&catalog, n);
+                catalog.admit(&change).unwrap();
+                catalog.change(&change);
+            }
+            assert!(matches!(catalog.admit(&plan(&catalog, limit)), Err(Error::TooMany { .. })));
+            let deletion = catalog.topic("0").cloned().map(Change::DeleteTopic);
+            catalog.change(&deletion.unwrap_or(Change::DeleteGroup("0".into(), GroupId(0))));
+            catalog.admit(&plan(&catalog, limit)).unwrap();
+        }
     }
 
     #[test]

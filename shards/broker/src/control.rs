@@ -92,6 +92,7 @@ impl Control {
     }
 
     pub fn handle_tick(&mut self, now: Now, out: &mut Outbox) {
+        self.log.handle_tick(now);
         self.notices
             .poll_owed(now.steady_ms)
             .into_iter()
@@ -104,7 +105,7 @@ impl Control {
     }
 
     /// Collects the log's output.
-    pub fn advance(&mut self, out: &mut Outbox) {
+    pub fn advance(&mut self, now: Now, out: &mut Outbox) {
         while let Some(committed) = self.log.poll_committed() {
             let (change, reply) = committed.token;
             match committed.result {
@@ -114,6 +115,7 @@ impl Control {
                 Err(error) => out.answer_if_asked(reply, Err(error.into())),
             }
         }
+        self.log.offer_holds(now, Default::default);
         // The catalog may be ahead of the log, but applying those changes again leads to the same end.
         self.log.offer_snapshot(|| self.catalog.snapshot());
     }
@@ -138,6 +140,10 @@ impl Control {
                 catalog.plan_group_deletion(name, keep_offsets)
             }
         };
+        let admitted = change.iter().try_for_each(|change| catalog.admit(change));
+        if let Some(error) = admitted.err().or(self.log.blockage().map(Error::Write)) {
+            return out.answer(reply, Err(error));
+        }
         // An edit that changes nothing still goes through the log, behind the one that made it so.
         let mut batch = Batch::default();
         if let Some(change) = &change {

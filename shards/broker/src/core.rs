@@ -79,7 +79,12 @@ impl Core {
     /// Collects the logs' output. It follows every input.
     pub fn advance(&mut self, now: Now, out: &mut Outbox) {
         self.hosts.values_mut().for_each(|host| host.advance(now, out));
-        self.control.iter_mut().for_each(|control| control.advance(out));
+        self.control.iter_mut().for_each(|control| control.advance(now, out));
+    }
+
+    pub fn begin_stopping(&mut self, now: Now, out: &mut Outbox) {
+        self.hosts.values_mut().for_each(|host| host.begin_stopping(now, out));
+        self.control.iter_mut().for_each(|control| control.log.begin_stopping());
     }
 
     pub fn close(&mut self, now: Now) {

@@ -14,6 +14,8 @@ pub enum Error {
     Deleted,
     #[error("a topic has at most {MAX_QUEUES} queues")]
     TooManyQueues,
+    #[error("a broker has at most {limit} {what}")]
+    TooMany { what: &'static str, limit: usize },
     #[error("too many reads are waiting; try again")]
     TooManyWaits,
     #[error("the broker is shutting down")]

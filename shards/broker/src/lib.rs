@@ -7,6 +7,7 @@
 //! [`Broker`] that wraps it.
 
 mod appends;
+mod audit;
 mod broker;
 mod calls;
 mod catalog;
@@ -21,9 +22,13 @@ mod message;
 mod notices;
 mod open;
 mod producers;
+mod retention;
+#[cfg(test)]
+mod simulator;
 mod turns;
 
 pub use appends::{Destination, Sender};
+pub use audit::Audit;
 pub use broker::{Broker, Peer, Turn};
 pub use catalog::{
     Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, MAX_QUEUES, Place,
@@ -32,12 +37,16 @@ pub use catalog::{
 pub use error::Error;
 pub use filter::Filter;
 pub use hold::{Hold, Outcome, StoredMessage};
-pub use host::{Borrow, CheckPolicy, Claimant, Extension, Lent, MAX_WAIT_MS, Pull, Pulled};
+pub use host::{
+    Borrow, CheckPolicy, Claimant, Extension, Lent, MAX_WAIT_MS, Policies, Pull, Pulled,
+};
 pub use kerolox_selector::Selector;
 pub use kerolox_store::{
-    Description, Flush, FormatId, Formats, Found, Handle, KeyQuery, Limits, MAX_APPEND_BYTES,
-    OpenError, Placed, RecordFormat, Stamp, Stored, TagFilter,
+    Damage, Description, Directory, DiskPolicy, Flush, FormatId, Formats, Found, Handle, KeyQuery,
+    Limits, MAX_APPEND_BYTES, MAX_FOUND_BYTES, OpenError, Placed, RecordFormat, Stamp, Stored,
+    TagFilter,
 };
 pub use members::{Membership, PeerId, Subscription};
 pub use open::{BrokerPort, StoreOptions, open};
 pub use producers::Addressee;
+pub use retention::{RetentionPolicy, TopicRetention};

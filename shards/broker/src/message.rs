@@ -80,6 +80,18 @@ pub(crate) enum QueueRequest {
 }
 
 impl QueueRequest {
+    /// A lock is left out, so that its holder can still renew it.
+    pub fn waits_for_a_write(&self) -> bool {
+        matches!(
+            self,
+            Self::Commit { reply: Some(_), .. }
+                | Self::Reset { .. }
+                | Self::Borrow(..)
+                | Self::Acknowledge(..)
+                | Self::Extend(..)
+        )
+    }
+
     pub fn refuse(self, error: Error, out: &mut Outbox) {
         match self {
             Self::Pull(_, reply) => out.answer(reply, Err(error)),

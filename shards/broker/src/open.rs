@@ -1,37 +1,37 @@
 //! Start-up: recovers the logs, adds more until every core has one, and deals them out.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use kerolox_runtime::{MeshPort, mesh};
-use kerolox_store::{Batch, Directory, Flush, Formats, Log, LogId, LogOptions, OpenError, codec};
+use kerolox_runtime::{MeshPort, Now, mesh};
+use kerolox_store::{
+    Batch, Directory, DiskPolicy, Flush, IdSet, LogId, LogOptions, OpenError, Recovery, Volume,
+    codec,
+};
 
-use crate::control::{Control, MetadataLog};
+use crate::control::Control;
 use crate::core::{Core, owner};
 use crate::host::{Host, Ledger, Waiting};
 use crate::message::{CONTROL_CORE, Message};
-
-use crate::{Catalog, Change, CheckPolicy};
+use crate::{Catalog, Change, Policies};
 
 /// Shared by the logs of one core.
 const TAIL_CACHE_BYTES: usize = 24 << 20;
 /// About a fifth of a second of recovery.
 const SNAPSHOT_INTERVAL_BYTES: u64 = 256 << 20;
-const METADATA_LOG: LogOptions = LogOptions {
-    flush: Flush::Sync,
-    segment_bytes: 64 << 20,
-    cache_bytes: 0,
-    snapshot_interval_bytes: 4 << 20,
-};
+/// Some thousands of offset commits.
+const MARGIN_BYTES: u64 = 1 << 20;
+/// Disk comes back a segment at a time, so a small volume gets at least this many for each log.
+const SEGMENTS_PER_VOLUME: u64 = 16;
 
+pub(crate) const LACKS_TOPICS: &str = "it lacks topics that other logs have messages for";
+
+#[derive(Clone)]
 pub struct StoreOptions {
-    pub root: PathBuf,
     pub flush: Flush,
     pub segment_bytes: u64,
-    pub formats: Formats,
-    pub checks: CheckPolicy,
+    pub disk: DiskPolicy,
+    pub policies: Policies,
 }
 
 /// One core's share of the broker, on its way to that core.
@@ -48,77 +48,120 @@ impl BrokerPort {
     }
 }
 
-/// Locks and recovers the store. It blocks, so it comes before the cores start.
-pub fn open(options: &StoreOptions, cores: usize) -> Result<Vec<BrokerPort>, OpenError> {
-    let directory = Arc::new(Directory::lock(&options.root, options.formats)?);
-    let mut catalog = Catalog::default();
-    let mut metadata: MetadataLog =
-        directory.open_log(LogId::METADATA, METADATA_LOG, &mut catalog)?;
-    let found = directory.logs()?;
-    if let Some(lost) = (1..=catalog.logs).map(LogId).find(|id| !found.contains(id)) {
-        return Err(directory.damage(lost, "the log is missing"));
-    }
-
-    let logs = found.last().map_or(0, |id| id.0).max(cores as u16);
-    let log_options = LogOptions {
+/// Recovers the store. It blocks, so it comes before the cores start.
+pub fn open(
+    directory: Directory,
+    options: &StoreOptions,
+    cores: usize,
+) -> Result<Vec<BrokerPort>, OpenError> {
+    let logs = count_logs(&directory, cores)?;
+    let share_bytes = directory.space()?.total_bytes / SEGMENTS_PER_VOLUME / u64::from(logs);
+    let messages = LogOptions {
         flush: options.flush,
-        segment_bytes: options.segment_bytes,
+        segment_bytes: options.segment_bytes.min(share_bytes.max(1 << 20)),
         cache_bytes: TAIL_CACHE_BYTES / usize::from(logs).div_ceil(cores),
         snapshot_interval_bytes: SNAPSHOT_INTERVAL_BYTES,
+        margin_bytes: MARGIN_BYTES,
+        keeps_history: false,
     };
-    let open_hosts = |core| -> Result<BTreeMap<_, _>, OpenError> {
-        let own = (1..=logs).map(LogId).filter(|&id| owner(id, cores) == core);
-        own.map(|id| {
-            let (log, ledger) = open_log(&directory, id, log_options, &catalog)?;
-            Ok((id, Host::new((id, core), log, ledger, options.checks)))
-        })
-        .collect()
+    let metadata = LogOptions {
+        flush: Flush::Sync,
+        segment_bytes: share_bytes.clamp(1 << 20, 16 << 20),
+        cache_bytes: 0,
+        snapshot_interval_bytes: 4 << 20,
+        keeps_history: true,
+        ..messages
     };
-    let hosts: Vec<_> = std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            (0..cores).map(|core| scope.spawn(move || open_hosts(core))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().expect("a panic aborts"))
-            .collect::<Result<_, _>>()
-    })?;
-
-    if logs > catalog.logs {
-        // It reaches the disk before any topic that could use the new logs.
-        catalog.change(&Change::Logs(logs));
-        metadata.submit(Batch::note(codec::encode(&Change::Logs(logs))), (None, None));
-    }
-    let mut control = Some(Control::new(metadata, catalog.clone(), cores));
-    let port = |(number, (hosts, mesh))| {
-        let control = control.take_if(|_| number == CONTROL_CORE);
-        let (catalog, (subscriptions, turns)) = (catalog.clone(), Default::default());
-        let core = Core { number, catalog, subscriptions, hosts, control, turns };
-        BrokerPort { core, mesh, directory: directory.clone() }
-    };
-    Ok(hosts.into_iter().zip(mesh(cores)).enumerate().map(port).collect())
+    let (volume, policies) = (Volume::new(options.disk.clone()), options.policies);
+    let opening =
+        Opening { directory: &directory, messages, metadata, volume, policies, now: Now::read() };
+    let cores = opening.run(cores, cores)?;
+    let (directory, meshes) = (Arc::new(directory), mesh(cores.len()));
+    Ok(cores
+        .into_iter()
+        .zip(meshes)
+        .map(|(core, mesh)| BrokerPort { core, mesh, directory: directory.clone() })
+        .collect())
 }
 
-fn open_log(
-    directory: &Directory,
-    id: LogId,
-    options: LogOptions,
-    catalog: &Catalog,
-) -> Result<(Log<Waiting>, Ledger), OpenError> {
-    let mut ledger = Ledger::default();
-    let mut log = directory.open_log(id, options, &mut ledger)?;
-    // Carrying on would drop these queues as deleted, and give their ids to new ones.
-    if log.newest_queue().is_some_and(|queue| queue >= catalog.next_queue()) {
-        return Err(
-            directory.damage(LogId::METADATA, "it lacks topics that other logs have messages for")
-        );
+fn count_logs(directory: &Directory, cores: usize) -> Result<u16, OpenError> {
+    Ok(directory.logs()?.last().map_or(0, |id| id.0).max(cores as u16))
+}
+
+pub(crate) struct Opening<'a> {
+    pub directory: &'a Directory,
+    pub messages: LogOptions,
+    pub metadata: LogOptions,
+    pub volume: Arc<Volume>,
+    pub policies: Policies,
+    pub now: Now,
+}
+
+impl Opening<'_> {
+    /// No log is trimmed until all have been found sound.
+    pub fn run(&self, cores: usize, threads: usize) -> Result<Vec<Core>, OpenError> {
+        let (directory, mut catalog) = (self.directory, Catalog::default());
+        let home = directory.home(LogId::METADATA);
+        let metadata =
+            Recovery::run(home, self.metadata, self.volume.clone(), &mut catalog, self.now)?;
+        let (found, logs) = (directory.logs()?, count_logs(directory, cores)?);
+        if let Some(lost) = (1..=catalog.logs).map(LogId).find(|id| !found.contains(id)) {
+            return Err(directory.damage(lost, "the log is missing").into());
+        }
+        let recover = |thread| -> Result<Vec<_>, OpenError> {
+            let own = (1..=logs).map(LogId).filter(|&id| owner(id, threads) == thread);
+            own.map(|id| Ok((id, self.recover(id, &catalog)?))).collect()
+        };
+        let recovered: Result<Vec<_>, _> = std::thread::scope(|scope| {
+            let others: Vec<_> =
+                (1..threads).map(|thread| scope.spawn(move || recover(thread))).collect();
+            [recover(0)]
+                .into_iter()
+                .chain(others.into_iter().map(|thread| thread.join().expect("a panic aborts")))
+                .collect()
+        });
+        let mut hosts: Vec<_> = (0..cores).map(|_| BTreeMap::new()).collect();
+        for (id, (recovery, ledger)) in recovered?.into_iter().flatten() {
+            let core = owner(id, cores);
+            hosts[core].insert(id, Host::new((id, core), recovery.start()?, ledger, self.policies));
+        }
+
+        let mut metadata = metadata.start()?;
+        if logs > catalog.logs {
+            // It reaches the disk before any topic that could use the new logs.
+            catalog.change(&Change::Logs(logs));
+            metadata.submit(Batch::note(codec::encode(&Change::Logs(logs))), (None, None));
+        }
+        let mut control = Some(Control::new(metadata, catalog.clone(), cores));
+        let core = |(number, hosts)| {
+            let control = control.take_if(|_| number == CONTROL_CORE);
+            let (catalog, (subscriptions, turns)) = (catalog.clone(), Default::default());
+            Core { number, catalog, subscriptions, hosts, control, turns }
+        };
+        Ok(hosts.into_iter().enumerate().map(core).collect())
     }
-    let places = catalog.topics().flat_map(|topic| &topic.places);
-    let queues: HashSet<_> =
-        places.filter(|place| place.log == id).map(|place| place.queue).collect();
-    let groups: HashSet<_> = catalog.group_ids().collect();
-    log.retain_queues(catalog.next_queue(), |queue| queues.contains(&queue));
-    queues.iter().for_each(|&queue| log.add_queue(queue));
-    ledger.retain(|queue, group| queues.contains(&queue) && groups.contains(&group));
-    ledger.schedule_timers(&log)?;
-    Ok((log, ledger))
+
+    fn recover(
+        &self,
+        id: LogId,
+        catalog: &Catalog,
+    ) -> Result<(Recovery<Waiting>, Ledger), OpenError> {
+        let (home, mut ledger) = (self.directory.home(id), Ledger::default());
+        let mut recovery =
+            Recovery::run(home, self.messages, self.volume.clone(), &mut ledger, self.now)?;
+        let log = &mut recovery.log;
+        // Carrying on would drop these queues as deleted, and give their ids to new ones.
+        if log.newest_queue().is_some_and(|queue| queue >= catalog.next_queue()) {
+            return Err(self.directory.damage(LogId::METADATA, LACKS_TOPICS).into());
+        }
+        let queues: BTreeMap<_, _> = catalog.queues_on(id).collect();
+        let groups: IdSet<_> = catalog.group_ids().collect();
+        log.retain_queues(catalog.next_queue(), |queue| queues.contains_key(&queue));
+        queues.iter().for_each(|(&queue, settings)| {
+            log.add_queue(queue, self.policies.retention.apply(settings))
+        });
+        ledger.retain(|queue, group| queues.contains_key(&queue) && groups.contains(&group));
+        ledger.schedule_timers(log)?;
+        Ok((recovery, ledger))
+    }
 }

@@ -8,7 +8,7 @@ use kerolox_wire::code::response;
 use kerolox_wire::names::{self, AUTO_CREATE_TOPIC};
 use kerolox_wire::{FieldError, Frame, Refusal};
 
-use crate::deduplication::apply_attributes;
+use crate::attributes;
 use crate::refused::Refused;
 use crate::registrar::describe;
 use crate::session::Session;
@@ -21,16 +21,14 @@ impl Session {
         if perm > permission::READ | permission::WRITE | permission::INHERIT {
             return Err(FieldError::Invalid("perm").into());
         }
+        let old = self.topic(&name).map_or(attributes::new_topic(&name, 0), |topic| topic.settings);
         let settings = TopicSettings {
             read_queues: fields.value("readQueueNums")?,
             write_queues: fields.value("writeQueueNums")?,
             readable: perm & permission::READ != 0,
             writable: perm & permission::WRITE != 0,
             template: perm & permission::INHERIT != 0,
-            deduplication: apply_attributes(
-                self.topic(&name).ok().and_then(|topic| topic.settings.deduplication),
-                fields.optional_text("attributes")?.unwrap_or_default(),
-            )?,
+            ..attributes::apply(old, fields.optional_text("attributes")?.unwrap_or_default())?
         };
         // One at a time, since each can be far larger than its request.
         self.front.broker.put_topic(&name, settings).await?;

@@ -10,52 +10,17 @@ use kerolox_broker::{
     Turn,
 };
 use kerolox_runtime::Now;
+use kerolox_wire::Frame;
 use kerolox_wire::properties::{self, KEYS, UNIQ_KEY};
 use kerolox_wire::record::{Record, sys_flag};
 use kerolox_wire::send::SendRequest;
-use kerolox_wire::{FieldError, Frame};
 
 use crate::format::FORMAT;
 use crate::intake::is_transactional;
 use crate::refused::Refused;
 use crate::send::Ticket;
 use crate::session::Session;
-use crate::{MAX_DELAY_MS, stored};
-
-const WINDOW_ATTRIBUTE: &str = "dedup.window.seconds";
-const KEY_ATTRIBUTE: &str = "dedup.key";
-
-/// Applies a topic's `attributes`: `+name=value` or `-name`, joined by commas. Others are ignored.
-pub(crate) fn apply_attributes(
-    old: Option<Deduplication>,
-    attributes: &str,
-) -> Result<Option<Deduplication>, FieldError> {
-    let (mut window_ms, mut by_key) =
-        (old.map(|old| old.window_ms), old.is_some_and(|old| old.by_key));
-    for attribute in attributes.split(',').map(str::trim) {
-        let (name, value) = attribute.split_once('=').unwrap_or((attribute, ""));
-        match (name.starts_with('-'), name.trim_start_matches(['+', '-']), value) {
-            (true, WINDOW_ATTRIBUTE, _) => window_ms = None,
-            (false, WINDOW_ATTRIBUTE, seconds) => {
-                let seconds = seconds
-                    .parse::<u64>()
-                    .ok()
-                    .filter(|seconds| (1..=MAX_DELAY_MS / 1_000).contains(seconds));
-                window_ms = Some(seconds.ok_or(FieldError::Invalid(WINDOW_ATTRIBUTE))? * 1_000);
-            }
-            (true, KEY_ATTRIBUTE, _) | (false, KEY_ATTRIBUTE, "UNIQ_KEY") => by_key = false,
-            (false, KEY_ATTRIBUTE, "KEYS") => by_key = true,
-            (_, name, _) if name.starts_with("dedup") => {
-                return Err(FieldError::Invalid("attributes"));
-            }
-            _ => {}
-        }
-    }
-    if window_ms.is_none() && by_key && old.is_none() {
-        return Err(FieldError::Missing(WINDOW_ATTRIBUTE));
-    }
-    Ok(window_ms.map(|window_ms| Deduplication { window_ms, by_key }))
-}
+use crate::stored;
 
 /// The property that makes two messages the same, and its value.
 struct Identity<'a> {
@@ -161,11 +126,9 @@ impl Session {
             for found in self.front.broker.search(&query).await? {
                 let record = stored::record(&found)?;
 
-                if found.hold.is_none()
-                    || !stored::find(&self.front.broker, Handle(record.handle))
-                        .await?
-                        .hold_has_ended
-                {
+                // The cleaner may just have dropped a hold that has ended.
+                let find = || self.front.broker.find(Handle(record.handle));
+                if found.hold.is_none() || find().await?.is_some_and(|held| !held.hold_has_ended) {
                     return Ok(Some(found));
                 }
                 hold_has_ended = true;

@@ -7,6 +7,7 @@
 mod acknowledgements;
 mod admin;
 mod assignment;
+mod attributes;
 mod deduplication;
 mod filter;
 mod format;

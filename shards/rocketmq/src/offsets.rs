@@ -31,7 +31,8 @@ impl Session {
         let boundary = frame.fields.get("boundaryType").unwrap_or_default();
         let upper = u64::from(boundary.eq_ignore_ascii_case(b"upper"));
         self.look_up(frame, Some(0), async move |broker, place| {
-            Ok(Some(broker.offset_at_time(place, time_ms + upper).await?.saturating_sub(upper)))
+            let offset = broker.offset_at_time(place, time_ms + upper).await?.saturating_sub(upper);
+            Ok(Some(offset.max(broker.offsets(place).await?.start)))
         })
     }
 
@@ -45,7 +46,10 @@ impl Session {
         self.look_up(frame, may_be_zero.then_some(0), async move |broker, place| {
             let is_owed_all =
                 may_be_zero && interest.is_some_and(|interest| interest.predates(place));
-            Ok(broker.group_offset(place, group, may_be_zero).await?.or(is_owed_all.then_some(0)))
+            match broker.group_offset(place, group, may_be_zero).await? {
+                None if is_owed_all => Ok(Some(broker.offsets(place).await?.start)),
+                offset => Ok(offset),
+            }
         })
     }
 

@@ -45,9 +45,10 @@ impl Session {
                 &topic,
                 readable_places(&topic).iter().copied().zip(0..),
                 async |place| {
-                    let consumer_offset =
-                        broker.group_offset(place, group, false).await?.unwrap_or(0);
-                    let broker_offset = broker.offsets(place).await?.end;
+                    let offset = broker.group_offset(place, group, false).await?;
+                    let offsets = broker.offsets(place).await?;
+                    let (consumer_offset, broker_offset) =
+                        (offset.unwrap_or(offsets.start), offsets.end);
                     let last_timestamp = self.time_before(place, consumer_offset).await?;
                     Ok(Progress {
                         broker_offset,

@@ -46,7 +46,7 @@ impl From<Error> for Refused {
             }
             Error::Read(_) => response::SYSTEM_ERROR,
             Error::Deleted => response::TOPIC_NOT_EXIST,
-            Error::TooManyQueues => response::INVALID_PARAMETER,
+            Error::TooManyQueues | Error::TooMany { .. } => response::INVALID_PARAMETER,
         };
         Self::new(code, error)
     }

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use kerolox_broker::{Destination, Group, Handle, Hold, Place, Sender, TopicSettings};
+use kerolox_broker::{Destination, Group, Handle, Hold, Place, Sender};
 use kerolox_runtime::Now;
 use kerolox_wire::Frame;
 use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
@@ -17,7 +17,7 @@ use crate::format::FORMAT;
 use crate::refused::Refused;
 use crate::send::Ticket;
 use crate::session::Session;
-use crate::{intake, stored};
+use crate::{attributes, intake, stored};
 
 /// The first retry waits for this level, 10 s by default, and each later one for the next.
 const FIRST_RETRY_LEVEL: u64 = 3;
@@ -118,7 +118,7 @@ impl Session {
             (RETRY_PREFIX, group.settings.retry_queues.max(1))
         };
         let (broker, topic) = (&self.front.broker, format!("{prefix}{name}"));
-        broker.ensure_topic(&topic, TopicSettings::with_queues(queues)).await?;
+        broker.ensure_topic(&topic, attributes::new_topic(&topic, queues)).await?;
         let queue = broker.catalog().topic(&topic).and_then(|topic| {
             let queue_id = fastrand::u32(..topic.settings.write_queues.max(1));
             Some((*topic.places.get(queue_id as usize)?, queue_id))

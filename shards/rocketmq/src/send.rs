@@ -1,10 +1,9 @@
-//! Sends: the hot path. A plain one allocates nothing, and waits only if it creates its topic.
+//! Sends: the hot path. A plain one waits only if it creates its topic.
 
 use std::rc::Rc;
 
 use kerolox_broker::{
-    Deduplication, Destination, Error, Hold, MAX_APPEND_BYTES, Place, Placed, Sender,
-    TopicSettings, Turn,
+    Deduplication, Destination, Error, Hold, MAX_APPEND_BYTES, Place, Placed, Sender, Turn,
 };
 use kerolox_wire::code::response;
 use kerolox_wire::names::{self, AUTO_CREATE_TOPIC, RETRY_PREFIX};
@@ -14,9 +13,9 @@ use kerolox_wire::{Encoding, Frame, FrameWriter, Head, Refusal, batch};
 
 use crate::deduplication::SenderInTurn;
 use crate::format::FORMAT;
-use crate::intake;
 use crate::refused::Refused;
 use crate::session::Session;
+use crate::{attributes, intake};
 
 struct Target {
     /// With its number in the topic.
@@ -79,8 +78,10 @@ impl Session {
                 self.clone()
             }
         };
-        let sender =
-            turn.into_iter().fold(sender, |sender, _turn| Rc::new(SenderInTurn { sender, _turn }));
+        let sender = match turn {
+            Some(_turn) => Rc::new(SenderInTurn { sender, _turn }),
+            None => sender,
+        };
         let ticket = (sender, Ticket::pack(frame.head, queue_id));
         self.front.broker.append(Destination { place, format: FORMAT, hold }, ticket, |out| {
             record.write(out);
@@ -149,7 +150,7 @@ impl Session {
         };
         let most_queues = most_queues.ok_or_else(|| Refused::no_topic(request.topic))?;
         let queues = u32::try_from(request.default_queues).unwrap_or(0).min(most_queues).max(1);
-        broker.ensure_topic(request.topic, TopicSettings::with_queues(queues)).await?;
+        broker.ensure_topic(request.topic, attributes::new_topic(request.topic, queues)).await?;
         self.choose_queue(request)?.ok_or_else(|| Refused::no_topic(request.topic))
     }
 

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use kerolox_broker::{Broker, Handle, KeyQuery, StoredMessage};
+use kerolox_broker::{Broker, Handle, KeyQuery, MAX_FOUND_BYTES, Stored, StoredMessage};
 use kerolox_runtime::Now;
 use kerolox_wire::Frame;
 use kerolox_wire::code::response;
@@ -15,8 +15,6 @@ use crate::session::Session;
 
 /// Apache's.
 const MAX_QUERY_MESSAGES: u32 = 64;
-/// A reply stops before the message that would take it past this, unless that is its first.
-const MAX_QUERY_BYTES: usize = 8 << 20;
 
 pub(crate) async fn find(broker: &Broker, handle: Handle) -> Result<StoredMessage, Refused> {
     broker.find(handle).await?.filter(|found| found.format == FORMAT).ok_or_else(not_found)
@@ -55,19 +53,20 @@ impl Session {
             time_ms("beginTimestamp")?..=time_ms("endTimestamp")?,
             limit,
         );
+        let query = query.only(move |stored: &Stored| {
+            let record = Record::parse(stored.record.bytes()).filter(|_| stored.format == FORMAT);
+            record.is_some_and(|record| {
+                record.topic == topic.as_bytes() && has_key(&record, key.as_bytes())
+            })
+        });
         self.later(head, async move |session| {
             let (broker, mut parts, mut length) = (&session.front.broker, Vec::new(), 0);
-            for found in
-                broker.search(&query).await?.into_iter().filter(|found| found.format == FORMAT)
-            {
-                let record = record(&found)?;
-                if parts.len() == limit || length > 0 && length + record.length > MAX_QUERY_BYTES {
+            for found in broker.search(&query).await?.into_iter().take(limit) {
+                length += found.record.bytes().len();
+                if length > MAX_FOUND_BYTES && !parts.is_empty() {
                     break;
                 }
-                if record.topic == topic.as_bytes() && has_key(&record, key.as_bytes()) {
-                    length += record.length;
-                    parts.push(found.record);
-                }
+                parts.push(found.record);
             }
             if parts.is_empty() {
                 return Err(Refused::new(

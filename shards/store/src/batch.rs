@@ -38,6 +38,15 @@ pub struct Placed {
     pub messages: u32,
 }
 
+/// How strong a batch's claim on a full disk is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Demand {
+    Send,
+    /// Messages, with the note that retires their originals.
+    Delivery,
+    Note,
+}
+
 impl Batch {
     /// Adds the whole, valid records that `write` appends, at most [`MAX_APPEND_BYTES`] of them.
     /// If it fails, nothing is added.
@@ -79,6 +88,16 @@ impl Batch {
 
     pub(crate) fn of_state(format: FormatId, bytes: Vec<u8>) -> Self {
         Self { appends: vec![Append::of_state(format, 0..bytes.len())], bytes }
+    }
+
+    pub(crate) fn demand(&self) -> Demand {
+        let is_message =
+            |append: Option<&Append>| append.is_some_and(|append| append.queue != QueueId::NONE);
+        match (is_message(self.appends.first()), is_message(self.appends.last())) {
+            (_, true) => Demand::Send,
+            (true, false) => Demand::Delivery,
+            (false, false) => Demand::Note,
+        }
     }
 
     pub fn length_bytes(&self) -> usize {

@@ -2,9 +2,13 @@
 //!
 //! A run's checksum covers its own header and records, so a read verifies only the runs it needs. A
 //! block's covers its header, which holds a checksum of its runs' checksums and that of the block
-//! before. Every byte of a record is therefore summed once.
+//! before. Every byte of a record is therefore summed once. A run's checksum starts from its
+//! position and its log's lineage, so neither a misplaced run nor a message's body can pass for it.
+
+use std::ops::Range;
 
 use kerolox_runtime::disk::PAGE_BYTES;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -33,6 +37,8 @@ pub struct BlockHeader {
     pub position: U64,
     /// Everything before this was on stable storage when the block was sealed.
     pub durable: U64,
+    /// The log's own clock, which runs only while the log is open and never jumps.
+    pub uptime_ms: U64,
     /// Of the master that wrote the block. Zero on a broker that has no replicas.
     pub epoch: U32,
     /// Header, runs and padding.
@@ -52,6 +58,25 @@ impl BlockHeader {
         self.magic == MAGIC
             && self.checksum == self.expected_checksum()
             && self.length.get() as usize >= BLOCK_HEADER_BYTES
+    }
+
+    /// The version of a header that another release wrote. Its layout may differ, so one that starts a
+    /// file counts unless damage to the version alone explains it.
+    pub fn other_version(&self, starts_file: bool) -> Option<u16> {
+        let is_ours = Self { version: VERSION.into(), ..*self }.is_intact();
+        let is_other = self.magic == MAGIC
+            && self.version != VERSION
+            && (self.is_intact() || starts_file && !is_ours);
+        is_other.then(|| self.version.get())
+    }
+
+    /// Whether it is intact, and was written at `position` of that log.
+    pub fn is_at(&self, log: LogId, position: u64) -> bool {
+        self.is_intact() && self.log == log.0 && self.position == position
+    }
+
+    pub fn end(&self) -> u64 {
+        self.position.get() + u64::from(self.length.get())
     }
 }
 
@@ -85,11 +110,27 @@ impl RunHeader {
     }
 
     /// The queues whose indexes have this run's messages, each with the offsets that they have there.
-    pub fn indexed_in(&self) -> impl Iterator<Item = (QueueId, std::ops::Range<u64>)> {
-        let span = |first: U64| first.get()..first.get() + u64::from(self.messages.get());
-        let own =
-            self.hold().is_none().then(|| (QueueId(self.queue.get()), span(self.first_offset)));
-        own.into_iter().chain([(QueueId::NUMBERED, span(self.first_number))])
+    pub fn indexed_in(&self) -> impl Iterator<Item = (QueueId, Range<u64>)> {
+        let own = self.offsets().map(|offsets| (QueueId(self.queue.get()), offsets));
+        own.into_iter().chain([(QueueId::NUMBERED, self.numbers())])
+    }
+
+    /// `None` for a held record.
+    pub fn offsets(&self) -> Option<Range<u64>> {
+        self.hold().is_none().then(|| self.span_from(self.first_offset))
+    }
+
+    pub fn numbers(&self) -> Range<u64> {
+        self.span_from(self.first_number)
+    }
+
+    fn span_from(&self, first: U64) -> Range<u64> {
+        first.get()..first.get().saturating_add(self.messages.get().into())
+    }
+
+    /// A quick test for bytes that may be anything, before their checksum is worth computing.
+    pub fn is_plausible(&self) -> bool {
+        self.reserved == [0; 2] && self.held <= 1 && self.format != 0
     }
 
     pub fn total_length(&self) -> usize {
@@ -107,11 +148,11 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// The run that `bytes` starts with.
-    pub fn verify(position: u64, bytes: &'a [u8]) -> Option<Self> {
+    pub fn verify(lineage: u64, position: u64, bytes: &'a [u8]) -> Option<Self> {
         let (header, _) = RunHeader::ref_from_prefix(bytes).ok()?;
         let whole = bytes.get(..header.total_length())?;
         let run = Self { position, header, records: &whole[RUN_HEADER_BYTES..] };
-        (header.checksum == crc32fast::hash(&whole[4..])).then_some(run)
+        (header.checksum == run_checksum(lineage, position, whole)).then_some(run)
     }
 
     pub fn queue(&self) -> QueueId {
@@ -121,13 +162,26 @@ impl<'a> Run<'a> {
     pub fn format(&self) -> FormatId {
         FormatId(self.header.format)
     }
+
+    /// And not a note or a snapshot.
+    pub fn has_messages(&self) -> bool {
+        self.queue() != QueueId::NONE
+    }
+}
+
+fn run_checksum(lineage: u64, position: u64, run: &[u8]) -> u32 {
+    let salt = xxh3_64_with_seed(&position.to_le_bytes(), lineage) as u32;
+    let mut hasher = crc32fast::Hasher::new_with_initial(salt);
+    hasher.update(&run[4..]);
+    hasher.finalize()
 }
 
 /// The runs of a whole block, or `None` if any of them is not as it was written.
 pub fn verify_runs<'a>(header: &BlockHeader, block: &'a [u8]) -> Option<Vec<Run<'a>>> {
     let (mut at, mut checksums, mut runs) = (BLOCK_HEADER_BYTES, crc32fast::Hasher::new(), vec![]);
     for _ in 0..header.runs.get() {
-        let run = Run::verify(header.position.get() + at as u64, &block[at..])?;
+        let run =
+            Run::verify(header.lineage.get(), header.position.get() + at as u64, &block[at..])?;
         checksums.update(run.header.checksum.as_bytes());
         at += run.header.total_length();
         runs.push(run);
@@ -145,6 +199,7 @@ pub struct Tip {
 }
 
 pub struct BlockBuilder {
+    lineage: u64,
     position: u64,
     bytes: Vec<u8>,
     /// The run being written, and where it starts.
@@ -154,10 +209,10 @@ pub struct BlockBuilder {
 }
 
 impl BlockBuilder {
-    pub fn new(position: u64, capacity: usize) -> Self {
+    pub fn new(&Tip { lineage, position, .. }: &Tip, capacity: usize) -> Self {
         let mut bytes = Vec::with_capacity(capacity);
         bytes.resize(BLOCK_HEADER_BYTES, 0);
-        Self { position, bytes, open: None, runs: 0, checksums: crc32fast::Hasher::new() }
+        Self { lineage, position, bytes, open: None, runs: 0, checksums: crc32fast::Hasher::new() }
     }
 
     /// The most bytes that a block can take for `appends` appends of `length` bytes in all.
@@ -197,14 +252,14 @@ impl BlockBuilder {
         let run = &mut self.bytes[start..];
         header.length.set((run.len() - RUN_HEADER_BYTES) as u32);
         run[..RUN_HEADER_BYTES].copy_from_slice(header.as_bytes());
-        let checksum = crc32fast::hash(&run[4..]).to_le_bytes();
+        let checksum = run_checksum(self.lineage, self.position + start as u64, run).to_le_bytes();
         run[..4].copy_from_slice(&checksum);
         self.checksums.update(&checksum);
         self.runs += 1;
     }
 
     /// Returns the block, and moves `tip` past it.
-    pub fn seal(mut self, tip: &mut Tip, durable: u64) -> Vec<u8> {
+    pub fn seal(mut self, tip: &mut Tip, durable: u64, uptime_ms: u64) -> Vec<u8> {
         self.end_run();
         if self.bytes.len() >= LARGE_BLOCK_BYTES {
             let end = (self.position + self.bytes.len() as u64).next_multiple_of(PAGE_BYTES);
@@ -217,6 +272,7 @@ impl BlockBuilder {
             lineage: tip.lineage.into(),
             position: self.position.into(),
             durable: durable.into(),
+            uptime_ms: uptime_ms.into(),
             epoch: 0.into(),
             length: (self.bytes.len() as u32).into(),
             runs: self.runs.into(),

@@ -29,7 +29,7 @@ pub async fn drive(owner: impl LogOwner, wake: &Signal) {
             match action {
                 Action::Write(write) => {
                     let durable = owner.with_log(|log| log.flush() == Flush::Sync);
-                    let writer = prepare(&mut open, &write, durable).await;
+                    let writer = writer_for(&mut open, &write, durable).await;
                     let end_position = write.end_position;
                     let written = async move {
                         let fill = |pages: &mut [u8]| write.fill(pages);
@@ -48,6 +48,9 @@ pub async fn drive(owner: impl LogOwner, wake: &Signal) {
                 }),
             }
         }
+        if owner.with_log(|log| log.has_output()) {
+            owner.log_changed();
+        }
     }
 }
 
@@ -65,21 +68,16 @@ fn report<O: LogOwner, R>(
     });
 }
 
-async fn prepare(
+async fn writer_for(
     open: &mut Option<(PathBuf, Rc<SegmentWriter>)>,
     write: &Write,
     durable: bool,
 ) -> io::Result<Rc<SegmentWriter>> {
-    let writer = match open {
+    Ok(match open {
         Some((path, writer)) if path.as_os_str() == write.path() => writer.clone(),
         _ => {
             let writer = Rc::new(SegmentWriter::open(write.path(), durable).await?);
             open.insert((write.path().to_owned(), writer)).1.clone()
         }
-    };
-    if let Some(space) = &write.allocate {
-        // This only saves time. If there is really no room, the write will say so.
-        let _ = writer.allocate(space.start, space.end - space.start).await;
-    }
-    Ok(writer)
+    })
 }

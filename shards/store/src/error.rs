@@ -19,7 +19,9 @@ pub enum OpenError {
     Io { path: PathBuf, error: io::Error },
     #[error("the store {} is in use by another process", .0.display())]
     Locked(PathBuf),
-    #[error("{0}. Nothing has been changed; restore the store from a copy")]
+    #[error(
+        "{0}. Nothing has been changed. Restore the store from a copy, or run `kerolox store repair` to set the damage aside and keep the rest"
+    )]
     Damaged(#[from] Damage),
     #[error("{} has format version {version}, which this release cannot read", path.display())]
     Version { path: PathBuf, version: u16 },
@@ -31,11 +33,31 @@ impl OpenError {
     }
 }
 
-/// A log's first failed write or sync. Nobody knows what reached the disk after one, so the log
-/// acknowledges nothing more until it is opened again.
+/// Why a batch was not committed. Unless it says otherwise, none of the batch is stored.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("the store cannot be written: {0}")]
-pub struct WriteError(pub(crate) Arc<io::Error>);
+pub enum WriteError {
+    #[error("the disk is full; sends resume when there is room")]
+    Full,
+    /// Something other than a write to the log has failed, and is being tried again.
+    #[error("the store cannot be written for now: {0}")]
+    Hindered(Arc<io::Error>),
+    /// A write or sync failed. A later sync could succeed without having saved what this one lost, so
+    /// the log acknowledges nothing more until it is opened again.
+    #[error("the store cannot be written: {0}")]
+    Failed(Arc<io::Error>),
+    /// The same, and what was being written could not be taken back.
+    #[error("the store cannot be written, and may have kept this: {0}")]
+    InDoubt(Arc<io::Error>),
+}
+
+impl WriteError {
+    pub(crate) fn passing(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full,
+            _ => Self::Hindered(Arc::new(error)),
+        }
+    }
+}
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ReadError {

@@ -1,95 +1,62 @@
-//! A log's directory: its segments, its index and its checkpoint.
+//! A log's directory, as the log shares it with its jobs on helper threads.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, Weak};
 
-use kerolox_runtime::disk::{Disk, File, Mapping};
+use kerolox_runtime::disk::{Disk, File};
 
 use crate::read::Nearby;
-use crate::{Damage, Formats, LogId};
+use crate::{Formats, LogId};
 
-const SEGMENT_SUFFIX: &str = ".segment";
+pub const INDEX: &str = "index";
+pub const CHECKPOINT: &str = "checkpoint";
+pub const WATERMARK: &str = "watermark";
+/// Of a file that is not finished. One that a crash left behind is deleted.
+pub const DRAFT_EXTENSION: &str = "new";
 
-/// What a log shares with its jobs on helper threads.
-pub struct Files {
+/// Where a log is. This is all that checking and repairing it need.
+#[derive(Clone)]
+pub struct Home {
     pub log: LogId,
     pub disk: Arc<dyn Disk>,
     pub directory: PathBuf,
-    pub index: Box<dyn File>,
     pub formats: Formats,
-    pub nearby: Nearby,
-    /// Tells a long job to give up.
-    pub closing: AtomicBool,
 }
 
-impl Files {
-    pub const INDEX: &str = "index";
-
-    pub fn checkpoint_path(&self) -> PathBuf {
-        self.directory.join("checkpoint")
+impl Home {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.directory.join(name)
     }
 
-    /// `capacity` is the most that the segment will ever hold.
-    pub fn segment(&self, base: u64, capacity: u64) -> Arc<Segment> {
-        let path = self.directory.join(format!("{base:020}{SEGMENT_SUFFIX}"));
-        Arc::new(Segment { base, path, capacity, mapping: Mutex::new(None) })
+    /// Starts an empty file that only [`Home::publish`] gives a name.
+    pub(crate) fn draft(&self, purpose: &str) -> io::Result<Draft> {
+        let path = self.path(purpose).with_extension(DRAFT_EXTENSION);
+        let file = self.disk.open_or_create(&path)?;
+        file.set_length(0)?;
+        Ok(Draft { file, path })
     }
 
-    pub fn create_segment(&self, segment: &Segment) -> io::Result<()> {
-        self.disk.open_or_create(&segment.path)?.sync()?;
+    /// After a crash, `path` has all of the draft or is as it was.
+    pub(crate) fn publish(&self, draft: &Draft, path: &Path) -> io::Result<()> {
+        draft.file.sync()?;
+        self.disk.rename(&draft.path, path)?;
         self.disk.sync_directory(&self.directory)
     }
 }
 
-/// The position that a segment starts at, from its file's name.
-pub fn segment_base(name: &str) -> Option<u64> {
-    name.strip_suffix(SEGMENT_SUFFIX)?.parse().ok()
-}
-
-/// One file of a log. It starts on a page boundary of the log's positions.
-pub struct Segment {
-    pub base: u64,
+pub struct Draft {
+    pub file: Box<dyn File>,
     pub path: PathBuf,
-    capacity: u64,
-    /// Only helper threads take this lock. Being weak, it keeps no file open that nobody is reading.
-    mapping: Mutex<Option<Weak<dyn Mapping>>>,
 }
 
-impl Segment {
-    /// Where a position of the log is in this file. All reads go through here, which is what lets a
-    /// segment be replaced by a smaller one without changing any position.
-    pub fn locate(&self, position: u64) -> usize {
-        (position - self.base) as usize
-    }
-
-    pub fn map(&self, disk: &dyn Disk) -> io::Result<Arc<dyn Mapping>> {
-        let mut shared = self.mapping.lock().expect("nothing panics while it holds this lock");
-        if let Some(mapping) = shared.as_ref().and_then(Weak::upgrade) {
-            return Ok(mapping);
-        }
-        let mapping = disk.open(&self.path)?.map(self.capacity as usize)?;
-        *shared = Some(Arc::downgrade(&mapping));
-        Ok(mapping)
-    }
-
-    pub fn damage(&self, position: u64, problem: &'static str) -> Damage {
-        Damage { path: self.path.clone(), offset: position - self.base, problem }
-    }
-}
-
-/// A log's segments, in order. There is always one, and a clone is cheap.
-#[derive(Clone)]
-pub struct Segments(pub Arc<Vec<Arc<Segment>>>);
-
-impl Segments {
-    pub fn last(&self) -> &Arc<Segment> {
-        &self.0[self.0.len() - 1]
-    }
-
-    /// The segment that holds `position`, and those after it.
-    pub fn from(&self, position: u64) -> &[Arc<Segment>] {
-        &self.0[self.0.partition_point(|segment| segment.base <= position).saturating_sub(1)..]
-    }
+pub struct Files {
+    pub home: Home,
+    pub lineage: u64,
+    pub index: Box<dyn File>,
+    pub watermark: Box<dyn File>,
+    pub nearby: Nearby,
+    /// Tells a long job to give up.
+    pub closing: AtomicBool,
 }

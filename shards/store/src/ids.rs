@@ -1,6 +1,13 @@
 //! Names for logs, queues and messages. None is ever given out twice.
 
+use std::collections::{HashMap, HashSet};
+
+use foldhash::fast::FixedState;
 use rkyv::{Archive, Deserialize, Serialize};
+
+/// For keys that we choose ourselves. Its order is the same in every run, so a simulation replays.
+pub type IdMap<K, V> = HashMap<K, V, FixedState>;
+pub type IdSet<K> = HashSet<K, FixedState>;
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize,

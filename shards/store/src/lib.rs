@@ -4,6 +4,7 @@
 //! knows no protocol: records are opaque but for the few functions of their [`RecordFormat`].
 //! [`drive`] carries out a log's [`Action`]s on a core, and a test can do the same by hand.
 
+mod audit;
 mod batch;
 mod block;
 pub mod codec;
@@ -18,16 +19,22 @@ mod keys;
 mod log;
 mod read;
 mod recovery;
+mod retention;
 mod scan;
+mod segment;
 mod snapshot;
+mod watermark;
 
+pub use audit::{Salvage, Survey};
 pub use batch::{Batch, MAX_APPEND_BYTES, Placed};
 pub use directory::Directory;
 pub use driver::{LogOwner, drive};
 pub use error::{Damage, OpenError, ReadError, WriteError};
+pub use files::Home;
 pub use format::{Description, FormatId, Formats, RecordFormat, Stamp};
-pub use ids::{Handle, LogId, QueueId};
-pub use keys::{KeyQuery, KeySearch};
+pub use ids::{Handle, IdMap, IdSet, LogId, QueueId};
+pub use keys::{KeyQuery, KeySearch, MAX_FOUND_BYTES};
 pub use log::{Action, Committed, Finished, Flush, Job, Log, LogOptions, QueueSpan, Write};
 pub use read::{Found, Limits, Lookup, Search, Stored, TagFilter};
-pub use recovery::Replay;
+pub use recovery::{Recovery, Replay};
+pub use retention::{DiskPolicy, Retention, Volume};

@@ -1,4 +1,4 @@
-//! Reads a log's blocks in order, for recovery and for rebuilding the index, and tells a torn tail
+//! Reads a log's blocks in order, for recovery, and tells a torn tail
 //! from damage. When the next block cannot be read:
 //!
 //! | | segment | what is there | verdict |
@@ -16,8 +16,9 @@ use std::sync::Arc;
 use kerolox_runtime::disk::{Mapping, PAGE_BYTES};
 use zerocopy::FromBytes;
 
-use crate::block::{self, BLOCK_HEADER_BYTES, BlockHeader, MAGIC, Run, VERSION};
-use crate::files::{Files, Segment};
+use crate::block::{self, BLOCK_HEADER_BYTES, BlockHeader, MAGIC, Run};
+use crate::files::Files;
+use crate::segment::Segment;
 use crate::{Damage, OpenError};
 
 const FETCH_BYTES: usize = 4 << 20;
@@ -30,7 +31,7 @@ pub struct Block<'a> {
 
 impl Block<'_> {
     pub fn damage(&self, problem: &'static str) -> Damage {
-        self.segment.damage(self.header.position.get(), problem)
+        self.segment.damage(self.header.position.get() - self.segment.base, problem)
     }
 }
 
@@ -41,19 +42,17 @@ pub struct End {
     pub torn: bool,
 }
 
-/// Visits each block from the one at `start`, which is in the first of `segments`. With `limit`, it
-/// stops there, and so can run while the log is being written.
+/// Visits each block from the one at `start`, which is in the first of `segments`. They are all whole.
 pub fn scan(
     files: &Files,
     segments: &[Arc<Segment>],
     start: u64,
-    limit: Option<u64>,
     mut visit: impl FnMut(Block) -> Result<(), OpenError>,
 ) -> Result<End, OpenError> {
     let mut end = End { position: start, last_block: None, torn: false };
     for (number, segment) in segments.iter().enumerate() {
         end.position = end.position.max(segment.base);
-        let mut reader = Reader::open(files, segment, end.position, limit)?;
+        let mut reader = Reader::open(files, segment, end.position)?;
         while let Some(block) = reader.block_at(end.position, end.last_block.as_ref())? {
             end.position += u64::from(block.header.length.get());
             end.last_block = Some(block.header);
@@ -65,12 +64,12 @@ pub fn scan(
             Some(base) if clean && base == end.position.next_multiple_of(PAGE_BYTES) => continue,
             Some(_) => "the block here is unreadable or missing, and a later segment follows it",
             None if clean => break,
-            None if reader.was_durable(end.position, end.last_block.as_ref()) => {
+            None if reader.was_durable(end.position) => {
                 "the block here is unreadable, and a later one shows that it had been synced"
             }
             None => return Ok(End { torn: true, ..end }),
         };
-        return Err(segment.damage(end.position, problem).into());
+        return Err(segment.damage(end.position - segment.base, problem).into());
     }
     Ok(end)
 }
@@ -85,20 +84,14 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn open(
-        files: &'a Files,
-        segment: &'a Segment,
-        start: u64,
-        limit: Option<u64>,
-    ) -> Result<Self, OpenError> {
+    pub fn open(files: &'a Files, segment: &'a Segment, start: u64) -> Result<Self, OpenError> {
         let open = || {
-            let file = files.disk.open(&segment.path)?;
-            let limit = limit.map_or(u64::MAX, |limit| limit.saturating_sub(segment.base));
-            let length = file.length()?.min(limit) as usize;
+            let file = files.home.disk.open(&segment.path)?;
+            let length = file.length()? as usize;
             Ok((file.map(length)?, length))
         };
         let (mapping, length) = open().map_err(OpenError::at(&segment.path))?;
-        Ok(Self { files, segment, mapping, length, fetched_to: segment.locate(start) })
+        Ok(Self { files, segment, mapping, length, fetched_to: (start - segment.base) as usize })
     }
 
     /// Makes the bytes before `end` readable, or returns false if the file is shorter.
@@ -106,7 +99,9 @@ impl<'a> Reader<'a> {
         if end > self.fetched_to && end <= self.length {
             let range = self.fetched_to..(end + FETCH_BYTES).min(self.length);
             self.fetched_to = range.end;
-            self.mapping.fetch(&[range]).map_err(OpenError::at(&self.segment.path))?;
+            let unreadable =
+                self.segment.damage(range.start as u64, "the disk cannot read what follows");
+            self.mapping.fetch(&[range]).map_err(|_| unreadable)?;
         }
         Ok(end <= self.length)
     }
@@ -117,23 +112,22 @@ impl<'a> Reader<'a> {
         position: u64,
         previous: Option<&BlockHeader>,
     ) -> Result<Option<Block<'_>>, OpenError> {
-        let at = self.segment.locate(position);
+        let at = self.locate(position);
         if !self.fetch_to(at + BLOCK_HEADER_BYTES)? {
             return Ok(None);
         }
         let Some(header) = self.header_at(at) else { return Ok(None) };
-        if header.magic == MAGIC && header.version != VERSION && (at == 0 || header.is_intact()) {
-            let (path, version) = (self.segment.path.clone(), header.version.get());
-            return Err(OpenError::Version { path, version });
+        if let Some(version) = header.other_version(at == 0) {
+            return Err(OpenError::Version { path: self.segment.path.clone(), version });
         }
         if !header.is_intact() {
             return Ok(None);
         }
-        if !self.belongs(&header, at, previous)
+        if !self.belongs(&header, at)
             || previous.is_some_and(|previous| previous.checksum != header.previous_checksum)
         {
             let problem = "the block here does not follow the one before it";
-            return Err(self.segment.damage(position, problem).into());
+            return Err(self.segment.damage(at as u64, problem).into());
         }
         let block_end = at + header.length.get() as usize;
         if !self.fetch_to(block_end)? {
@@ -148,15 +142,18 @@ impl<'a> Reader<'a> {
         BlockHeader::read_from_bytes(bytes).ok()
     }
 
-    /// Whether a header found at `at` was written there, by the log that wrote `known`.
-    fn belongs(&self, header: &BlockHeader, at: usize, known: Option<&BlockHeader>) -> bool {
-        header.log == self.files.log.0
-            && header.position == self.segment.base + at as u64
-            && known.is_none_or(|known| known.lineage == header.lineage)
+    /// Whether a header found at `at` was written there, by this log.
+    fn belongs(&self, header: &BlockHeader, at: usize) -> bool {
+        header.is_at(self.files.home.log, self.segment.base + at as u64)
+            && header.lineage == self.files.lineage
+    }
+
+    fn locate(&self, position: u64) -> usize {
+        (position - self.segment.base) as usize
     }
 
     fn rest(&self, position: u64) -> &[u8] {
-        self.mapping.bytes(self.segment.locate(position).min(self.length)..self.length)
+        self.mapping.bytes(self.locate(position).min(self.length)..self.length)
     }
 
     fn is_zero_from(&mut self, position: u64) -> Result<bool, OpenError> {
@@ -166,12 +163,11 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether any block after `position` was sealed once `position` was durable.
-    fn was_durable(&self, position: u64, known: Option<&BlockHeader>) -> bool {
+    fn was_durable(&self, position: u64) -> bool {
         memchr::memmem::find_iter(self.rest(position), &MAGIC).any(|distance| {
-            let at = self.segment.locate(position) + distance;
-            self.header_at(at).is_some_and(|header| {
-                header.is_intact() && self.belongs(&header, at, known) && header.durable > position
-            })
+            let at = self.locate(position) + distance;
+            self.header_at(at)
+                .is_some_and(|header| self.belongs(&header, at) && header.durable > position)
         })
     }
 }

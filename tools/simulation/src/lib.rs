@@ -1,8 +1,10 @@
 //! Runs the real store on a disk in memory, with a seed deciding the order of everything.
 
 mod disk;
+mod driver;
 mod machine;
 pub mod record;
 
-pub use disk::MemoryDisk;
+pub use disk::{Faults, Lie, MemoryDisk, SECTOR_BYTES};
+pub use driver::Driver;
 pub use machine::Machine;

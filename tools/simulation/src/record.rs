@@ -1,8 +1,6 @@
 //! A record format of no protocol, whose contents can be checked against their serial number.
 
-use kerolox_store::{
-    Batch, Description, FormatId, Formats, Found, QueueId, RecordFormat, Stamp, Stored,
-};
+use kerolox_store::{Batch, Description, FormatId, Formats, Found, QueueId, RecordFormat, Stamp};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -42,8 +40,14 @@ impl Record {
         });
     }
 
-    pub fn of(stored: &Stored) -> Self {
-        Self::read_from_prefix(stored.record.bytes()).unwrap().0
+    /// It panics if the record is not whole.
+    pub fn of(bytes: &[u8]) -> Self {
+        parse_bytes(bytes)[0]
+    }
+
+    /// With its filler.
+    pub fn stored_bytes(&self) -> usize {
+        size_of::<Self>() + self.length.get() as usize
     }
 
     fn filler(&self) -> Vec<u8> {
@@ -57,7 +61,11 @@ impl Record {
 pub fn parse(found: &Found) -> Vec<Record> {
     let bytes = found.parts.iter().map(|part| part.bytes()).collect::<Vec<_>>().concat();
     assert_eq!(bytes.len(), found.length_bytes);
-    let (mut rest, mut records) = (&bytes[..], Vec::new());
+    parse_bytes(&bytes)
+}
+
+pub fn parse_bytes(mut rest: &[u8]) -> Vec<Record> {
+    let mut records = Vec::new();
     while !rest.is_empty() {
         let (record, after) = Record::read_from_prefix(rest).unwrap();
         rest = after.strip_prefix(&record.filler()[..]).expect("the record is not as it was sent");
@@ -75,7 +83,7 @@ impl RecordFormat for Plain {
 
     fn describe<'a>(&self, records: &'a [u8]) -> Option<Description<'a>> {
         let (record, _) = Record::ref_from_prefix(records).ok()?;
-        let length = size_of::<Record>() + record.length.get() as usize;
+        let length = Some(record.stored_bytes()).filter(|&length| length <= records.len())?;
         Some(Description {
             length,
             messages: record.messages.into(),

@@ -98,9 +98,7 @@ impl Broker {
     /// Refuses new requests, cuts waits short, and returns once this core's requests are answered.
     pub async fn drain(self: &Rc<Self>) {
         self.stopping.set(true);
-        self.step(|core, now, out| {
-            core.hosts.values_mut().for_each(|host| host.begin_stopping(now, out))
-        });
+        self.step(Core::begin_stopping);
         while !(self.appends.borrow().is_empty() && self.calls.borrow().is_empty()) {
             next_tick().await;
         }
@@ -122,7 +120,7 @@ impl Broker {
         let core = self.core.borrow();
         let failures = core.hosts.values().map(|host| host.log.failure());
         let metadata = core.control.iter().map(|control| control.log.failure());
-        failures.chain(metadata).flatten().next().cloned().map_or(Ok(()), Err)
+        failures.chain(metadata).flatten().next().map_or(Ok(()), Err)
     }
 
     /// Gives the core some input, and passes on all that comes of it.

@@ -2,13 +2,13 @@
 //! until a deadline, and is lent again after that unless it has been acknowledged.
 //!
 //! Nothing is copied. A group has a cursor in the queue, and a lease for each message before the
-//! cursor that it has not finished with. Deadlines are by the wall clock, so they outlast a restart.
+//! cursor that it has not finished with. Deadlines are by the log's clock, which outlasts a restart
+//! and never jumps.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
 use kerolox_runtime::net::Part;
-use kerolox_store::{Limits, Log, QueueId, ReadError, TagFilter};
+use kerolox_store::{IdMap, Limits, Log, QueueId, ReadError, TagFilter};
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::GroupId;
@@ -89,14 +89,14 @@ impl Share {
         log: &mut Log<T>,
         queue: QueueId,
         borrow: &Borrow,
-        wall_ms: u64,
+        uptime_ms: u64,
     ) -> Result<Result<Lent, Lack>, ReadError> {
         let (mut lent, mut bytes, most) =
             (Lent::default(), 0, borrow.limits.records.max(1) as usize);
         let wanted = |offset: &u64| self.leases[offset].token != borrow.declined_token;
         let overdue: Vec<_> = if borrow.ordered {
             let all_overdue =
-                self.deadlines.last().is_none_or(|&(until_ms, _)| until_ms <= wall_ms);
+                self.deadlines.last().is_none_or(|&(until_ms, _)| until_ms <= uptime_ms);
             self.leases
                 .keys()
                 .copied()
@@ -105,15 +105,20 @@ impl Share {
                 .collect()
         } else {
             self.deadlines
-                .range(..(wall_ms + 1, 0))
+                .range(..(uptime_ms + 1, 0))
                 .map(|&(_, offset)| offset)
                 .filter(wanted)
                 .take(most)
                 .collect()
         };
-        let mut lack = Lack::Messages;
+        let (mut lack, mut skipped) = (Lack::Messages, false);
         for offset in overdue {
             match log.read(queue, offset, &TagFilter::default(), ONE)? {
+                // A repair has removed the message.
+                Some(found) if found.records.first().is_none_or(|&(first, _)| first != offset) => {
+                    self.change(offset, None);
+                    skipped = true;
+                }
                 Some(found) if bytes == 0 || bytes + found.length_bytes <= borrow.limits.bytes => {
                     bytes += found.length_bytes;
                     lent.parts.extend(found.parts);
@@ -130,23 +135,22 @@ impl Share {
             let Some(found) = log.read(queue, self.cursor, &borrow.filter, borrow.limits)? else {
                 return Ok(Err(Lack::Disk));
             };
-            let skipped =
-                std::mem::replace(&mut self.cursor, found.next_offset) < found.next_offset;
+            skipped |= std::mem::replace(&mut self.cursor, found.next_offset) < found.next_offset;
             lent = Lent {
                 parts: found.parts,
                 messages: found.records.into_iter().map(|(offset, _)| (offset, 1)).collect(),
             };
-            // Even with no match, there may be more to look at.
-            if skipped && lent.messages.is_empty() {
-                return Ok(Ok(lent));
-            }
+        }
+        // Even with no match, there may be more to look at.
+        if skipped && lent.messages.is_empty() {
+            return Ok(Ok(lent));
         }
         for &(offset, deliveries) in &lent.messages {
             self.change(
                 offset,
                 Some(Lease {
                     token: borrow.token,
-                    until_ms: wall_ms + borrow.duration_ms,
+                    until_ms: uptime_ms + borrow.duration_ms,
                     deliveries,
                 }),
             );
@@ -161,6 +165,15 @@ impl Share {
     pub fn change(&mut self, offset: u64, lease: Option<Lease>) {
         self.set(offset, lease);
         self.unwritten.push((offset, lease));
+    }
+
+    /// Lets go of the messages before `start`, which have expired.
+    pub fn expire(&mut self, start: u64) {
+        while let Some(offset) = self.leases.keys().next().copied().filter(|&offset| offset < start)
+        {
+            self.change(offset, None);
+        }
+        self.cursor = self.cursor.max(start);
     }
 
     /// Ends every lease, and goes on from `offset`.
@@ -183,7 +196,7 @@ impl Share {
 }
 
 #[derive(Default)]
-pub(super) struct Shares(pub HashMap<ShareKey, Share>);
+pub(super) struct Shares(pub IdMap<ShareKey, Share>);
 
 impl Shares {
     /// A group that has since read further by pulling goes on from there.

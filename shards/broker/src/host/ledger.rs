@@ -3,8 +3,10 @@
 //! A snapshot may run ahead of the notes for offsets, answers, locks and leases: applying one of those twice
 //! does no harm. Held messages enter and leave only as their batches are committed.
 
+use kerolox_runtime::Now;
 use kerolox_store::{Batch, Log, OpenError, QueueId, Replay, codec};
 use rkyv::{Archive, Deserialize, Serialize};
+use roaring::RoaringTreemap;
 
 use super::leases::{ShareChange, Shares};
 use super::locks::{Holder, Locks};
@@ -66,10 +68,27 @@ impl Ledger {
         self.timers.schedule_all(log)
     }
 
-    pub(super) fn add(&mut self, value: u64, number: u64) {
+    /// The numbers of the messages that are held.
+    pub fn held(&self) -> RoaringTreemap {
+        self.timers.numbers() | self.transactions.numbers()
+    }
+
+    /// Makes the best of a log that has been damaged. `kept` has the held records that are left.
+    pub fn salvage(&mut self, kept: &RoaringTreemap, has_lost_notes: bool) {
+        (self.held() - kept).into_iter().for_each(|number| self.retire(number));
+        if has_lost_notes {
+            // A lease that has been lost would never be lent again. Groups go on from their offsets.
+            self.shares = Shares::default();
+        }
+    }
+
+    /// The steady time of `when` is by the log's clock.
+    pub(super) fn add(&mut self, value: u64, number: u64, when: Now) {
         match Hold::decode(value) {
             Hold::Timer { due_ms } => self.timers.add(Timer { due_ms, number }),
-            Hold::Transaction { check_ms } => self.transactions.add(number, check_ms),
+            Hold::Transaction { check_ms } => self
+                .transactions
+                .add(number, when.steady_ms.saturating_add(check_ms.saturating_sub(when.wall_ms))),
         }
     }
 
@@ -82,7 +101,7 @@ impl Ledger {
         self.transactions.retire(number);
     }
 
-    pub(super) fn snapshot(&self) -> Vec<u8> {
+    pub fn snapshot(&self) -> Vec<u8> {
         codec::encode(&Saved {
             offsets: self.offsets.save(),
             timers: self.timers.save(),
@@ -120,10 +139,10 @@ impl Replay for Ledger {
         Some(())
     }
 
-    fn hold(&mut self, value: u64, number: u64) -> Option<()> {
+    fn hold(&mut self, value: u64, number: u64, when: Now) -> Option<()> {
         match Hold::decode(value) {
             Hold::Timer { .. } => self.timers.add_unscheduled(number),
-            Hold::Transaction { .. } => self.add(value, number),
+            Hold::Transaction { .. } => self.add(value, number, when),
         }
         Some(())
     }

@@ -56,7 +56,9 @@ impl Host {
             stored.unwrap_or(if from_start { span.offsets.start } else { span.offsets.end });
         let share =
             self.ledger.shares.open(key, offset.clamp(span.offsets.start, span.offsets.end));
-        let lent = share.lend(&mut self.log, queue, &borrow, now.wall_ms);
+        share.expire(span.offsets.start);
+        let uptime_ms = self.log.uptime_ms(now);
+        let lent = share.lend(&mut self.log, queue, &borrow, uptime_ms);
         // The first request fixes where the group starts, even if there is nothing yet.
         if stored.is_none() || matches!(lent, Ok(Ok(_))) {
             self.share_changed(key, now);
@@ -114,8 +116,10 @@ impl Host {
             return out.answer(reply, Ok(false));
         };
         let deliveries = lease.deliveries.saturating_sub(untried.into());
-        share
-            .change(offset, Some(Lease { token, until_ms: now.wall_ms + duration_ms, deliveries }));
+        share.change(
+            offset,
+            Some(Lease { token, until_ms: self.log.uptime_ms(now) + duration_ms, deliveries }),
+        );
         self.lease_changed(key, reply, now, out);
     }
 
@@ -169,13 +173,14 @@ impl Host {
     }
 
     pub(super) fn announce_overdue(&mut self, now: Now, out: &mut Outbox) {
-        let since_ms = std::mem::replace(&mut self.lending.announced_ms, now.wall_ms);
+        let uptime_ms = self.log.uptime_ms(now);
+        let since_ms = std::mem::replace(&mut self.lending.announced_ms, uptime_ms);
         let overdue = |key: &&ShareKey| {
             self.ledger
                 .shares
                 .0
                 .get(key)
-                .is_some_and(|share| share.ran_out_between(since_ms, now.wall_ms))
+                .is_some_and(|share| share.ran_out_between(since_ms, uptime_ms))
         };
         for key in Vec::from_iter(self.lending.wanting.keys().filter(overdue).copied()) {
             self.announce(|wanting| wanting == key, key.0, out);

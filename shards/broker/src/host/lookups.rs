@@ -27,8 +27,7 @@ impl Host {
             out,
             |host, found, out| {
                 let found = host.report(found).map(|found| {
-                    let live =
-                        found.into_iter().filter(|stored| host.log.span(stored.queue).is_some());
+                    let live = found.into_iter().filter(|stored| host.log.keeps(stored));
                     live.map(StoredMessage::from).collect()
                 });
                 out.answer(reply, found);
@@ -38,13 +37,14 @@ impl Host {
 
     pub(super) fn search_by_time(&mut self, queue: QueueId, time_ms: u64, reply: Reply<u64>) {
         self.errands.push_back(Box::new(move |log| {
-            let search = log.search(queue, time_ms);
-            let run = move || search.map_or(Ok(0), |search| search.run());
+            let (search, end) =
+                (log.search(queue, time_ms), log.span(queue).unwrap_or_default().offsets.end);
+            let run = move || search.map_or(Ok(end), |search| search.run());
             work(run, |host, offset, out| out.answer(reply, host.report(offset)))
         }));
     }
 
-    /// Answers with what `describe` makes of the message, if there is one and its queue still exists.
+    /// Answers with what `describe` makes of the message, if the log still keeps it.
     pub(super) fn look_up<T: Send + Sync + 'static>(
         &mut self,
         lookup: Option<Lookup>,
@@ -60,7 +60,7 @@ impl Host {
             move |host, stored, out| {
                 let found = host
                     .report(stored)
-                    .map(|stored| host.log.span(stored.queue).map(|_| describe(stored)));
+                    .map(|stored| stored.filter(|stored| host.log.keeps(stored)).map(describe));
                 out.answer(reply, found);
             },
         );

@@ -35,7 +35,7 @@ use waits::Waits;
 pub use waits::{MAX_WAIT_MS, Pull, Pulled};
 
 use crate::message::{Message, Outbox, Reply};
-use crate::{Change, Error, PeerId, Topic};
+use crate::{Change, Error, PeerId, RetentionPolicy};
 
 const LOCK_EXPIRY_CHECK_MS: u64 = 250;
 
@@ -50,12 +50,18 @@ pub(crate) enum Waiting {
     Discard(u64, Option<Reply<bool>>),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Policies {
+    pub checks: CheckPolicy,
+    pub retention: RetentionPolicy,
+}
+
 pub(crate) struct Host {
     id: LogId,
     core: usize,
     pub log: Log<Waiting>,
     ledger: Ledger,
-    checks: CheckPolicy,
+    policies: Policies,
     waits: Waits,
     releases: Releases,
     lending: Lending,
@@ -69,7 +75,7 @@ impl Host {
         (id, core): (LogId, usize),
         log: Log<Waiting>,
         ledger: Ledger,
-        checks: CheckPolicy,
+        policies: Policies,
     ) -> Self {
         let (waits, releases, lending, errands) = Default::default();
         Self {
@@ -77,7 +83,7 @@ impl Host {
             core,
             log,
             ledger,
-            checks,
+            policies,
             waits,
             releases,
             lending,
@@ -92,20 +98,13 @@ impl Host {
     }
 
     pub fn handle_change(&mut self, change: &Change, now: Now, out: &mut Outbox) {
-        let own = |topic: &Topic| -> Vec<_> {
-            topic
-                .places
-                .iter()
-                .filter(|place| place.log == self.id)
-                .map(|place| place.queue)
-                .collect()
-        };
         match change {
             Change::PutTopic(topic) => {
-                own(topic).into_iter().for_each(|queue| self.log.add_queue(queue))
+                let retention = self.policies.retention.apply(&topic.settings);
+                topic.queues_on(self.id).for_each(|queue| self.log.add_queue(queue, retention));
             }
             Change::DeleteTopic(topic) => {
-                for queue in own(topic) {
+                for queue in topic.queues_on(self.id) {
                     self.log.remove_queue(queue);
                     self.ledger.offsets.forget_queue(queue);
                     self.ledger.shares.0.retain(|&(shared, _), _| shared != queue);
@@ -124,7 +123,10 @@ impl Host {
     pub fn handle_tick(&mut self, now: Now, out: &mut Outbox) {
         self.log.handle_tick(now);
         self.waits.handle_tick(&mut self.log, now.steady_ms, out);
-        self.write_offsets(false, now);
+        // While notes are waiting for room, offsets gather in memory instead.
+        if self.log.blockage().is_none() {
+            self.write_offsets(false, now);
+        }
         if self.stopping {
             return;
         }
@@ -145,15 +147,17 @@ impl Host {
         }
         self.write_leases(now);
         while let Some(committed) = self.log.poll_committed() {
-            self.handle_committed(committed, out);
+            self.handle_committed(committed, now, out);
         }
         self.release(now, out);
+        self.log.offer_holds(now, || self.ledger.held());
         self.log.offer_snapshot(|| self.ledger.snapshot());
     }
 
     /// Ends the waits for messages, and starts no more work of its own.
     pub fn begin_stopping(&mut self, now: Now, out: &mut Outbox) {
         self.stopping = true;
+        self.log.begin_stopping();
         self.waits.release(&mut self.log, now.steady_ms, out);
     }
 
@@ -174,15 +178,17 @@ impl Host {
     fn handle_committed(
         &mut self,
         Committed { token, batch, result }: Committed<Waiting>,
+        now: Now,
         out: &mut Outbox,
     ) {
         let written = result.clone().map_err(Error::Write);
         match token {
             Waiting::Origin(core) => {
+                let when = Now { steady_ms: self.log.uptime_ms(now), ..now };
                 batch
                     .held()
                     .filter(|_| written.is_ok())
-                    .for_each(|(value, number)| self.ledger.add(value, number));
+                    .for_each(|(value, number)| self.ledger.add(value, number, when));
                 out.send(core, Message::Appended { log: self.id, batch, result });
             }
             Waiting::Reply(reply) => out.answer_if_asked(reply, written),
@@ -191,13 +197,7 @@ impl Host {
                 out.answer(reply, written.map(|()| true));
             }
             Waiting::Leases(owed) => Self::answer_borrowers(owed, &written, out),
-            Waiting::Delivery(numbers) => {
-                self.releases.writing -= 1;
-                numbers
-                    .into_iter()
-                    .filter(|_| written.is_ok())
-                    .for_each(|number| self.ledger.retire(number));
-            }
+            Waiting::Delivery(numbers) => self.handle_delivered(numbers, written.is_ok(), now),
             Waiting::Discard(number, reply) => {
                 self.handle_discarded(number, &written, out);
                 out.answer_if_asked(reply, written.map(|()| true));

@@ -1,8 +1,7 @@
 //! How far each group has read the queues of one log. They are kept as notes in that log, so an
 //! offset is never durable before the messages that it counts.
 
-use foldhash::HashMap;
-use kerolox_store::{QueueId, QueueSpan};
+use kerolox_store::{IdMap, QueueId, QueueSpan};
 
 use rkyv::{Archive, Deserialize, Serialize};
 
@@ -24,8 +23,8 @@ pub(super) struct Position {
 
 #[derive(Default)]
 pub(super) struct Offsets {
-    by_queue: HashMap<QueueId, HashMap<GroupId, Position>>,
-    unwritten: HashMap<(QueueId, GroupId), Position>,
+    by_queue: IdMap<QueueId, IdMap<GroupId, Position>>,
+    unwritten: IdMap<(QueueId, GroupId), Position>,
     write_due_ms: u64,
 }
 

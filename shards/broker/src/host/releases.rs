@@ -22,6 +22,7 @@ const BATCHES_AT_ONCE: usize = 3;
 const CHECKS_PER_TICK: usize = 128;
 /// How long to leave a message that could not be read.
 const RETRY_MS: u64 = 5_000;
+const ROOM_RETRY_MS: u64 = 250;
 
 #[derive(Default)]
 pub(super) struct Releases {
@@ -30,6 +31,9 @@ pub(super) struct Releases {
     reading: bool,
     pub writing: usize,
     unreadable: Vec<u64>,
+    /// Those that the log had no room for. Nothing else is tried until the time comes to try them again.
+    refused: Vec<u64>,
+    refused_ms: u64,
     /// Those whose rollback or recall is being written, with who wants to know how that ends.
     discarding: HashMap<u64, Vec<Reply<Option<StoredMessage>>>>,
     retry_ms: u64,
@@ -37,7 +41,7 @@ pub(super) struct Releases {
 
 impl Releases {
     pub fn is_idle(&self) -> bool {
-        self.ready.is_empty() && !self.reading
+        (self.ready.is_empty() || !self.refused.is_empty()) && !self.reading
     }
 }
 
@@ -68,10 +72,14 @@ impl Host {
                 };
                 self.look_up(self.log.look_up(number), describe, reply, out);
             }
+            MessageRequest::Recall(reply) if let Some(error) = self.log.blockage() => {
+                out.answer(reply, Err(error.into()))
+            }
             MessageRequest::Recall(reply) if self.ledger.timers.take(number) => {
                 self.discard(number, Some(reply))
             }
             MessageRequest::Recall(reply) => out.answer(reply, Ok(false)),
+            MessageRequest::Settle(Outcome::Unknown) if self.log.blockage().is_some() => {}
             MessageRequest::Settle(Outcome::Unknown) => self.count_answer(number),
             MessageRequest::Settle(_) if !self.ledger.transactions.decide(number) => {}
             MessageRequest::Settle(Outcome::Commit) => self.releases.ready.push_back(number),
@@ -107,7 +115,7 @@ impl Host {
         };
         self.ledger.transactions.set_answers(number, answers);
         self.log.submit(Note::Answers { number, answers }.into_batch(), Waiting::Reply(None));
-        if answers == self.checks.max_answers {
+        if answers == self.policies.checks.max_answers {
             let handle = Handle::new(self.id, number).0;
             tracing::warn!(
                 handle,
@@ -118,8 +126,10 @@ impl Host {
     }
 
     pub(super) fn check_transactions(&mut self, now: Now, out: &mut Outbox) {
-        let due =
-            std::iter::from_fn(|| self.ledger.transactions.poll_check(self.checks, now.wall_ms));
+        let uptime_ms = self.log.uptime_ms(now);
+        let due = std::iter::from_fn(|| {
+            self.ledger.transactions.poll_check(self.policies.checks, uptime_ms)
+        });
         for number in due.take(CHECKS_PER_TICK) {
             out.send(self.core, Message::Undecided(Handle::new(self.id, number)));
         }
@@ -131,7 +141,11 @@ impl Host {
         if !releases.unreadable.is_empty() && now.steady_ms >= releases.retry_ms {
             releases.ready.extend(releases.unreadable.drain(..));
         }
+        if !releases.refused.is_empty() && now.steady_ms >= releases.refused_ms && !self.stopping {
+            releases.refused.drain(..).rev().for_each(|number| releases.ready.push_front(number));
+        }
         while !self.releases.reading
+            && self.releases.refused.is_empty()
             && self.releases.writing < BATCHES_AT_ONCE
             && self.log.failure().is_none()
         {
@@ -156,6 +170,16 @@ impl Host {
             );
             // Timers are not to wait behind a crowd of searches.
             self.errands.rotate_right(needs_disk.into());
+        }
+    }
+
+    pub(super) fn handle_delivered(&mut self, numbers: Vec<u64>, is_written: bool, now: Now) {
+        self.releases.writing -= 1;
+        if is_written {
+            numbers.into_iter().for_each(|number| self.ledger.retire(number));
+        } else {
+            self.releases.refused.extend(numbers);
+            self.releases.refused_ms = now.steady_ms + ROOM_RETRY_MS;
         }
     }
 
@@ -190,7 +214,11 @@ fn gather(wanted: Vec<(u64, Lookup)>) -> Gathered {
             continue;
         }
         match lookup.run() {
-            Ok(stored) => {
+            Ok(None) => {
+                tracing::error!(number, "a held message is missing from the log");
+                gathered.copied.push(number);
+            }
+            Ok(Some(stored)) => {
                 let Stored { queue, format, record, .. } = last.insert(stored);
                 let Ok(()) = gathered.batch.push::<Infallible>(*queue, *format, None, |out| {
                     out.extend_from_slice(record.bytes());

@@ -19,6 +19,9 @@ impl Host {
         out: &mut Outbox,
     ) {
         let Some(span) = self.log.span(queue) else { return request.refuse(Error::Deleted, out) };
+        if let Some(error) = self.log.blockage().filter(|_| request.waits_for_a_write()) {
+            return request.refuse(error.into(), out);
+        }
         let offsets = &mut self.ledger.offsets;
         match request {
             QueueRequest::Pull(pull, reply) => {
@@ -49,7 +52,8 @@ impl Host {
                 out,
             ),
             QueueRequest::GroupOffset { group, zero_if_young, reply } => {
-                let zero = (zero_if_young && is_young(&span, now.wall_ms)).then_some(0);
+                let zero =
+                    (zero_if_young && is_young(&span, now.wall_ms)).then_some(span.offsets.start);
                 out.answer(reply, Ok(group.and_then(|group| offsets.get(queue, group)).or(zero)));
             }
             QueueRequest::Commit { group, offset, reply } => {
@@ -114,6 +118,9 @@ impl Host {
         match self.ledger.locks.claim(key.clone(), claimant, now.steady_ms) {
             Claim::Renewed => out.answer(reply, Ok(true)),
             Claim::Refused => out.answer(reply, Ok(false)),
+            Claim::Taken if let Some(error) = self.log.blockage() => {
+                out.answer(reply, Err(error.into()))
+            }
             Claim::Taken => {
                 let note = Note::Locks(vec![(key.clone(), Some(client_id.clone()))]);
                 self.log.submit(note.into_batch(), Waiting::Lock(key, client_id, reply));

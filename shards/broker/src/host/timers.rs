@@ -87,6 +87,10 @@ impl Timers {
         })
     }
 
+    pub fn numbers(&self) -> &RoaringTreemap {
+        &self.numbers
+    }
+
     pub fn contains(&self, number: u64) -> bool {
         self.numbers.contains(number)
     }

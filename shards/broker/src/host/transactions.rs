@@ -1,8 +1,10 @@
-//! The half messages of one log, and when to ask their producers about each.
+//! The half messages of one log, and when to ask their producers about each. Times are by the
+//! log's clock.
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use kerolox_store::IdMap;
+use roaring::RoaringTreemap;
 
 /// How a transaction's producer is asked for its outcome.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +27,7 @@ pub(super) type SavedTransactions = Vec<(u64, u64, u32)>;
 
 #[derive(Default)]
 pub(super) struct Transactions {
-    halves: HashMap<u64, Half>,
+    halves: IdMap<u64, Half>,
     /// Time and number.
     checks: BTreeSet<(u64, u64)>,
 }
@@ -44,6 +46,10 @@ impl Transactions {
         half.decided = true;
         self.checks.remove(&(half.check_ms, number));
         true
+    }
+
+    pub fn numbers(&self) -> RoaringTreemap {
+        self.halves.keys().copied().collect()
     }
 
     pub fn contains(&self, number: u64) -> bool {
@@ -65,13 +71,13 @@ impl Transactions {
     }
 
     /// A transaction whose producer should be asked now.
-    pub fn poll_check(&mut self, policy: CheckPolicy, wall_ms: u64) -> Option<u64> {
+    pub fn poll_check(&mut self, policy: CheckPolicy, uptime_ms: u64) -> Option<u64> {
         loop {
-            self.checks.first().filter(|&&(check_ms, _)| check_ms <= wall_ms)?;
+            self.checks.first().filter(|&&(check_ms, _)| check_ms <= uptime_ms)?;
             let (_, number) = self.checks.pop_first()?;
             let half = self.halves.get_mut(&number)?;
             if half.answers < policy.max_answers {
-                half.check_ms = wall_ms + policy.interval_ms;
+                half.check_ms = uptime_ms + policy.interval_ms;
                 self.checks.insert((half.check_ms, number));
                 return Some(number);
             }

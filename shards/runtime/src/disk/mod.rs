@@ -17,23 +17,42 @@ pub use segment_writer::{Route, SegmentWriter};
 /// The unit of direct I/O: a multiple of every sector size, and the usual file-system block.
 pub const PAGE_BYTES: u64 = 4096;
 
+/// Of a file system.
+#[derive(Debug, Clone, Copy)]
+pub struct Space {
+    /// What a user other than root may still take.
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
+
 pub trait Disk: Send + Sync {
-    /// Makes the directory if it is missing, durably, and lists the names in it.
-    fn open_directory(&self, path: &Path) -> io::Result<Vec<String>>;
+    /// Makes the directory if it is missing, durably.
+    fn make_directory(&self, path: &Path) -> io::Result<()>;
+    fn list(&self, directory: &Path) -> io::Result<Vec<String>>;
     fn sync_directory(&self, path: &Path) -> io::Result<()>;
+    /// Opens the file for reading.
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>>;
-    /// Opens the file, making it empty if it is missing.
+    /// Opens the file for writing too, making it empty if it is missing.
     fn open_or_create(&self, path: &Path) -> io::Result<Box<dyn File>>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// A file that is already gone is no error.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn space(&self, path: &Path) -> io::Result<Space>;
 }
 
 pub trait File: Send + Sync {
     fn length(&self) -> io::Result<u64>;
     fn set_length(&self, length: u64) -> io::Result<()>;
+    /// Takes space now, so that writes to the range cannot find the disk full. It may lengthen the file.
+    fn allocate(&self, range: Range<u64>) -> io::Result<()>;
+    /// Gives the range's space back, if the file system can.
+    fn discard(&self, range: Range<u64>);
     /// Fills all of `buffer`.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Makes reads show what the disk will go on holding, whatever became of the last writer.
+    fn settle(&self) -> io::Result<()>;
     /// A read-only view of the first `length` bytes, which the file need not have yet.
     fn map(self: Box<Self>, length: usize) -> io::Result<Arc<dyn Mapping>>;
 }

@@ -9,8 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use memmap2::{Advice, Mmap, MmapOptions};
+use rustix::fs::{FallocateFlags, fadvise, fallocate};
+use rustix::io::Errno;
 
-use super::{Disk, File, Mapping};
+use super::{Disk, File, Mapping, Space};
 
 /// Reading across a gap this small is cheaper than another request to the disk.
 const BRIDGED_GAP_BYTES: usize = 32 << 10;
@@ -18,15 +20,16 @@ const BRIDGED_GAP_BYTES: usize = 32 << 10;
 pub struct RealDisk;
 
 impl Disk for RealDisk {
-    fn open_directory(&self, path: &Path) -> io::Result<Vec<String>> {
+    fn make_directory(&self, path: &Path) -> io::Result<()> {
         let path = std::path::absolute(path)?;
         let missing = path.ancestors().take_while(|directory| !directory.exists()).count();
         fs::create_dir_all(&path)?;
-        for parent in path.ancestors().skip(1).take(missing) {
-            self.sync_directory(parent)?;
-        }
+        path.ancestors().skip(1).take(missing).try_for_each(|parent| self.sync_directory(parent))
+    }
+
+    fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
         let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-        fs::read_dir(path)?.map(|entry| entry.map(name)).collect()
+        fs::read_dir(directory)?.map(|entry| entry.map(name)).collect()
     }
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
@@ -34,7 +37,7 @@ impl Disk for RealDisk {
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(fs::File::options().read(true).write(true).open(path)?))
+        Ok(Box::new(fs::File::open(path)?))
     }
 
     fn open_or_create(&self, path: &Path) -> io::Result<Box<dyn File>> {
@@ -44,6 +47,23 @@ impl Disk for RealDisk {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        match fs::remove_file(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    }
+
+    fn space(&self, path: &Path) -> io::Result<Space> {
+        let about = rustix::fs::statvfs(path)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(about.f_frsize);
+        Ok(match about.f_blocks {
+            // It has no size, as a tmpfs may not.
+            0 => Space { free_bytes: u64::MAX >> 8, total_bytes: u64::MAX >> 8 },
+            blocks => Space { free_bytes: bytes(about.f_bavail), total_bytes: bytes(blocks) },
+        })
     }
 }
 
@@ -56,6 +76,19 @@ impl File for fs::File {
         self.set_len(length)
     }
 
+    fn allocate(&self, range: Range<u64>) -> io::Result<()> {
+        match fallocate(self, FallocateFlags::empty(), range.start, range.end - range.start) {
+            // Only the reserve then keeps writes from a full disk.
+            Err(Errno::OPNOTSUPP) => Ok(()),
+            allocated => Ok(allocated?),
+        }
+    }
+
+    fn discard(&self, range: Range<u64>) {
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        let _ = fallocate(self, hole, range.start, range.end - range.start);
+    }
+
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.read_exact_at(buffer, offset)
     }
@@ -66,6 +99,15 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn settle(&self) -> io::Result<()> {
+        // A killed process's writes can outlive it. They keep its `SegmentWriter`'s lock until they end.
+        self.lock()?;
+        self.unlock()?;
+        self.sync_data()?;
+        // After a failed sync, the cache goes on showing bytes that it will never write.
+        Ok(fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?)
     }
 
     #[expect(unsafe_code)]

@@ -7,11 +7,13 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use glommio::GlommioError;
 use glommio::io::{DmaFile, OpenOptions};
-use rustix::fs::{FallocateFlags, OFlags, fallocate};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
 
 use super::PAGE_BYTES;
-use crate::on_helper;
+use crate::{next_tick, on_helper};
 
 /// How a write gets to the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,15 +38,31 @@ pub struct SegmentWriter {
 }
 
 impl SegmentWriter {
-    /// With `durable`, a direct write has reached stable storage when it returns.
+    /// With `durable`, a direct write has reached stable storage when it returns. It waits out a
+    /// shortage of descriptors, since a write that fails is final.
     pub async fn open(path: &Path, durable: bool) -> io::Result<Self> {
+        let is_shortage = |error: &io::Error| {
+            matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+        };
+        loop {
+            match Self::try_open(path, durable).await {
+                Err(error) if is_shortage(&error) => next_tick().await,
+                opened => return opened,
+            }
+        }
+    }
+
+    async fn try_open(path: &Path, durable: bool) -> io::Result<Self> {
+        let owned = path.to_owned();
+        let cached = on_helper(move || fs::File::options().write(true).open(owned)).await?;
         let flags = if durable { OFlags::DSYNC } else { OFlags::empty() };
         let mut options = OpenOptions::new();
-        let ring = options.write(true).custom_flags(flags.bits() as i32).dma_open(path).await?;
-        let direct = Arc::new(ring.as_fd().try_clone_to_owned()?.into());
-        let path = path.to_owned();
-        let cached = on_helper(move || fs::File::options().write(true).open(path)).await?;
-        Ok(Self { ring, direct, cached })
+        let ring = options.write(true).custom_flags(flags.bits() as i32).dma_open(path).await;
+        let ring = ring.map_err(os_error)?;
+        let direct = fs::File::from(ring.as_fd().try_clone_to_owned()?);
+        // For `File::settle` to wait on.
+        direct.lock_shared()?;
+        Ok(Self { ring, direct: Arc::new(direct), cached })
     }
 
     /// Writes what `fill` puts in a buffer of `length` bytes.
@@ -77,10 +95,9 @@ impl SegmentWriter {
     pub async fn sync(&self) -> io::Result<()> {
         Ok(self.ring.fdatasync().await?)
     }
+}
 
-    /// Gives the file blocks ahead of its writes, so that they need not extend it one at a time.
-    pub async fn allocate(&self, offset: u64, length: u64) -> io::Result<()> {
-        let file = self.direct.clone();
-        Ok(on_helper(move || fallocate(&*file, FallocateFlags::empty(), offset, length)).await?)
-    }
+/// glommio's own conversion keeps an error's kind but not its number.
+fn os_error(error: GlommioError<()>) -> io::Error {
+    error.raw_os_error().map_or_else(|| error.into(), io::Error::from_raw_os_error)
 }

@@ -44,14 +44,26 @@ impl Entry {
         Self(top | (record.length as u128) << LENGTH_SHIFT | u128::from(run_position))
     }
 
+    /// For an offset whose message was lost to damage. It expires with the run at `position`.
+    pub fn lost(position: u64) -> Self {
+        Self(position.into())
+    }
+
+    pub fn is_lost(self) -> bool {
+        self.length() == 0
+    }
+
     pub fn run_position(self) -> u64 {
         self.0 as u64 & ((1 << LENGTH_SHIFT) - 1)
     }
 
     pub fn position(self) -> u64 {
-        let distance =
-            if self.0 & HELD == 0 { (self.0 >> DISTANCE_SHIFT) as usize } else { RUN_HEADER_BYTES };
-        self.run_position() + distance as u64
+        self.run_position() + self.distance() as u64
+    }
+
+    /// From the start of the run.
+    pub fn distance(self) -> usize {
+        if self.0 & HELD == 0 { (self.0 >> DISTANCE_SHIFT) as usize } else { RUN_HEADER_BYTES }
     }
 
     pub fn length(self) -> usize {
@@ -78,7 +90,7 @@ impl Entry {
         queue: QueueId,
         offsets: Range<u64>,
     ) -> Result<impl Iterator<Item = Self> + use<>, ReadError> {
-        let values = slot::read(files, at, offsets.map(|offset| address(queue, offset)))?;
+        let values = slot::read(&*files.index, at, offsets.map(|offset| address(queue, offset)))?;
         Ok(values.into_iter().map(Self))
     }
 }
@@ -97,10 +109,14 @@ pub fn tag_hash(tag: &[u8]) -> u32 {
 /// given their keys.
 pub fn entries_of(run: &Run, formats: Formats, mut on_key: impl FnMut(Key)) -> Option<Vec<Entry>> {
     let (format, header) = (formats.get(run.format())?, run.header);
-    let (mut entries, mut at) = (Vec::with_capacity(header.messages.get() as usize), 0);
+    let (mut entries, mut at) =
+        (Vec::with_capacity(run.records.len().min(header.messages.get() as usize)), 0);
     while at < run.records.len() {
         let record = format.describe(&run.records[at..])?;
-        let number = header.first_number.get() + entries.len() as u64;
+        let number = header.first_number.get().checked_add(entries.len() as u64)?;
+        if entries.len() + record.messages as usize > header.messages.get() as usize {
+            return None;
+        }
         Key::all_of(&record, number, header.stored_ms.get(), header.hold().is_some())
             .for_each(&mut on_key);
         let entry = Entry::new(run.position, RUN_HEADER_BYTES + at, &record, header.hold());

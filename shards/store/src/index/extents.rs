@@ -1,13 +1,17 @@
 //! Where a queue's entries are in the index file.
 //!
 //! Extents double from 16 entries to 65,536 and then stay that size. A nearly empty queue takes a
-//! few hundred bytes of disk, and a billion messages take 120 KB of memory.
+//! few hundred bytes of disk, and a billion messages take 240 KB of memory.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use kerolox_runtime::disk::File;
+
 use super::entry::Entry;
 use super::slot::SLOT_BYTES;
+use super::space::Space;
 use crate::QueueId;
 
 const SMALLEST: u64 = 16;
@@ -15,56 +19,85 @@ const DOUBLINGS: u32 = 12;
 const LARGEST: u64 = SMALLEST << DOUBLINGS;
 
 /// The number of the extent that holds `offset`, and the offsets that it holds.
-fn extent_of(offset: u64) -> (usize, Range<u64>) {
+fn extent_of(offset: u64) -> (u64, Range<u64>) {
     // Shifted so that each extent starts at a multiple of its size.
     let shifted = offset + SMALLEST;
     let size = 1 << shifted.ilog2().min(LARGEST.ilog2());
     let number = u64::from((size / SMALLEST).ilog2()) + shifted / size - 1;
     let start = shifted / size * size - SMALLEST;
-    (number as usize, start..start + size)
+    (number, start..start + size)
 }
 
-/// The file offset of each of a queue's extents. A clone is cheap.
+fn offsets_of(number: u64) -> Range<u64> {
+    let doublings = number.min(DOUBLINGS.into());
+    let size = SMALLEST << doublings;
+    let start = size - SMALLEST + (number - doublings) * size;
+    start..start + size
+}
+
+/// The number and the file offset of each extent that a queue has, in order. A clone is cheap.
 #[derive(Clone, Default)]
-pub struct Extents(pub Arc<Vec<u64>>);
+pub struct Extents(pub Arc<Vec<(u64, u64)>>);
 
 impl Extents {
-    /// Adds extents, at the end of the file, until there is one for each offset before `end`.
-    ///
-    /// It leaves no gap even if none were known, as when recovery replays a queue that was deleted
-    /// between a snapshot and its checkpoint.
-    pub fn cover(&mut self, end: u64, file_length: &mut u64) {
-        if extent_of(end - 1).0 >= self.0.len() {
-            for (_, _, extent) in pieces(0..end).skip(self.0.len()) {
-                Arc::make_mut(&mut self.0).push(*file_length);
-                *file_length += (extent.end - extent.start) * SLOT_BYTES as u64;
+    /// Adds the extents that `offsets` lack.
+    pub fn cover(&mut self, offsets: Range<u64>, space: &mut Space) {
+        for (number, _, extent) in pieces(offsets) {
+            if let Err(place) = self.find(number) {
+                let at = space.take((extent.end - extent.start) * SLOT_BYTES as u64);
+                Arc::make_mut(&mut self.0).insert(place, (number, at));
             }
         }
     }
 
-    /// Splits covered offsets into the stretches that are contiguous in the file.
-    pub fn locate(&self, offsets: Range<u64>) -> impl Iterator<Item = (u64, Range<u64>)> {
+    fn find(&self, number: u64) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&number, |&(number, _)| number)
+    }
+
+    /// Drops those whose offsets are not `wanted`, and returns whether there were any.
+    pub fn retain(&mut self, wanted: impl Fn(Range<u64>) -> bool) -> bool {
+        let is_wanted = |&(number, _): &(u64, u64)| wanted(offsets_of(number));
+        let drops = !self.0.iter().all(is_wanted);
+        if drops {
+            Arc::make_mut(&mut self.0).retain(is_wanted);
+        }
+        drops
+    }
+
+    /// The parts of the file that they take.
+    pub fn bytes(extents: &[(u64, u64)]) -> impl Iterator<Item = Range<u64>> {
+        let length = |offsets: Range<u64>| (offsets.end - offsets.start) * SLOT_BYTES as u64;
+        extents.iter().map(move |&(number, at)| at..at + length(offsets_of(number)))
+    }
+
+    /// Splits offsets into the stretches that are contiguous in the file, if they are in it at all.
+    pub fn locate(&self, offsets: Range<u64>) -> impl Iterator<Item = (Option<u64>, Range<u64>)> {
         pieces(offsets).map(|(number, piece, extent)| {
-            (self.0[number] + (piece.start - extent.start) * SLOT_BYTES as u64, piece)
+            let found = self.find(number).ok();
+            let within = (piece.start - extent.start) * SLOT_BYTES as u64;
+            (found.map(|found| self.0[found].1 + within), piece)
         })
     }
 
-    /// The file offsets and bytes that store `entries`, the first of which is for `first_offset`.
-    pub fn encode<'a>(
-        &'a self,
+    /// Stores those of `entries` that have an extent. The first is for `first_offset`.
+    pub fn write(
+        &self,
+        file: &dyn File,
         queue: QueueId,
         first_offset: u64,
-        entries: &'a [Entry],
-    ) -> impl Iterator<Item = (u64, Vec<u8>)> + 'a {
-        self.locate(first_offset..first_offset + entries.len() as u64).map(move |(at, offsets)| {
+        entries: &[Entry],
+    ) -> io::Result<()> {
+        for (at, offsets) in self.locate(first_offset..first_offset + entries.len() as u64) {
+            let Some(at) = at else { continue };
             let encode = |offset| entries[(offset - first_offset) as usize].encode(queue, offset);
-            (at, offsets.map(encode).collect::<Vec<_>>().into_flattened())
-        })
+            file.write_at(offsets.map(encode).collect::<Vec<_>>().as_flattened(), at)?;
+        }
+        Ok(())
     }
 }
 
 /// For each extent that `offsets` touches: its number, its part of `offsets`, and all its offsets.
-fn pieces(mut offsets: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>, Range<u64>)> {
+fn pieces(mut offsets: Range<u64>) -> impl Iterator<Item = (u64, Range<u64>, Range<u64>)> {
     std::iter::from_fn(move || {
         (!offsets.is_empty()).then(|| {
             let (number, extent) = extent_of(offsets.start);
@@ -87,6 +120,7 @@ mod tests {
             for offset in [start, start + size / 2, start + size - 1] {
                 assert_eq!(extent_of(offset), (number, start..start + size));
             }
+            assert_eq!(offsets_of(number), start..start + size);
             start += size;
         }
     }

@@ -8,9 +8,12 @@ mod extents;
 mod queue;
 mod rebuild;
 pub mod slot;
+mod space;
 mod table;
+mod writing;
 
 pub use entry::{Entry, entries_of, tag_hash};
 pub use queue::{Queue, QueueView};
-pub use rebuild::Rebuild;
-pub use table::{IndexWrite, QueueTable};
+
+pub use table::QueueTable;
+pub use writing::IndexWrite;

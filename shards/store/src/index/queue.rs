@@ -1,12 +1,16 @@
 //! One queue's entries: the recent ones, and the way to the rest.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::entry::Entry;
 use super::extents::Extents;
 use crate::files::Files;
 use crate::snapshot::QueueSummary;
-use crate::{QueueId, ReadError};
+use crate::{QueueId, ReadError, Retention};
+
+/// A queue's times follow a clock that has been set back by more than this.
+const CLOCK_TOLERANCE_MS: u64 = 60_000;
 
 /// `recent_start() <= indexed <= committed <= summary.end`.
 #[derive(Default)]
@@ -14,6 +18,11 @@ pub struct Queue {
     pub summary: QueueSummary,
     /// Readers see the offsets before this. The rest are in blocks that are still being written.
     pub committed: u64,
+    pub retention: Retention,
+    /// It has been deleted, and stays only until its messages have been counted out.
+    pub removed: bool,
+    /// None of its messages is before this position.
+    pub oldest_position: u64,
     /// The index file has the entries before this.
     pub(super) indexed: u64,
     pub(super) extents: Extents,
@@ -22,14 +31,28 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// The time to store a message with: never earlier than the one before, or a search by time
-    /// could not bisect.
+    /// The time to store a message with: no earlier than the one before, or a search by time could not
+    /// bisect. But a clock that was once far ahead must not date every later message.
     pub fn store_time(&mut self, wall_ms: u64) -> u64 {
-        self.summary.last_stored_ms = self.summary.last_stored_ms.max(wall_ms);
-        if self.summary.end == 0 {
-            self.summary.first_stored_ms = self.summary.last_stored_ms;
+        let summary = &mut self.summary;
+        if !(wall_ms..=wall_ms.saturating_add(CLOCK_TOLERANCE_MS)).contains(&summary.last_stored_ms)
+        {
+            summary.last_stored_ms = wall_ms;
         }
-        self.summary.last_stored_ms
+        if summary.end == 0 {
+            summary.first_stored_ms = summary.last_stored_ms;
+        }
+        summary.last_stored_ms
+    }
+
+    pub fn offsets(&self) -> Range<u64> {
+        self.summary.start..self.committed
+    }
+
+    /// Spares the index file the entries of expired messages, once a snapshot says that they are.
+    pub(super) fn forget_expired(&mut self) {
+        self.recent.drain(..self.summary.start.saturating_sub(self.recent_start()) as usize);
+        self.indexed = self.indexed.max(self.summary.start);
     }
 
     #[inline]
@@ -54,32 +77,30 @@ impl Queue {
     }
 
     /// Of the entries that are in the index file, which takes no copy.
-    pub fn view_of_file(&self, id: QueueId) -> QueueView {
-        QueueView {
-            id,
-            offsets: 0..self.indexed,
-            extents: self.extents.clone(),
-            recent_start: self.indexed,
-            recent: Vec::new(),
-        }
+    pub(super) fn view_of_file(&self, id: QueueId, reading: Arc<()>) -> QueueView {
+        let recent_start = self.indexed;
+        let (offsets, extents) = (self.summary.start..recent_start, self.extents.clone());
+        QueueView { id, offsets, extents, recent_start, recent: Vec::new(), _reading: reading }
     }
 
-    /// What a helper thread needs to look up some committed offsets.
-    pub fn view(&self, id: QueueId, offsets: Range<u64>) -> QueueView {
+    pub(super) fn view(&self, id: QueueId, offsets: Range<u64>, reading: Arc<()>) -> QueueView {
         let recent_start = self.recent_start().clamp(offsets.start, offsets.end);
         let in_memory =
             (recent_start < offsets.end).then(|| self.recent(recent_start..offsets.end));
         let recent = in_memory.unwrap_or_default().to_vec();
-        QueueView { id, offsets, extents: self.extents.clone(), recent_start, recent }
+        QueueView { offsets, recent_start, recent, ..self.view_of_file(id, reading) }
     }
 }
 
+/// What a helper thread needs to look up some committed offsets.
 pub struct QueueView {
     pub id: QueueId,
     pub offsets: Range<u64>,
-    extents: Extents,
+    pub(super) extents: Extents,
     recent_start: u64,
     recent: Vec<Entry>,
+    /// Keeps its part of the index file from being used for something else.
+    _reading: Arc<()>,
 }
 
 impl QueueView {
@@ -88,7 +109,7 @@ impl QueueView {
         let mut entries = Vec::with_capacity(offsets.clone().count());
         let split = self.recent_start.clamp(offsets.start, offsets.end);
         for (at, stretch) in self.extents.locate(offsets.start..split) {
-            entries.extend(Entry::read(files, at, self.id, stretch)?);
+            entries.extend(Entry::read(files, at.ok_or(ReadError::Index)?, self.id, stretch)?);
         }
         let in_memory = |offset| self.recent[(offset - self.recent_start) as usize];
         entries.extend((split..offsets.end).map(in_memory));

@@ -3,10 +3,10 @@
 //! The check also covers an address that says what the slot is for, so it catches a stale or
 //! misplaced slot as well as a damaged one. Without it, a flipped bit would hide a message unseen.
 
+use kerolox_runtime::disk::File;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::ReadError;
-use crate::files::Files;
 
 pub const SLOT_BYTES: usize = 20;
 
@@ -22,12 +22,12 @@ pub fn encode(value: u128, address: u64) -> [u8; SLOT_BYTES] {
 
 /// The values of consecutive slots, one for each address. It may wait for the disk.
 pub fn read(
-    files: &Files,
+    file: &dyn File,
     at: u64,
     addresses: impl Iterator<Item = u64> + Clone,
 ) -> Result<Vec<u128>, ReadError> {
     let mut slots = vec![[0; SLOT_BYTES]; addresses.clone().count()];
-    files.index.read_at(slots.as_flattened_mut(), at).map_err(|_| ReadError::Index)?;
+    file.read_at(slots.as_flattened_mut(), at).map_err(|_| ReadError::Index)?;
     let decode = |(slot, address): (&[u8; SLOT_BYTES], _)| {
         let value = u128::from_le_bytes(*slot.first_chunk()?);
         (encode(value, address) == *slot).then_some(value)

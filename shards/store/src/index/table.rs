@@ -1,72 +1,107 @@
-//! All of a log's queues and keys, and their movement from memory to the index file.
+//! All of a log's queues and keys.
 
-use std::io;
-
-use foldhash::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 use super::extents::Extents;
-use super::{Entry, Queue, Rebuild};
-use crate::QueueId;
-use crate::files::Files;
-use crate::keys::{KeyIndex, TableWrite};
+use super::space::Space;
+use super::{Queue, QueueView};
+use crate::keys::KeyIndex;
+use crate::segment::Segments;
 use crate::snapshot::{Checkpoint, QueueSummary};
-
-/// Enough to make each queue's write worth its system call.
-const ENTRIES_PER_WRITE: u64 = 64 << 10;
-/// Appends wait at this many, so that a stalled index file cannot use up memory.
-const MAX_UNWRITTEN_ENTRIES: u64 = 1 << 20;
+use crate::{IdMap, IdSet, QueueId, Retention};
 
 #[derive(Default)]
 pub struct QueueTable {
-    queues: HashMap<QueueId, Queue>,
+    pub(super) queues: IdMap<QueueId, Queue>,
     /// The queues that have entries in memory.
-    active: HashSet<QueueId>,
+    pub(super) active: IdSet<QueueId>,
     /// Ids ascend, so one below this that is not in the table has been removed. One at or above it
     /// is new: another core can learn of a queue, and append to it, before this one hears.
     unheard_from: u64,
     pub keys: KeyIndex,
-    file_length: u64,
-    unwritten_entries: u64,
+    pub(super) space: Space,
+    pub(super) unwritten_entries: u64,
+    /// Each reader of the index file holds a clone.
+    pub(super) reading: Arc<()>,
+    /// What readers held before parts of the file were let go of. Those are free once these are gone.
+    pub(super) earlier_readers: Vec<Weak<()>>,
 }
 
 impl QueueTable {
-    pub fn restore(checkpoint: Checkpoint, summaries: Vec<(QueueId, QueueSummary)>) -> Self {
-        let mut table = Self { file_length: checkpoint.index_length, ..Self::default() };
-        table.keys.tables = checkpoint.key_tables.into();
-        for (id, extents) in checkpoint.extents {
-            table.queues.entry(id).or_default().extents = Extents(extents);
+    /// As of a snapshot. Without a checkpoint, the index file has yet to be written.
+    pub fn restore(summaries: &[(QueueId, QueueSummary)], checkpoint: Option<Checkpoint>) -> Self {
+        let mut table = Self::default();
+        for &(id, summary) in summaries {
+            let (committed, indexed) = (summary.end, summary.end);
+            table.queues.insert(id, Queue { summary, committed, indexed, ..Queue::default() });
         }
-        for (id, summary) in summaries {
-            let queue = table.queues.entry(id).or_default();
-            (queue.summary, queue.committed, queue.indexed) = (summary, summary.end, summary.end);
+        if let Some(checkpoint) = checkpoint {
+            table.space = checkpoint.space();
+            table.keys.tables = checkpoint.key_tables.into();
+            for (id, extents) in checkpoint.extents {
+                table.queues.entry(id).or_default().extents = Extents(extents);
+            }
         }
         table
     }
 
-    pub fn add(&mut self, id: QueueId) {
-        self.queues.entry(id).or_default();
+    /// Learns what had expired by a snapshot that recovery has come to.
+    pub fn catch_up(&mut self, summaries: &[(QueueId, QueueSummary)]) -> Option<()> {
+        let summaries: IdMap<_, _> = summaries.iter().copied().collect();
+        self.queues.retain(|id, _| summaries.contains_key(id));
+        for (id, summary) in summaries {
+            let queue =
+                self.queues.get_mut(&id).filter(|queue| queue.summary.end == summary.end)?;
+            queue.summary = summary;
+            queue.forget_expired();
+        }
+        Some(())
+    }
+
+    pub fn add(&mut self, id: QueueId, retention: Retention) {
+        self.queues.entry(id).or_default().retention = retention;
         self.unheard_from = self.unheard_from.max(id.0 + 1);
     }
 
     pub fn remove(&mut self, id: QueueId) {
-        self.queues.remove(&id);
+        self.queues.entry(id).and_modify(|queue| queue.removed = true);
     }
 
     pub fn retain(&mut self, next_id: QueueId, keep: impl Fn(QueueId) -> bool) {
         self.unheard_from = next_id.0;
-        self.queues.retain(|&id, _| id == QueueId::NUMBERED || keep(id));
+        for (&id, queue) in &mut self.queues {
+            queue.removed = id != QueueId::NUMBERED && !keep(id);
+        }
     }
 
+    /// Those that have been removed, too.
     pub fn ids(&self) -> impl Iterator<Item = QueueId> {
         self.queues.keys().copied().filter(|&id| id != QueueId::NUMBERED)
     }
 
     pub fn get(&self, id: QueueId) -> Option<&Queue> {
-        self.queues.get(&id)
+        self.queues.get(&id).filter(|queue| !queue.removed)
+    }
+
+    /// Even if it has been removed.
+    pub fn for_expiry(&mut self, id: QueueId) -> Option<&mut Queue> {
+        self.queues.get_mut(&id)
+    }
+
+    /// Where each queue that has messages starts.
+    pub fn starts(&self) -> IdMap<QueueId, u64> {
+        let holding = self.queues.iter().filter(|(_, queue)| !queue.offsets().is_empty());
+        holding.map(|(&id, queue)| (id, queue.summary.start)).collect()
+    }
+
+    /// The number that the next message gets.
+    pub fn next_number(&self) -> u64 {
+        self.get(QueueId::NUMBERED).map_or(0, |all| all.summary.end)
     }
 
     pub fn is_removed(&self, id: QueueId) -> bool {
-        id.0 < self.unheard_from && !self.queues.contains_key(&id)
+        self.queues.get(&id).map_or(id.0 < self.unheard_from, |queue| queue.removed)
     }
 
     pub fn for_append(&mut self, id: QueueId) -> Option<&mut Queue> {
@@ -85,105 +120,43 @@ impl QueueTable {
         }
     }
 
-    pub fn summaries(&self) -> Vec<(QueueId, QueueSummary)> {
+    /// Of those of the offsets that the queue has, even if it has been removed.
+    pub fn view(&self, id: QueueId, offsets: Range<u64>) -> Option<QueueView> {
+        let queue = self.queues.get(&id)?;
+        let offsets = offsets.start.max(queue.summary.start)..offsets.end.min(queue.committed);
+        (!offsets.is_empty()).then(|| queue.view(id, offsets, self.reading.clone()))
+    }
+
+    pub fn view_of_file(&self, id: QueueId) -> Option<QueueView> {
+        Some(self.queues.get(&id)?.view_of_file(id, self.reading.clone()))
+    }
+
+    /// What a snapshot records. This lets go of what the index has for messages that are gone, which is
+    /// safe only here: the snapshot's checkpoint must have entries for all that the snapshot lists.
+    pub fn summarize(&mut self, segments: &Segments) -> Vec<(QueueId, QueueSummary)> {
+        let whole = segments
+            .spans()
+            .filter(|(segment, _, numbers)| segment.is_whole() && !numbers.is_empty());
+        let whole: Vec<_> = whole.map(|(_, _, numbers)| numbers).collect();
+        // A cleaned segment finds its own messages by number and by key.
+        let in_whole = |numbers: Range<u64>| {
+            let after = whole.partition_point(|span| span.end <= numbers.start);
+            whole.get(after).is_some_and(|span| span.start < numbers.end)
+        };
+        let mut let_go = self.keys.retain(in_whole);
+        self.queues.retain(|&id, queue| {
+            let QueueSummary { start, end, .. } = queue.summary;
+            queue.forget_expired();
+            let_go |= match id {
+                QueueId::NUMBERED => queue.extents.retain(in_whole),
+                _ => queue.extents.retain(|offsets| start < end && start < offsets.end),
+            };
+            !queue.removed || start < end
+        });
+        if let_go {
+            self.earlier_readers.push(Arc::downgrade(&std::mem::take(&mut self.reading)));
+        }
         let used = self.queues.iter().filter(|(_, queue)| queue.summary.end > 0);
         used.map(|(&id, queue)| (id, queue.summary)).collect()
-    }
-
-    pub fn wants_write(&self) -> bool {
-        self.unwritten_entries >= ENTRIES_PER_WRITE
-    }
-
-    pub fn is_backed_up(&self) -> bool {
-        self.unwritten_entries >= MAX_UNWRITTEN_ENTRIES
-    }
-
-    /// Takes every committed entry that the file lacks. With the position of a durable snapshot, the
-    /// write ends in a checkpoint. One write is under way at a time.
-    pub fn start_write(&mut self, snapshot_position: Option<u64>) -> IndexWrite {
-        let mut queues = Vec::new();
-        for &id in &self.active {
-            let Some(queue) = self.queues.get_mut(&id) else { continue };
-            let offsets = queue.indexed..queue.committed;
-            if !offsets.is_empty() {
-                queue.extents.cover(offsets.end, &mut self.file_length);
-                let (extents, entries) = (queue.extents.clone(), queue.recent(offsets).to_vec());
-                queues.push(QueueWrite { id, first_offset: queue.indexed, extents, entries });
-            }
-        }
-        self.unwritten_entries = 0;
-        let key_tables = self.keys.start_write(&mut self.file_length);
-        let checkpoint = snapshot_position.map(|snapshot_position| {
-            let extents = self.indexed().map(|(id, queue)| (id, queue.extents.0.clone()));
-            Checkpoint {
-                snapshot_position,
-                index_length: self.file_length,
-                extents: extents.collect(),
-                key_tables: self
-                    .keys
-                    .tables
-                    .iter()
-                    .chain(key_tables.iter().map(|(table, _)| table))
-                    .cloned()
-                    .collect(),
-            }
-        });
-        IndexWrite { queues, key_tables, checkpoint }
-    }
-
-    /// Forgets the entries that are now in the file, except for messages at or after `keep_from`,
-    /// which can still be served from memory.
-    pub fn finish_write(&mut self, write: IndexWrite, keep_from: u64) {
-        self.keys.finish_write(write.key_tables);
-        for QueueWrite { id, first_offset, entries, .. } in write.queues {
-            if let Some(queue) = self.queues.get_mut(&id) {
-                queue.indexed = first_offset + entries.len() as u64;
-            }
-        }
-        self.active.retain(|id| {
-            let Some(queue) = self.queues.get_mut(id) else { return false };
-            let written = queue.recent(queue.recent_start()..queue.indexed);
-            let cold = written.partition_point(|entry| entry.run_position() < keep_from);
-            queue.recent.drain(..cold);
-            queue.recent.shrink_to(queue.recent.len() * 3);
-            !queue.recent.is_empty()
-        });
-    }
-
-    pub fn start_rebuild(&self) -> Rebuild {
-        let queues = self.indexed().map(|(id, queue)| (id, (queue.extents.clone(), queue.indexed)));
-        Rebuild { queues: queues.collect(), key_tables: self.keys.tables.clone() }
-    }
-
-    fn indexed(&self) -> impl Iterator<Item = (QueueId, &Queue)> {
-        self.queues.iter().filter(|(_, queue)| !queue.extents.0.is_empty()).map(|(&id, q)| (id, q))
-    }
-}
-
-struct QueueWrite {
-    id: QueueId,
-    first_offset: u64,
-    extents: Extents,
-    entries: Vec<Entry>,
-}
-
-pub struct IndexWrite {
-    queues: Vec<QueueWrite>,
-    key_tables: Vec<TableWrite>,
-    checkpoint: Option<Checkpoint>,
-}
-
-impl IndexWrite {
-    pub fn run(&self, files: &Files) -> io::Result<()> {
-        for queue in &self.queues {
-            for (at, bytes) in queue.extents.encode(queue.id, queue.first_offset, &queue.entries) {
-                files.index.write_at(&bytes, at)?;
-            }
-        }
-        self.key_tables.iter().try_for_each(|(table, recent)| table.write(files, &recent.keys))?;
-        let Some(checkpoint) = &self.checkpoint else { return Ok(()) };
-        files.index.set_length(checkpoint.index_length)?;
-        files.index.sync()?;
-        checkpoint.write(files)
     }
 }

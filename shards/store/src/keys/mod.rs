@@ -2,29 +2,30 @@
 //!
 //! The keys since the last snapshot are in a hash table in memory. At each snapshot they become a
 //! table in the index file, which is never changed again. A search reads one bucket of each table
-//! whose time range it overlaps. Like the rest of the index, all of it is derived from the log.
+//! whose time range it overlaps. A cleaned segment has a table of its own, and the index speaks only
+//! for whole ones.
 
 mod recent;
+mod search;
 mod table;
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use recent::Recent;
+pub use search::{KeySearch, MAX_FOUND_BYTES};
 pub use table::Table;
 
 use crate::read::Source;
-use crate::{Description, Lookup, ReadError, Stored};
+use crate::segment::Segments;
+use crate::{Description, Lookup, Stored};
 
 /// How much each key brings the next snapshot forward, which bounds the keys in memory.
 pub(crate) const KEY_WEIGHT_BYTES: usize = 1024;
 /// What recovery, which takes no snapshots, keeps in memory.
 const FULL_KEYS: usize = 256 << 10;
-
-/// A search of one log stops reading once it holds this much.
-const MAX_FOUND_BYTES: usize = 8 << 20;
 
 const HASH_BITS: u32 = 37;
 const TIME_BITS: u32 = 42;
@@ -102,6 +103,10 @@ impl KeyQuery {
         Self { accepts: Some(Arc::new(accepts)), ..self }
     }
 
+    fn overlaps(&self, (earliest_ms, latest_ms): (u64, u64)) -> bool {
+        *self.times_ms.end() >= earliest_ms && *self.times_ms.start() <= latest_ms
+    }
+
     /// Adds the numbers of the matches among `keys`, which run from newest to oldest, to `found`.
     fn collect(&self, keys: impl Iterator<Item = Key>, found: &mut Vec<u64>) {
         let mut matches = keys.filter(|key| {
@@ -123,9 +128,8 @@ impl KeyQuery {
 #[derive(Default)]
 pub(crate) struct KeyIndex {
     current: Recent,
-    /// Oldest first. The first `writing` of them are on their way to the file.
+    /// Oldest first.
     frozen: Vec<Arc<Recent>>,
-    writing: usize,
     pub tables: Arc<Vec<Table>>,
 }
 
@@ -136,10 +140,6 @@ impl KeyIndex {
     #[inline]
     pub fn insert(&mut self, key: Key) {
         self.current.insert(key);
-    }
-
-    pub fn has_frozen(&self) -> bool {
-        !self.frozen.is_empty()
     }
 
     pub fn is_full(&self) -> bool {
@@ -153,25 +153,33 @@ impl KeyIndex {
         }
     }
 
-    pub fn start_write(&mut self, file_length: &mut u64) -> Vec<TableWrite> {
-        self.writing = self.frozen.len();
+    /// `take` finds a place in the index file for so many bytes.
+    pub fn start_write(&self, mut take: impl FnMut(u64) -> u64) -> Vec<TableWrite> {
         self.frozen
             .iter()
-            .map(|recent| (Table::plan(&recent.keys, file_length), recent.clone()))
+            .map(|recent| (Table::plan(&recent.keys, &mut take), recent.clone()))
             .collect()
     }
 
     pub fn finish_write(&mut self, written: Vec<TableWrite>) {
-        self.frozen.drain(..std::mem::take(&mut self.writing));
+        self.frozen.drain(..written.len());
         if !written.is_empty() {
             Arc::make_mut(&mut self.tables).extend(written.into_iter().map(|(table, _)| table));
         }
     }
 
-    /// Searches memory now, and leaves the tables for later. `source` has every message that is in one.
+    /// Drops the tables whose messages' numbers are not `wanted`, and returns whether there were any.
+    pub fn retain(&mut self, wanted: impl Fn(Range<u64>) -> bool) -> bool {
+        let before = self.tables.len();
+        Arc::make_mut(&mut self.tables).retain(|table| wanted(table.numbers.clone()));
+        self.tables.len() < before
+    }
+
+    /// Searches memory now, and leaves the files for later. `source` has every message that is in a table.
     pub fn search(
         &self,
         query: KeyQuery,
+        segments: &Segments,
         look_up: impl Fn(u64) -> Option<Lookup>,
         source: impl FnOnce() -> Option<Source>,
     ) -> KeySearch {
@@ -179,53 +187,20 @@ impl KeyIndex {
         for recent in
             [&self.current].into_iter().chain(self.frozen.iter().rev().map(|recent| &**recent))
         {
-            query.collect(recent.bucket(query.hash), &mut numbers);
+            let keys = recent.bucket(query.hash);
+            query.collect(
+                keys.filter(|key| {
+                    key.hash() == query.hash && segments.by_number(key.number()).is_whole()
+                }),
+                &mut numbers,
+            );
         }
-        let lookups = numbers.iter().copied().filter_map(look_up).collect();
-        let wants_tables = numbers.len() < query.limit
-            && self.tables.iter().rev().any(|table| table.overlaps(&query));
-        let tables =
-            wants_tables.then(source).flatten().map(|source| (self.tables.clone(), source));
+        let lookups =
+            numbers.iter().filter_map(|&number| Some((number, look_up(number)?))).collect();
+        let wants_files = numbers.len() < query.limit
+            && self.tables.iter().rev().any(|table| table.overlaps(&query))
+            || search::cleaned(segments, &query, &numbers).next().is_some();
+        let tables = wants_files.then(source).flatten().map(|source| (self.tables.clone(), source));
         KeySearch { query, numbers, lookups, tables }
-    }
-}
-
-pub struct KeySearch {
-    query: KeyQuery,
-    /// The matches in memory, and the way to those that have been committed.
-    numbers: Vec<u64>,
-    lookups: Vec<Lookup>,
-    tables: Option<(Arc<Vec<Table>>, Source)>,
-}
-
-impl KeySearch {
-    /// If so, [`KeySearch::run`] belongs on a helper thread.
-    pub fn needs_disk(&self) -> bool {
-        self.tables.is_some() || self.lookups.iter().any(Lookup::needs_disk)
-    }
-
-    /// Newest first.
-    pub fn run(mut self) -> Result<Vec<Stored>, ReadError> {
-        let in_memory = self.numbers.len();
-        if let Some((tables, source)) = &self.tables {
-            for table in tables.iter().rev() {
-                table.search(&source.files, &self.query, &mut self.numbers)?;
-            }
-        }
-        let older = self.tables.iter().flat_map(|(_, source)| {
-            self.numbers[in_memory..].iter().map(|&number| source.record(number))
-        });
-        let (mut found, mut bytes) = (Vec::new(), 0);
-        for stored in self.lookups.into_iter().map(Lookup::run).chain(older) {
-            let stored = stored?;
-            if self.query.accepts.as_ref().is_none_or(|accepts| accepts(&stored)) {
-                bytes += stored.record.bytes().len();
-                found.push(stored);
-            }
-            if bytes >= MAX_FOUND_BYTES {
-                break;
-            }
-        }
-        Ok(found)
     }
 }

@@ -9,6 +9,9 @@ use kerolox_runtime::TICK_MS;
 use super::Flush;
 
 const IDLE_MS: u64 = 200;
+/// How often the watermark is written while the log grows, and while only its clock moves.
+const MARK_MS: u64 = 250;
+const IDLE_MARK_MS: u64 = 30_000;
 
 pub(super) struct Durability {
     flush: Flush,
@@ -19,16 +22,34 @@ pub(super) struct Durability {
     sync_due_ms: Option<u64>,
     /// The end of the last block, if it has contents, and when it was sealed.
     unrecorded: Option<(u64, u64)>,
+    /// The end of the last block with contents. Losing an empty one is no loss.
+    vouched: u64,
+    /// What the watermark last said and when, and whether that is still being written.
+    marked: (u64, u64),
+    is_marking: bool,
+    has_marked_close: bool,
 }
 
 impl Durability {
-    pub fn new(flush: Flush, end: u64, unrecorded: bool) -> Self {
+    pub fn new(flush: Flush, (end, vouched): (u64, u64), unrecorded: bool) -> Self {
         let unrecorded = unrecorded.then_some((end, 0));
-        Self { flush, written: end, durable: end, syncing: None, sync_due_ms: None, unrecorded }
+        Self {
+            flush,
+            written: end,
+            durable: end,
+            syncing: None,
+            sync_due_ms: None,
+            unrecorded,
+            vouched,
+            marked: (0, 0),
+            is_marking: false,
+            has_marked_close: false,
+        }
     }
 
     pub fn handle_sealed(&mut self, end: u64, has_contents: bool, now_ms: u64) {
         self.unrecorded = has_contents.then_some((end, now_ms));
+        self.vouched = if has_contents { end } else { self.vouched };
     }
 
     /// Every block before `end` has been written.
@@ -71,7 +92,32 @@ impl Durability {
         })
     }
 
+    /// The position to put in the watermark, if it is time to.
+    pub fn poll_mark(&mut self, closing: bool, now_ms: u64) -> Option<u64> {
+        let (position, (marked, marked_ms)) = (self.durable.min(self.vouched), self.marked);
+        let is_last =
+            closing && self.is_recorded() && (position > marked || !self.has_marked_close);
+        let is_due = now_ms >= marked_ms + if position > marked { MARK_MS } else { IDLE_MARK_MS };
+        (!self.is_marking && (is_last || is_due)).then(|| {
+            (self.marked, self.is_marking, self.has_marked_close) =
+                ((position, now_ms), true, is_last);
+            position
+        })
+    }
+
+    pub fn handle_marked(&mut self) {
+        self.is_marking = false;
+    }
+
+    /// Of a log that is closing.
     pub fn is_settled(&self) -> bool {
+        self.is_recorded()
+            && self.has_marked_close
+            && !self.is_marking
+            && self.marked.0 == self.vouched
+    }
+
+    fn is_recorded(&self) -> bool {
         self.unrecorded.is_none() && self.durable == self.written
     }
 }

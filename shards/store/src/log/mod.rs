@@ -2,15 +2,22 @@
 //!
 //! 1. hands it input: [`Log::submit`], [`Log::read`] and the `handle_*` methods;
 //! 2. carries out what [`Log::poll_action`] returns, and reports each result;
-//! 3. collects output from [`Log::poll_committed`] and [`Log::poll_readable`].
+//! 3. collects output from [`Log::poll_committed`] and [`Log::poll_readable`];
+//! 4. then calls [`Log::offer_holds`] and [`Log::offer_snapshot`].
 //!
 //! A block is whatever was submitted while the last write was under way. Batches are committed in
 //! the order they were submitted, and readers see a message no sooner than its sender may be told.
 
 mod durability;
+mod expiring;
+mod failing;
+mod indexing;
 mod job;
 mod reading;
+mod reclaiming;
+mod room;
 mod seal;
+mod snapshots;
 mod tail_end;
 mod writing;
 
@@ -21,19 +28,25 @@ use std::sync::atomic::Ordering::Relaxed;
 use kerolox_runtime::Now;
 
 use durability::Durability;
-use job::IndexHealth;
+use expiring::Expiring;
+use failing::Failure;
+use indexing::Indexing;
 pub use job::{Finished, Job};
 pub use reading::QueueSpan;
+use reclaiming::Reclaiming;
+pub(crate) use room::Room;
 use seal::Sealer;
+use snapshots::Snapshots;
 pub(crate) use tail_end::TailEnd;
 pub use tail_end::Write;
 use writing::Flight;
 
-use crate::files::{Files, Segments};
+use crate::files::Files;
 use crate::index::QueueTable;
 use crate::read::{Backlog, FETCHED_LIFE_MS, TailCache};
-use crate::snapshot::SnapshotSchedule;
-use crate::{Batch, MAX_APPEND_BYTES, QueueId, WriteError};
+use crate::retention::{Ages, Usage};
+use crate::segment::Segments;
+use crate::{Batch, QueueId, Volume, WriteError};
 
 /// What has happened to a batch when it is committed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,13 +65,10 @@ pub struct LogOptions {
     pub cache_bytes: usize,
     /// How much recovery may have to read.
     pub snapshot_interval_bytes: u64,
-}
-
-impl LogOptions {
-    /// No message lies further into a segment than this.
-    pub(crate) fn segment_capacity(&self) -> u64 {
-        self.segment_bytes.max(2 * MAX_APPEND_BYTES as u64)
-    }
+    /// Kept allocated after the last message, so that notes can be written on a full disk.
+    pub margin_bytes: u64,
+    /// Whether to keep the snapshot before the last and the notes since, for a repair to fall back on.
+    pub keeps_history: bool,
 }
 
 pub enum Action {
@@ -79,63 +89,97 @@ pub struct Committed<T> {
 pub struct Log<T> {
     files: Arc<Files>,
     options: LogOptions,
+    volume: Arc<Volume>,
+    /// The log's clock and the steady one, when it was opened.
+    opened_ms: (u64, u64),
     segments: Segments,
-    end: TailEnd,
-    durability: Durability,
-    snapshots: SnapshotSchedule,
-    sealer: Sealer,
+    usage: Usage,
+    ages: Ages,
     queues: QueueTable,
-    cache: TailCache,
-    backlog: Backlog,
 
-    /// A batch with no token holds the owner's state for a snapshot.
+    /// A batch with no token holds a snapshot.
     pending: VecDeque<(Batch, Option<T>)>,
     flights: VecDeque<Flight<T>>,
     committed: VecDeque<Committed<T>>,
-    readable: Vec<QueueId>,
+    sealer: Sealer,
+    end: TailEnd,
+    room: Room,
+    durability: Durability,
+    snapshots: Snapshots,
+    indexing: Indexing,
+    expiring: Expiring,
+    reclaiming: Reclaiming,
 
+    cache: TailCache,
+    backlog: Backlog,
+    readable: Vec<QueueId>,
     /// When look-ups must fetch their pages again.
     forget_ms: u64,
-    rolling: bool,
-    indexing: bool,
-    index_health: IndexHealth,
+
+    stopping: bool,
     closing: bool,
-    failure: Option<WriteError>,
+    failure: Option<Failure>,
 }
 
 /// What recovery found.
 pub(crate) struct Recovered {
     pub files: Files,
     pub segments: Segments,
-    pub end: TailEnd,
-
+    pub usage: Usage,
+    pub ages: Ages,
     pub queues: QueueTable,
-    /// How much it read that no checkpoint covers.
+    pub end: TailEnd,
+    pub room: Room,
+    /// Where its last block that is not empty ends.
+    pub contents_end: u64,
+    pub uptime_ms: u64,
+    /// Of the last snapshot, and how much it read that no checkpoint covers.
+    pub snapshot_position: u64,
     pub replayed_bytes: u64,
 }
 
 impl<T> Log<T> {
-    pub(crate) fn new(recovered: Recovered, options: LogOptions) -> Self {
-        let Recovered { files, segments, end, queues, replayed_bytes } = recovered;
+    pub(crate) fn new(
+        recovered: Recovered,
+        options: LogOptions,
+        volume: Arc<Volume>,
+        now: Now,
+    ) -> Self {
+        let Recovered { files, segments, usage, ages, queues, end, room, replayed_bytes, .. } =
+            recovered;
         Self {
-            durability: Durability::new(options.flush, end.tip.position, replayed_bytes > 0),
-            snapshots: SnapshotSchedule::new(options.snapshot_interval_bytes, replayed_bytes),
-            sealer: Sealer::new(files.log, files.formats),
+            durability: Durability::new(
+                options.flush,
+                (end.tip.position, recovered.contents_end),
+                replayed_bytes > 0,
+            ),
+            snapshots: Snapshots::new(
+                options.snapshot_interval_bytes,
+                recovered.snapshot_position,
+                replayed_bytes,
+            ),
+            sealer: Sealer::new(files.home.log, files.home.formats),
             files: Arc::new(files),
             options,
+            volume,
+            opened_ms: (recovered.uptime_ms, now.steady_ms),
             segments,
-            end,
+            usage,
+            ages,
             queues,
-            cache: TailCache::new(options.cache_bytes),
-            backlog: Backlog::default(),
             pending: VecDeque::new(),
             flights: VecDeque::new(),
             committed: VecDeque::new(),
+            end,
+            room,
+            indexing: Indexing::default(),
+            expiring: Expiring::default(),
+            reclaiming: Reclaiming::default(),
+            cache: TailCache::new(options.cache_bytes),
+            backlog: Backlog::default(),
             readable: Vec::new(),
             forget_ms: 0,
-            rolling: false,
-            indexing: false,
-            index_health: IndexHealth::Sound,
+            stopping: false,
             closing: false,
             failure: None,
         }
@@ -145,18 +189,33 @@ impl<T> Log<T> {
         self.options.flush
     }
 
-    pub fn failure(&self) -> Option<&WriteError> {
-        self.failure.as_ref()
+    /// How long the log has been open, in all its runs. It never jumps, and a crash takes it back no
+    /// further than the last block, so it is the clock for ages and deadlines that are written down.
+    pub fn uptime_ms(&self, now: Now) -> u64 {
+        self.opened_ms.0 + now.steady_ms.saturating_sub(self.opened_ms.1)
     }
 
     /// Call it until it returns `None`, after any input and on every tick.
     pub fn poll_action(&mut self, now: Now) -> Option<Action> {
-        let writing = self.failure.is_none().then(|| {
-            self.poll_write(now)
-                .or_else(|| self.poll_sync(now))
-                .or_else(|| self.poll_index_job().map(Action::Job))
-        });
-        writing.flatten().or_else(|| self.poll_read_job(now.steady_ms).map(Action::Job))
+        let write = self.failure.is_none().then(|| self.poll_write(now)).flatten();
+        write
+            .or_else(|| self.poll_upkeep(now))
+            .or_else(|| self.poll_rebuild(now).or_else(|| self.poll_load(now)).map(Action::Job))
+    }
+
+    fn poll_upkeep(&mut self, now: Now) -> Option<Action> {
+        if self.failure.is_some() {
+            return self.poll_cut().map(Action::Job);
+        }
+        self.poll_sync(now).or_else(|| {
+            self.poll_room(now)
+                .or_else(|| self.poll_index_write(now))
+                .or_else(|| self.poll_watermark(now))
+                .or_else(|| self.poll_expiry(now))
+                .or_else(|| self.poll_cleaning())
+                .or_else(|| self.poll_deletion())
+                .map(Action::Job)
+        })
     }
 
     pub fn handle_tick(&mut self, now: Now) {
@@ -165,13 +224,24 @@ impl<T> Log<T> {
             self.forget_ms = now.steady_ms + FETCHED_LIFE_MS;
             self.files.nearby.forget();
         }
+        if !self.stopping {
+            self.snapshots.handle_tick(now.steady_ms);
+            self.tick_expiry(now);
+            self.tick_reclaiming(now);
+        }
+    }
+
+    /// Starts no more retention, and fails rather than wait for room.
+    pub fn begin_stopping(&mut self) {
+        self.stopping = true;
+        self.files.closing.store(true, Relaxed);
     }
 
     /// Makes everything durable without delay, and ends with a snapshot, so that recovery has
     /// nothing to read.
     pub fn close(&mut self) {
+        self.begin_stopping();
         self.closing = true;
-        self.files.closing.store(true, Relaxed);
     }
 
     /// Whether everything submitted so far has been committed, without a failure.
@@ -180,9 +250,9 @@ impl<T> Log<T> {
     }
 
     pub fn is_closed(&self) -> bool {
-        let written = self.is_written() && !self.awaits_snapshot();
-        let indexed = self.snapshots.is_settled() && !self.indexing;
-        self.closing
-            && (self.failure.is_some() || written && indexed && self.durability.is_settled())
+        let written = self.is_written() && !self.awaits_snapshot() && self.durability.is_settled();
+        let indexed = self.indexing.hindrance().is_some()
+            || self.is_checkpointed() && !self.indexing.is_writing;
+        self.closing && self.failure.as_ref().map_or(written && indexed, Failure::is_settled)
     }
 }

@@ -2,11 +2,16 @@
 
 use std::ops::Range;
 
-use super::Log;
+use kerolox_runtime::Now;
+
+use super::job::Outcome;
+use super::{Job, Log};
 use crate::index::QueueView;
-use crate::read::Source;
+use crate::read::{Source, Window, WindowKey};
+use crate::segment::Cleaned;
 use crate::{
-    Found, KeyQuery, KeySearch, Limits, Lookup, OpenError, QueueId, ReadError, Search, TagFilter,
+    Found, KeyQuery, KeySearch, Limits, Lookup, OpenError, QueueId, ReadError, Retention, Search,
+    Stored, TagFilter,
 };
 
 /// About a page of the index.
@@ -21,9 +26,9 @@ pub struct QueueSpan {
 }
 
 impl<T> Log<T> {
-    /// Queues are added in the order of their ids.
-    pub fn add_queue(&mut self, id: QueueId) {
-        self.queues.add(id);
+    /// Queues are added in the order of their ids. Adding one again changes its retention.
+    pub fn add_queue(&mut self, id: QueueId, retention: Retention) {
+        self.queues.add(id, retention);
     }
 
     pub fn remove_queue(&mut self, id: QueueId) {
@@ -40,7 +45,7 @@ impl<T> Log<T> {
         self.queues.retain(next_id, keep);
     }
 
-    /// Gives `visit` each of the ascending `numbers` with the low 47 bits of the value that it is held
+    /// Gives `visit` each of the ascending `numbers` with at least the low 47 bits of the value that it is held
     /// with. An owner's snapshot therefore needs only the numbers. It blocks, so it is for start-up.
     pub fn read_holds(
         &self,
@@ -48,25 +53,43 @@ impl<T> Log<T> {
         mut visit: impl FnMut(u64, u64),
     ) -> Result<(), OpenError> {
         let (mut numbers, mut rebuilt) = (numbers.peekable(), false);
-        let damage =
-            || self.segments.last().damage(self.end.tip.position, "a held message is missing");
-        while let Some(&first) = numbers.peek() {
-            let source =
-                self.source(QueueId::NUMBERED, first..first + HOLDS_PER_READ).ok_or_else(damage)?;
-            let offsets = source.queue.offsets.clone();
-            let entries = match source.queue.entries(&self.files, offsets.clone()) {
-                Err(_) if !std::mem::replace(&mut rebuilt, true) => {
-                    self.queues.start_rebuild().run(
-                        &self.files,
-                        &self.segments,
-                        self.durability.written,
-                    )?;
-                    continue;
-                }
-                entries => entries.ok().filter(|entries| !entries.is_empty()).ok_or_else(damage)?,
+        for (segment, _, own) in self.segments.spans() {
+            let missing = || OpenError::from(segment.damage(0, "a held message is missing"));
+            let failed = |error| match error {
+                ReadError::Damaged(damage) => OpenError::from(damage),
+                _ => segment.damage(0, "its table of runs cannot be read").into(),
             };
-            while let Some(number) = numbers.next_if(|number| offsets.contains(number)) {
-                visit(number, entries[(number - first) as usize].hold().ok_or_else(damage)?);
+            if numbers.peek().is_none_or(|&number| number >= own.end) {
+                continue;
+            }
+            if let Some(mut cleaned) =
+                Cleaned::open(segment, &*self.files.home.disk).map_err(failed)?
+            {
+                while let Some(number) = numbers.next_if(|&number| number < own.end) {
+                    let row = cleaned
+                        .by_number(number)
+                        .map_err(failed)?
+                        .filter(|row| row.first_number == number);
+                    visit(number, row.and_then(|row| row.hold()).ok_or_else(missing)?);
+                }
+            }
+            while let Some(&first) = numbers.peek().filter(|&&number| number < own.end) {
+                let wanted = first..own.end.min(first.saturating_add(HOLDS_PER_READ));
+                let view = self.queues.view(QueueId::NUMBERED, wanted).ok_or_else(missing)?;
+                let entries = match view.entries(&self.files, view.offsets.clone()) {
+                    Err(_) if !std::mem::replace(&mut rebuilt, true) => {
+                        self.queues.start_rebuild().run(
+                            &self.files,
+                            &self.segments,
+                            self.durability.written,
+                        )?;
+                        continue;
+                    }
+                    entries => entries.map_err(|_| missing())?,
+                };
+                while let Some(number) = numbers.next_if(|number| view.offsets.contains(number)) {
+                    visit(number, entries[(number - first) as usize].hold().ok_or_else(missing)?);
+                }
             }
         }
         Ok(())
@@ -78,7 +101,13 @@ impl<T> Log<T> {
             return (!self.queues.is_removed(id)).then(QueueSpan::default);
         };
         let first_stored_ms = (queue.committed > 0).then_some(queue.summary.first_stored_ms);
-        Some(QueueSpan { offsets: 0..queue.committed, first_stored_ms })
+        Some(QueueSpan { offsets: queue.offsets(), first_stored_ms })
+    }
+
+    /// Whether a message that was found has neither expired nor lost its queue.
+    pub fn keeps(&self, stored: &Stored) -> bool {
+        let span = self.span(stored.queue);
+        span.is_some_and(|span| stored.hold.is_some() || stored.first_offset >= span.offsets.start)
     }
 
     /// Reads from an offset within the queue's span, or at its end. `None` means that the disk has
@@ -119,7 +148,7 @@ impl<T> Log<T> {
 
     /// Like [`Log::look_up`], by queue and offset.
     pub fn look_up_at(&self, id: QueueId, offset: u64) -> Option<Lookup> {
-        let queue = self.queues.get(id).filter(|queue| offset < queue.committed)?;
+        let queue = self.queues.get(id).filter(|queue| queue.offsets().contains(&offset))?;
         Some(Lookup(if self.cache.holds(queue, offset) {
             Ok(self.cache.record(queue, offset)?)
         } else {
@@ -129,17 +158,41 @@ impl<T> Log<T> {
 
     /// An error goes to [`Log::handle_read_error`].
     pub fn search_keys(&self, query: KeyQuery) -> KeySearch {
-        let indexed = || {
-            Some(
-                self.source_of(self.queues.get(QueueId::NUMBERED)?.view_of_file(QueueId::NUMBERED)),
-            )
-        };
-        self.queues.keys.search(query, |number| self.look_up(number), indexed)
+        let indexed = || Some(self.source_of(self.queues.view_of_file(QueueId::NUMBERED)?));
+        self.queues.keys.search(query, &self.segments, |number| self.look_up(number), indexed)
     }
 
-    pub(super) fn source(&self, id: QueueId, offsets: Range<u64>) -> Option<Source> {
-        let queue = self.queues.get(id)?;
-        Some(self.source_of(queue.view(id, offsets.start..offsets.end.min(queue.committed))))
+    pub(super) fn poll_load(&mut self, now: Now) -> Option<Job> {
+        loop {
+            let (key, length) = self.backlog.poll_load()?;
+            let source = self.source(key.queue, key.offset..key.offset_limit());
+            if let Some(source) = source.filter(|source| source.queue.offsets.start == key.offset) {
+                return Some(Job::new(move || {
+                    Outcome::Loaded(key.clone(), source.load(&key.filter, length))
+                }));
+            }
+            // The offset has expired or its queue has gone, so nobody will look at this.
+            self.backlog.handle_loaded(&key, Err(ReadError::Index), now.steady_ms);
+            self.readable.push(key.queue);
+        }
+    }
+
+    pub(super) fn handle_loaded(
+        &mut self,
+        key: &WindowKey,
+        result: Result<Window, ReadError>,
+        now: Now,
+    ) {
+        if let Err(error) = &result {
+            self.handle_read_error(error);
+        }
+        self.backlog.handle_loaded(key, result, now.steady_ms);
+        self.readable.push(key.queue);
+    }
+
+    fn source(&self, id: QueueId, offsets: Range<u64>) -> Option<Source> {
+        self.queues.get(id)?;
+        Some(self.source_of(self.queues.view(id, offsets)?))
     }
 
     fn source_of(&self, queue: QueueView) -> Source {

@@ -4,6 +4,7 @@ use crate::batch::{Append, Batch, Placed};
 use crate::block::{BlockBuilder, RunHeader};
 use crate::index::{Entry, Queue, QueueTable};
 use crate::keys::Key;
+use crate::retention::Tally;
 use crate::{Formats, Handle, LogId, QueueId, Stamp};
 
 pub(crate) struct Sealer {
@@ -35,7 +36,7 @@ impl Sealer {
         &mut self,
         block: &mut BlockBuilder,
         batches: &mut [(Batch, T)],
-        queues: &mut QueueTable,
+        (queues, tally): (&mut QueueTable, &mut Tally),
         wall_ms: u64,
     ) -> Vec<(QueueId, u64)> {
         let mut order = std::mem::take(&mut self.order);
@@ -46,7 +47,7 @@ impl Sealer {
         }
         order.sort_unstable();
         self.keys.clear();
-        self.first_number = queues.get(QueueId::NUMBERED).map_or(0, |all| all.summary.end);
+        self.first_number = queues.next_number();
 
         let mut grown = Vec::new();
         for group in order.chunk_by(|before, after| before.0 == after.0) {
@@ -58,6 +59,7 @@ impl Sealer {
                 let records = &bytes[append.range.clone()];
                 if let Some(queue) = &mut queue {
                     let joined = append.hold.is_none().then_some(&mut **queue);
+                    tally.add(records.len() as u64, joined.is_none());
                     append.placed = Some(self.place(block, joined, append, records, wall_ms));
                 } else if id == QueueId::NONE {
                     block.start_run(RunHeader::new(id, append.format));
@@ -94,6 +96,7 @@ impl Sealer {
             .map_or((wall_ms, 0), |queue| (queue.store_time(wall_ms), queue.summary.end));
         let first_number = self.first_number + self.numbered.len() as u64;
         let mut messages = 0;
+        queue.iter_mut().for_each(|queue| queue.summary.bytes += records.len() as u64);
         while !records.is_empty() {
             let record = format.describe(records).expect("appends hold valid records");
             let (offset, number) =

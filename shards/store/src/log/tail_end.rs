@@ -1,6 +1,5 @@
 //! The end of a log: where the next block goes, and how it is written.
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use kerolox_runtime::disk::{PAGE_BYTES, Route};
 
 use super::Flush;
 use crate::block::{BlockBuilder, LARGE_BLOCK_BYTES, Tip};
-use crate::files::Segment;
+use crate::segment::Segment;
 
 /// A durable write into blocks that the file already has, and has written, needs no change to the
 /// file's metadata, and takes about half the time. So a small write that reaches new space brings
@@ -18,6 +17,8 @@ const ZEROED_AHEAD_BYTES: u64 = 256 << 10;
 const SMALL_WRITE_BYTES: usize = 32 << 10;
 /// Large writes get space in steps that grow with the segment, up to this.
 const ALLOCATED_AHEAD_BYTES: u64 = 64 << 20;
+/// Cleaning a segment holds its keys in memory, so a segment ends early once it has this many.
+const MAX_KEYS: usize = 2 << 20;
 
 /// One block, in whole pages: what was already in its first page, the block, then zeros.
 ///
@@ -28,8 +29,7 @@ pub struct Write {
     pub offset: u64,
     pub length: usize,
     pub route: Route,
-    /// Space to give the file first.
-    pub allocate: Option<Range<u64>>,
+
     /// Names the write to [`super::Log::handle_written`].
     pub end_position: u64,
     leading: Vec<u8>,
@@ -58,9 +58,10 @@ pub(crate) struct TailEnd {
     segment: Arc<Segment>,
     /// The bytes of the last page that are in use.
     last_page: Vec<u8>,
-    /// How far the file has been written, with blocks or zeros, and how far it has space.
+    /// How far the file has been written, with blocks or zeros.
     touched_to: u64,
-    allocated_to: u64,
+    keys: usize,
+    writes_are_large: bool,
 }
 
 impl TailEnd {
@@ -72,9 +73,17 @@ impl TailEnd {
         flush: Flush,
         segment_bytes: u64,
     ) -> Self {
-        let length = tip.position - segment.base;
-        let (touched_to, allocated_to) = (length, length);
-        Self { tip, flush, segment_bytes, segment, last_page, touched_to, allocated_to }
+        let touched_to = tip.position - segment.base;
+        Self {
+            tip,
+            flush,
+            segment_bytes,
+            segment,
+            last_page,
+            touched_to,
+            keys: 0,
+            writes_are_large: false,
+        }
     }
 
     fn length(&self) -> u64 {
@@ -83,38 +92,53 @@ impl TailEnd {
 
     /// A block that is larger than a segment gets one to itself.
     pub fn has_room_for(&self, bytes: usize) -> bool {
-        self.length() == 0 || self.length() + bytes as u64 <= self.segment_bytes
+        self.length() == 0
+            || self.length() + bytes as u64 <= self.segment_bytes && self.keys < MAX_KEYS
     }
 
-    pub fn next_segment_base(&self) -> u64 {
-        self.tip.position.next_multiple_of(PAGE_BYTES)
+    /// The position at which the segment is full.
+    pub fn limit(&self) -> u64 {
+        self.segment.base + self.segment_bytes
+    }
+
+    /// How much space to take ahead of the writes.
+    pub fn allocation_step(&self) -> u64 {
+        if self.writes_are_large {
+            (self.length() / 4).clamp(8 << 20, ALLOCATED_AHEAD_BYTES)
+        } else {
+            0
+        }
     }
 
     /// Moves on to a new segment, the last one having been synced.
     pub fn roll(&mut self, segment: Arc<Segment>) {
         let tip = Tip { position: segment.base, ..self.tip };
-        *self = Self::new(tip, segment, Vec::new(), self.flush, self.segment_bytes);
+        let new = Self::new(tip, segment, Vec::new(), self.flush, self.segment_bytes);
+        *self = Self { writes_are_large: self.writes_are_large, ..new };
     }
 
-    pub fn seal(&mut self, block: BlockBuilder, durable: u64) -> Write {
+    /// The block has `keys` keys, and the file has space up to the position `allocated_to`.
+    pub fn seal(
+        &mut self,
+        block: BlockBuilder,
+        (durable, uptime_ms): (u64, u64),
+        keys: usize,
+        allocated_to: u64,
+    ) -> Write {
         let offset = self.length() - self.last_page.len() as u64;
-        let block = block.seal(&mut self.tip, durable);
+        let block = block.seal(&mut self.tip, durable, uptime_ms);
         let leading = std::mem::take(&mut self.last_page);
         let partial = (self.length() % PAGE_BYTES) as usize;
         let from_leading = partial.saturating_sub(block.len());
         self.last_page =
             [&leading[..from_leading], &block[block.len() + from_leading - partial..]].concat();
 
-        let limit = self.segment_bytes.next_multiple_of(PAGE_BYTES);
+        let limit =
+            self.segment_bytes.next_multiple_of(PAGE_BYTES).min(allocated_to - self.segment.base);
         let mut end = self.length().next_multiple_of(PAGE_BYTES);
-        let mut allocate = None;
-        if block.len() < SMALL_WRITE_BYTES {
-            if self.flush == Flush::Sync && end > self.touched_to {
-                end = (end + ZEROED_AHEAD_BYTES).min(limit).max(end);
-            }
-        } else if end > self.allocated_to {
-            self.allocated_to = (end + (end / 4).min(ALLOCATED_AHEAD_BYTES)).min(limit).max(end);
-            allocate = Some(offset..self.allocated_to);
+        (self.keys, self.writes_are_large) = (self.keys + keys, block.len() >= SMALL_WRITE_BYTES);
+        if !self.writes_are_large && self.flush == Flush::Sync && end > self.touched_to {
+            end = (end + ZEROED_AHEAD_BYTES).min(limit).max(end);
         }
         self.touched_to = self.touched_to.max(end);
 
@@ -128,7 +152,6 @@ impl TailEnd {
             offset,
             length: (end - offset) as usize,
             route,
-            allocate,
             end_position: self.tip.position,
             leading,
             block: block.into(),

@@ -1,16 +1,18 @@
 //! A batch's way through a log: pending, in flight in a block, committed.
 
 use std::io;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use kerolox_runtime::Now;
 
-use super::{Action, Committed, Log, Write};
+use super::job::Outcome;
+use super::room::Roll;
+use super::{Action, Committed, Job, Log, Write};
+use crate::batch::Demand;
 use crate::block::{BlockBuilder, LARGE_BLOCK_BYTES};
 use crate::keys::KEY_WEIGHT_BYTES;
-use crate::snapshot::Snapshot;
-use crate::{Batch, FormatId, QueueId, WriteError, codec};
+use crate::watermark::Watermark;
+use crate::{Batch, QueueId, WriteError};
 
 /// A block takes no further batch once it has this much.
 const FULL_BLOCK_BYTES: usize = 1 << 20;
@@ -23,9 +25,10 @@ pub(super) struct Flight<T> {
     position: u64,
     block: Bytes,
     capacity: usize,
-    batches: Vec<(Batch, Option<T>)>,
+    pub batches: Vec<(Batch, Option<T>)>,
     grown: Vec<(QueueId, u64)>,
-    written: bool,
+    /// Its write has, well or not.
+    pub has_ended: bool,
 }
 
 impl<T> Flight<T> {
@@ -36,10 +39,11 @@ impl<T> Flight<T> {
 
 impl<T> Log<T> {
     pub fn submit(&mut self, batch: Batch, token: T) {
-        if let Some(failure) = &self.failure {
-            self.committed.push_back(Committed { token, batch, result: Err(failure.clone()) });
-        } else {
-            self.pending.push_back((batch, Some(token)));
+        match self.failure().filter(|_| self.flights.is_empty()) {
+            Some(failure) => {
+                self.committed.push_back(Committed { token, batch, result: Err(failure) })
+            }
+            None => self.pending.push_back((batch, Some(token))),
         }
     }
 
@@ -47,48 +51,50 @@ impl<T> Log<T> {
         self.committed.pop_front()
     }
 
-    /// Calls `state` if it is time for a snapshot. It returns the owner's state, with the effect of
-    /// every batch committed so far. Call this whenever [`Log::poll_committed`] has run dry: a log
-    /// whose snapshot is due writes nothing else until it has one.
-    pub fn offer_snapshot(&mut self, state: impl FnOnce() -> Vec<u8>) {
-        // Waiting for the last one's checkpoint bounds the keys in memory, and what recovery reads.
-        let checkpointed = self.snapshots.is_settled() && !self.queues.keys.has_frozen();
-        if self.awaits_snapshot()
-            && checkpointed
-            && self.flights.is_empty()
-            && self.committed.is_empty()
-            && self.failure.is_none()
-        {
-            self.pending.push_front((Batch::of_state(FormatId::SNAPSHOT, state()), None));
-        }
-    }
-
-    pub(super) fn awaits_snapshot(&self) -> bool {
-        let next = self.pending.front();
-        self.snapshots.is_due(self.closing && next.is_none())
-            && next.is_none_or(|(_, token)| token.is_some())
+    /// Whether [`Log::poll_action`] has left the owner something to collect.
+    pub fn has_output(&self) -> bool {
+        !self.committed.is_empty() || !self.readable.is_empty()
     }
 
     pub(super) fn poll_write(&mut self, now: Now) -> Option<Action> {
+        if !self.pending.is_empty() && self.refusal(Demand::Send).is_some() {
+            // Batches go back in order.
+            self.flights.is_empty().then(|| self.refuse_pending())?;
+        }
         let wanted =
             !self.pending.is_empty() || self.durability.wants_record(self.closing, now.steady_ms);
-        if !wanted || self.rolling || self.queues.is_backed_up() || self.awaits_snapshot() {
+        if self.room.roll != Roll::No {
+            wanted.then(|| self.handle_blocked(now));
+            return self.failure.is_none().then(|| self.poll_roll(now))?.map(Action::Job);
+        }
+        let is_backed_up = self.queues.is_backed_up() && self.indexing.hindrance().is_none();
+        if !wanted || is_backed_up || self.awaits_snapshot() {
             return None;
         }
         // A snapshot has a block to itself, for recovery to start at.
-        let is_snapshot = self.pending.front().is_some_and(|(_, token)| token.is_none());
-        let (mut count, mut appends, mut length) = (0, 0, 0);
+        let is_snapshot = self.is_snapshot_next();
+        let (mut count, mut appends, mut length, mut margin) = (0, 0, 0, 0);
         while let Some((batch, _)) = self.pending.get(count)
             && (count == 0 || !is_snapshot && length < FULL_BLOCK_BYTES)
         {
             count += 1;
             appends += batch.appends.len();
             length += batch.length_bytes();
+            margin =
+                if batch.demand() == Demand::Note { margin } else { self.options.margin_bytes };
         }
         let bound = BlockBuilder::bound(appends, length);
-        if !self.end.has_room_for(bound) {
-            let quiet = self.flights.is_empty() && !self.durability.is_syncing();
-            return quiet.then(|| Action::Job(self.roll_job()));
+        self.room.needed_to = self.end.tip.position + bound as u64 + margin;
+        let is_allocated = self.room.needed_to <= self.room.allocated_to;
+        // A roll gives up the margin, which a full disk might not give back.
+        let keeps_margin = is_allocated && self.refusal(Demand::Delivery).is_some();
+        if !self.end.has_room_for(bound) && !keeps_margin {
+            self.room.roll = Roll::Wanted;
+            return self.poll_roll(now).map(Action::Job);
+        }
+        if !is_allocated {
+            self.handle_blocked(now);
+            return (is_snapshot && !self.is_snapshot_next()).then(|| self.poll_write(now))?;
         }
         // Only a large block ends on a page boundary, leaving the next its pages to itself.
         let may_start = self.flights.back().is_none_or(|last| {
@@ -101,21 +107,22 @@ impl<T> Log<T> {
 
     fn seal(&mut self, count: usize, capacity: usize, is_snapshot: bool, now: Now) -> Write {
         let mut batches: Vec<_> = self.pending.drain(..count).collect();
+        let (position, uptime_ms) = (self.end.tip.position, self.uptime_ms(now));
+        let mut block = BlockBuilder::new(&self.end.tip, capacity);
+        let index = (&mut self.queues, self.usage.at(position));
+        let grown = self.sealer.fill(&mut block, &mut batches, index, now.wall_ms);
+        let (durable, keys) = (self.durability.durable, self.sealer.keys.len());
+        let write = self.end.seal(block, (durable, uptime_ms), keys, self.room.allocated_to);
+        self.durability.handle_sealed(write.end_position, count > 0, now.steady_ms);
+        self.reclaiming.handle_written(write.block.len());
+        if !grown.is_empty() {
+            self.ages.handle_stored(uptime_ms, write.end_position);
+        }
         if is_snapshot {
             self.queues.keys.freeze();
-            let state = std::mem::take(&mut batches[0].0.bytes);
-            let snapshot = Snapshot { queues: self.queues.summaries(), state };
-            batches[0].0 = Batch::of_state(FormatId::SNAPSHOT, codec::encode(&snapshot));
-        }
-        let position = self.end.tip.position;
-        let mut block = BlockBuilder::new(position, capacity);
-        let grown = self.sealer.fill(&mut block, &mut batches, &mut self.queues, now.wall_ms);
-        let write = self.end.seal(block, self.durability.durable);
-        self.durability.handle_sealed(write.end_position, count > 0, now.steady_ms);
-        if is_snapshot {
             self.snapshots.handle_sealed(position..write.end_position);
         } else if count > 0 {
-            self.snapshots.count(write.block.len().max(self.sealer.keys.len() * KEY_WEIGHT_BYTES));
+            self.snapshots.count(write.block.len().max(keys * KEY_WEIGHT_BYTES));
         }
         let block = write.block.clone();
         self.flights.push_back(Flight {
@@ -124,20 +131,20 @@ impl<T> Log<T> {
             capacity,
             batches,
             grown,
-            written: false,
+            has_ended: false,
         });
         write
     }
 
     pub fn handle_written(&mut self, end_position: u64, result: io::Result<()>, now: Now) {
+        let flight = self.flights.iter_mut().find(|flight| flight.end() == end_position);
+        flight.expect("a flight outlasts its write").has_ended = true;
         if let Err(error) = result {
-            return self.fail(error);
+            self.fail(error);
         }
-        // After a failure there are no flights left.
-        if let Some(flight) = self.flights.iter_mut().find(|flight| flight.end() == end_position) {
-            flight.written = true;
-        }
-        while let Some(flight) = self.flights.pop_front_if(|flight| flight.written) {
+        while let Some(flight) =
+            self.flights.pop_front_if(|flight| flight.has_ended && self.failure.is_none())
+        {
             self.durability.handle_written(flight.end(), now.steady_ms);
             if !flight.grown.is_empty() {
                 self.cache.push(flight.position, flight.block, flight.capacity);
@@ -151,11 +158,11 @@ impl<T> Log<T> {
     }
 
     pub(super) fn poll_sync(&mut self, now: Now) -> Option<Action> {
-        (!self.rolling
-            && self
-                .durability
-                .start_sync(self.closing || !self.snapshots.is_settled(), now.steady_ms))
-        .then_some(Action::Sync)
+        let is_awaited =
+            self.snapshots.last.end > self.durability.durable || self.queues.is_backed_up();
+        let may_sync = matches!(self.room.roll, Roll::No | Roll::Failed { .. });
+        (may_sync && self.durability.start_sync(self.closing || is_awaited, now.steady_ms))
+            .then_some(Action::Sync)
     }
 
     pub fn handle_synced(&mut self, result: io::Result<()>) {
@@ -165,19 +172,21 @@ impl<T> Log<T> {
         }
     }
 
-    pub(super) fn fail(&mut self, error: io::Error) {
-        let failure = self.failure.get_or_insert_with(|| {
-            let directory = &self.files.directory;
-            tracing::error!(?directory, %error, "cannot write; this log refuses sends until a restart");
-            WriteError(Arc::new(error))
-        });
-        let result = Err(failure.clone());
-        let in_flight = self.flights.drain(..).flat_map(|flight| flight.batches);
-        let unfinished = in_flight.chain(self.pending.drain(..)).collect();
-        self.finish(unfinished, &result);
+    pub(super) fn poll_watermark(&mut self, now: Now) -> Option<Job> {
+        let durable = self.durability.poll_mark(self.closing, now.steady_ms)?;
+        let (files, watermark) = (self.files.clone(), Watermark::new(durable, self.uptime_ms(now)));
+        Some(Job::new(move || {
+            // It is only a second opinion.
+            let _ = watermark.write(&*files.watermark);
+            Outcome::Marked
+        }))
     }
 
-    fn finish(&mut self, batches: Vec<(Batch, Option<T>)>, result: &Result<(), WriteError>) {
+    pub(super) fn finish(
+        &mut self,
+        batches: Vec<(Batch, Option<T>)>,
+        result: &Result<(), WriteError>,
+    ) {
         let committed = |(batch, token): (_, Option<T>)| {
             Some(Committed { token: token?, batch, result: result.clone() })
         };

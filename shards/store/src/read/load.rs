@@ -8,10 +8,11 @@ use kerolox_runtime::net::Part;
 use zerocopy::FromBytes;
 
 use super::{Found, Stored, TagFilter};
-use crate::ReadError;
-use crate::block::{Run, RunHeader};
-use crate::files::{Files, Segment, Segments};
-use crate::index::{Entry, QueueView};
+use crate::block::{RUN_HEADER_BYTES, Run, RunHeader};
+use crate::files::Files;
+use crate::index::{Entry, QueueView, entries_of};
+use crate::segment::{Cleaned, Segment, Segments};
+use crate::{Damage, QueueId, ReadError};
 
 pub(super) const MAX_WINDOW_RECORDS: usize = 2048;
 
@@ -86,24 +87,35 @@ impl Source {
             wanted.push((offset..offset + 1, entry));
         }
 
-        let mapping = segment.map(&*self.files.disk)?;
-        let record = |entry: Entry| {
-            let start = segment.locate(entry.position());
-            start..start + entry.length()
-        };
-        let runs = || wanted.chunk_by(|(_, a), (_, b)| a.run_position() == b.run_position());
-        let known_part = |run: &[(_, Entry)]| {
-            segment.locate(run[0].1.run_position())..record(run[run.len() - 1].1).end
-        };
-        mapping.fetch(&runs().map(known_part).collect::<Vec<_>>())?;
+        let disk = &*self.files.home.disk;
+        let (mapping, mut cleaned) = (segment.map(disk)?, Cleaned::open(segment, disk)?);
+        // Each run's records, and its bytes up to the end of the last of them.
+        let mut runs = Vec::new();
+        for run in wanted.chunk_by(|(_, a), (_, b)| a.run_position() == b.run_position()) {
+            let last = run[run.len() - 1].1;
+            let at = locate(segment, cleaned.as_mut(), last.run_position())?;
+            runs.push((run, at..at + last.distance() + last.length()));
+        }
+        if mapping.fetch(&runs.iter().map(|(_, known)| known.clone()).collect::<Vec<_>>()).is_err()
+        {
+            // An unreadable sector further on is not the first run's loss.
+            offsets.end =
+                runs.drain(1..).next().map_or(offsets.end, |(second, _)| second[0].0.start);
+            let known = runs[0].1.clone();
+            mapping.fetch(&[known.clone()]).map_err(|_| unreadable(segment, known.start))?;
+        }
 
         let mut hits = Vec::with_capacity(wanted.len());
-        for run in runs() {
+        for (run, known) in runs {
             let (messages, entry) = &run[0];
-            match self.verify(segment, &*mapping, known_part(run), messages.start, *entry) {
-                Ok(_) => hits.extend(run.iter().map(|(messages, entry)| {
-                    let bytes = record(*entry).start as u32..record(*entry).end as u32;
-                    Hit { end_offset: messages.end, bytes }
+            let verified = self.verify(segment, &*mapping, known.clone(), entry.run_position());
+            match verified.and_then(|run| self.check(run.header, known.len(), messages.start)) {
+                Ok(()) => hits.extend(run.iter().map(|(messages, entry)| {
+                    let start = known.start + entry.distance();
+                    Hit {
+                        end_offset: messages.end,
+                        bytes: start as u32..(start + entry.length()) as u32,
+                    }
                 })),
                 Err(error) if hits.is_empty() => return Err(error),
                 Err(_) => {
@@ -115,26 +127,23 @@ impl Source {
         Ok(Window { offsets, mapping: Some(mapping), hits })
     }
 
-    /// Verifies the run that `entry` is in, of which `fetched` is the start.
-    fn verify(
+    /// Verifies the run at `position`, of which `fetched` is the start.
+    fn verify<'a>(
         &self,
         segment: &Segment,
-        mapping: &dyn Mapping,
+        mapping: &'a dyn Mapping,
         fetched: Range<usize>,
-        offset: u64,
-        entry: Entry,
-    ) -> Result<RunHeader, ReadError> {
+        position: u64,
+    ) -> Result<Run<'a>, ReadError> {
         let damage =
-            || segment.damage(entry.run_position(), "a run of messages fails its checksum");
+            || segment.damage(fetched.start as u64, "a run of messages fails its checksum");
         let header = RunHeader::ref_from_prefix(mapping.bytes(fetched.clone())).ok();
         let whole = fetched.start..fetched.start + header.ok_or_else(damage)?.0.total_length();
         if whole.end > fetched.end {
             // A damaged length can point past the end of the file.
             mapping.fetch(std::slice::from_ref(&whole)).map_err(|_| damage())?;
         }
-        let run =
-            Run::verify(entry.run_position(), mapping.bytes(whole.clone())).ok_or_else(damage)?;
-        self.check(run.header, fetched.len(), offset).map(|()| *run.header)
+        Ok(Run::verify(self.files.lineage, position, mapping.bytes(whole)).ok_or_else(damage)?)
     }
 
     /// That an entry, whose record ends `reach` bytes into its run, has led to the right run.
@@ -144,27 +153,65 @@ impl Source {
         if expected && reach <= run.total_length() { Ok(()) } else { Err(ReadError::Index) }
     }
 
-    /// The record at one offset.
-    pub fn record(&self, offset: u64) -> Result<Stored, ReadError> {
+    /// The record at one offset, unless retention or a repair has removed it.
+    pub fn record(&self, offset: u64) -> Result<Option<Stored>, ReadError> {
+        let by_number =
+            (self.queue.id == QueueId::NUMBERED).then(|| self.segments.by_number(offset));
+        if let Some(segment) = by_number.filter(|segment| !segment.is_whole()) {
+            return self.cleaned_record(segment, offset);
+        }
         let entry = self.queue.entries(&self.files, offset..offset + 1)?[0];
-        let (nearby, segments) = (&self.files.nearby, self.segments.from(entry.run_position()));
-        let (segment, end) = (&segments[0], segments.get(1).map_or(self.written, |next| next.base));
-        let start = segment.locate(entry.position());
-        let known = segment.locate(entry.run_position())..start + entry.length();
-        let (mapping, header) = match nearby.run(entry.run_position()) {
-            Some((mapping, header)) => {
-                (mapping, self.check(&header, known.len(), offset).map(|()| header)?)
-            }
+        if entry.is_lost() {
+            return Ok(None);
+        }
+        let (nearby, position) = (&self.files.nearby, entry.run_position());
+        let reach = entry.distance() + entry.length();
+        let (mapping, at, header) = match nearby.run(position) {
+            Some(remembered) => remembered,
             None => {
-                let mapping =
-                    nearby.fetch(&self.files, segment, known.clone(), segment.locate(end))?;
-                let header = self.verify(segment, &*mapping, known.clone(), offset, entry)?;
+                let segments = self.segments.from(position);
+                let segment = &segments[0];
+                let mut cleaned = Cleaned::open(segment, &*self.files.home.disk)?;
+                let at = locate(segment, cleaned.as_mut(), position)?;
+                let written = segments.get(1).map_or(self.written, |next| next.base) - segment.base;
+                let length = cleaned.map_or(written, |cleaned| cleaned.rows_at) as usize;
+                let mapping = nearby.fetch(&self.files, segment, at..at + reach, length)?;
+                let header = *self.verify(segment, &*mapping, at..at + reach, position)?.header;
                 if header.messages > 1 {
-                    nearby.remember_run(entry.run_position(), mapping.clone(), header);
+                    nearby.remember_run(position, (mapping.clone(), at, header));
                 }
-                (mapping, header)
+                (mapping, at, header)
             }
         };
-        Ok(Stored::new(&header, Part::File(mapping, start..known.end)))
+        self.check(&header, reach, offset)?;
+        Ok(Some(Stored::new(&header, Part::File(mapping, at + entry.distance()..at + reach))))
     }
+
+    fn cleaned_record(&self, segment: &Segment, number: u64) -> Result<Option<Stored>, ReadError> {
+        let opened = (!segment.is_gone()).then(|| Cleaned::open(segment, &*self.files.home.disk));
+        let Some(mut cleaned) = opened.transpose()?.flatten() else { return Ok(None) };
+        let Some(row) = cleaned.by_number(number)? else { return Ok(None) };
+        let (at, length) = (row.at.get() as usize, cleaned.rows_at as usize);
+        let header = at..at + RUN_HEADER_BYTES;
+        let mapping = self.files.nearby.fetch(&self.files, segment, header.clone(), length)?;
+        let run = self.verify(segment, &*mapping, header, row.position.get())?;
+        let entries = entries_of(&run, self.files.home.formats, |_| {}).unwrap_or_default();
+        Ok(entries.get((number - row.first_number.get()) as usize).map(|entry| {
+            let start = at + entry.distance();
+            Stored::new(run.header, Part::File(mapping.clone(), start..start + entry.length()))
+        }))
+    }
+}
+
+/// Where in its file the run at a position of the log is.
+fn locate(
+    segment: &Segment,
+    cleaned: Option<&mut Cleaned>,
+    position: u64,
+) -> Result<usize, ReadError> {
+    cleaned.map_or(Ok((position - segment.base) as usize), |cleaned| cleaned.locate(position))
+}
+
+pub(super) fn unreadable(segment: &Segment, at: usize) -> Damage {
+    segment.damage(at as u64, "the disk cannot read it, or the file is short")
 }

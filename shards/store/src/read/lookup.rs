@@ -13,6 +13,8 @@ pub struct Stored {
     /// The owner's value, if the record is held.
     pub hold: Option<u64>,
     pub stored_ms: u64,
+    /// Of its run, which expires as one.
+    pub(crate) first_offset: u64,
     pub record: Part,
 }
 
@@ -23,6 +25,7 @@ impl Stored {
             format: FormatId(run.format),
             hold: run.hold(),
             stored_ms: run.stored_ms.get(),
+            first_offset: run.first_offset.get(),
             record,
         }
     }
@@ -37,8 +40,9 @@ impl Lookup {
         self.0.is_err()
     }
 
-    pub fn run(self) -> Result<Stored, ReadError> {
-        self.0.or_else(|source| source.record(source.queue.offsets.start))
+    /// `None` if retention or a repair has removed the message.
+    pub fn run(self) -> Result<Option<Stored>, ReadError> {
+        self.0.map(Some).or_else(|source| source.record(source.queue.offsets.start))
     }
 }
 
@@ -54,7 +58,9 @@ impl Search {
         let mut candidates = self.source.queue.offsets.clone();
         while !candidates.is_empty() {
             let middle = candidates.start.midpoint(candidates.end);
-            if self.source.record(middle)?.stored_ms < self.time_ms {
+            let kept =
+                (middle..candidates.end).find_map(|offset| self.source.record(offset).transpose());
+            if kept.transpose()?.is_some_and(|stored| stored.stored_ms < self.time_ms) {
                 candidates.start = middle + 1;
             } else {
                 candidates.end = middle;

@@ -59,7 +59,7 @@ impl TagFilter {
     }
 
     fn matches(&self, entry: Entry) -> bool {
-        self.has_hash(entry.tag_hash())
+        !entry.is_lost() && self.has_hash(entry.tag_hash())
     }
 
     fn has_hash(&self, hash: u32) -> bool {

@@ -1,24 +1,31 @@
 //! What look-ups have lately fetched and verified. They come in crowds, for messages that were stored
 //! together: timers that fall due, or a batch that a consumer failed.
 
-use std::io;
+use std::hash::Hash;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 use kerolox_runtime::disk::Mapping;
 
+use super::load::unreadable;
+use crate::ReadError;
 use crate::block::RunHeader;
-use crate::files::{Files, Segment};
+use crate::files::Files;
+use crate::segment::Segment;
 
 const CHUNK_BYTES: usize = 256 << 10;
 const MAX_REMEMBERED: usize = 16 << 10;
 
+/// A verified run: its file, where in that it is, and its header.
+type Verified = (Arc<dyn Mapping>, usize, RunHeader);
+
 #[derive(Default)]
 struct Remembered {
-    /// By their positions in the log, with how much of each the file had.
-    chunks: HashMap<u64, (Arc<dyn Mapping>, usize)>,
-    runs: HashMap<u64, (Arc<dyn Mapping>, RunHeader)>,
+    /// By segment and place in it, with how much of each the file had.
+    chunks: HashMap<(u64, usize), (Arc<dyn Mapping>, usize)>,
+    /// By position.
+    runs: HashMap<u64, Verified>,
 }
 
 /// Helper threads share it, and hold its lock only to look or to add.
@@ -26,16 +33,12 @@ struct Remembered {
 pub struct Nearby(Mutex<Remembered>);
 
 impl Nearby {
-    pub fn run(&self, position: u64) -> Option<(Arc<dyn Mapping>, RunHeader)> {
+    pub fn run(&self, position: u64) -> Option<Verified> {
         self.lock().runs.get(&position).cloned()
     }
 
-    pub fn remember_run(&self, position: u64, mapping: Arc<dyn Mapping>, header: RunHeader) {
-        let runs = &mut self.lock().runs;
-        if runs.len() == MAX_REMEMBERED {
-            runs.clear();
-        }
-        runs.insert(position, (mapping, header));
+    pub fn remember_run(&self, position: u64, run: Verified) {
+        remember(&mut self.lock().runs, position, run);
     }
 
     /// Fetches a range of a segment, and what is around it up to the segment's `length`.
@@ -45,26 +48,24 @@ impl Nearby {
         segment: &Segment,
         range: Range<usize>,
         length: usize,
-    ) -> io::Result<Arc<dyn Mapping>> {
+    ) -> Result<Arc<dyn Mapping>, ReadError> {
         let start = range.start / CHUNK_BYTES * CHUNK_BYTES;
-        let position = segment.base + start as u64;
+        let chunk = (segment.serial, start);
         if let Some((mapping, _)) =
-            self.lock().chunks.get(&position).filter(|&&(_, end)| range.end <= end)
+            self.lock().chunks.get(&chunk).filter(|&&(_, end)| range.end <= end)
         {
             return Ok(mapping.clone());
         }
-        let (mapping, around) =
-            (segment.map(&*files.disk)?, start..(start + CHUNK_BYTES).min(length).max(range.end));
-        let end = around.end;
-        if mapping.fetch(&[around]).is_err() {
+        let (mapping, end) =
+            (segment.map(&*files.home.disk)?, (start + CHUNK_BYTES).min(length).max(range.end));
+        if mapping.fetch(std::slice::from_ref(&(start..end))).is_ok() {
+            remember(&mut self.lock().chunks, chunk, (mapping.clone(), end));
+        } else {
             // An unreadable sector nearby is not this message's loss.
-            return mapping.fetch(&[range]).map(|()| mapping);
+            mapping
+                .fetch(std::slice::from_ref(&range))
+                .map_err(|_| unreadable(segment, range.start))?;
         }
-        let chunks = &mut self.lock().chunks;
-        if chunks.len() == MAX_REMEMBERED {
-            chunks.clear();
-        }
-        chunks.insert(position, (mapping.clone(), end));
         Ok(mapping)
     }
 
@@ -77,4 +78,11 @@ impl Nearby {
     fn lock(&self) -> MutexGuard<'_, Remembered> {
         self.0.lock().expect("nothing panics while it holds this lock")
     }
+}
+
+fn remember<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: K, value: V) {
+    if map.len() == MAX_REMEMBERED {
+        map.clear();
+    }
+    map.insert(key, value);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kerolox_store::{Flush, Handle, LogOptions, QueueId, TagFilter};
 
-use crate::rig::{ASYNC, Rig, identity};
+use crate::rig::{ASYNC, Rig, identity, options};
 
 const SEEDS: u64 = 60;
 const QUEUES: u64 = 4;
@@ -23,10 +23,10 @@ fn run(seed: u64, flush: Flush) {
     println!("seed {seed}");
     let mut random = fastrand::Rng::with_seed(seed);
     let options = LogOptions {
-        flush,
         segment_bytes: 1 << random.u32(12..=21),
         cache_bytes: 1 << random.u32(10..=22),
         snapshot_interval_bytes: 1 << random.u32(12..=22),
+        ..options(flush)
     };
     let mut rig = Rig::new(seed, options);
     for _ in 0..4 {
@@ -98,8 +98,13 @@ fn check(rig: &mut Rig, may_lose_ms: Option<u64>) {
         }
         stored.iter().for_each(|record| rig.check_key(record));
         for record in stored.iter().step_by(5) {
-            let found =
-                rig.log.look_up(Handle(record.handle.get()).number()).unwrap().run().unwrap();
+            let found = rig
+                .log
+                .look_up(Handle(record.handle.get()).number())
+                .unwrap()
+                .run()
+                .unwrap()
+                .unwrap();
             assert!(
                 found.queue == queue && found.record.bytes().starts_with(&record.serial.to_bytes())
             );

@@ -6,7 +6,7 @@ use kerolox_store::{Flush, Limits, OpenError, ReadError, TagFilter};
 use crate::rig::{ASYNC, QUEUE, Rig, options};
 
 /// A block of one record with 100 bytes of filler.
-const BLOCK_BYTES: usize = 56 + 64 + 38 + 100;
+const BLOCK_BYTES: usize = 64 + 64 + 38 + 100;
 const ONE: Limits = Limits { records: 1, bytes: 0 };
 
 fn ten_blocks(flush: Flush) -> Rig {
@@ -72,8 +72,8 @@ fn whole_blocks_after_a_torn_one_do_not_come_back() {
 #[test]
 fn a_missing_short_or_damaged_segment_is_reported() {
     let faults: [fn(&Rig); 5] = [
-        |rig| rig.machine.disk.remove(&rig.segments()[0]),
-        |rig| rig.machine.disk.remove(&rig.segments()[1]),
+        |rig| rig.machine.disk.delete(&rig.segments()[0]),
+        |rig| rig.machine.disk.delete(&rig.segments()[1]),
         |rig| rig.machine.disk.tamper(&rig.segments()[1], |bytes| bytes.truncate(8192)),
         |rig| rig.machine.disk.tamper(&rig.segments()[1], |bytes| bytes[500_000..].fill(0)),
         |rig| flip(rig, 0, 1000),
@@ -92,7 +92,7 @@ fn a_log_that_is_shorter_than_its_checkpoint_is_reported() {
     rig.close();
     rig.machine.disk.tamper(&rig.segments()[0], |bytes| bytes.truncate(5 * BLOCK_BYTES));
     assert_eq!(damage_offset(&mut rig), 10 * BLOCK_BYTES as u64);
-    rig.machine.disk.remove(&rig.segments()[0]);
+    rig.machine.disk.delete(&rig.segments()[0]);
     assert_eq!(damage_offset(&mut rig), 0);
 }
 
@@ -100,12 +100,14 @@ fn a_log_that_is_shorter_than_its_checkpoint_is_reported() {
 fn another_format_version_is_refused_and_not_trimmed() {
     let mut rig = ten_blocks(Flush::Sync);
     flip(&rig, 0, 4);
+    assert_eq!(damage_offset(&mut rig), 0);
+    flip(&rig, 0, 60);
     assert!(matches!(rig.reopen(), Err(OpenError::Version { version: 16, .. })));
 }
 
 #[test]
 fn a_damaged_run_is_never_served_and_its_neighbours_are() {
-    for at in (3 * BLOCK_BYTES + 56..4 * BLOCK_BYTES).step_by(3) {
+    for at in (3 * BLOCK_BYTES + 64..4 * BLOCK_BYTES).step_by(3) {
         let mut rig = ten_blocks(Flush::Sync);
         rig.close();
         flip(&rig, 0, at);
@@ -122,9 +124,9 @@ fn a_damaged_run_is_never_served_and_its_neighbours_are() {
 #[test]
 fn a_missing_or_damaged_index_or_checkpoint_is_rebuilt_at_start() {
     let faults: [fn(&Rig); 4] = [
-        |rig| rig.machine.disk.remove(&rig.path("index")),
+        |rig| rig.machine.disk.delete(&rig.path("index")),
         |rig| rig.machine.disk.tamper(&rig.path("index"), |bytes| bytes.truncate(100)),
-        |rig| rig.machine.disk.remove(&rig.path("checkpoint")),
+        |rig| rig.machine.disk.delete(&rig.path("checkpoint")),
         |rig| rig.machine.disk.tamper(&rig.path("checkpoint"), |bytes| bytes[3] ^= 1),
     ];
     for fault in faults {
@@ -155,7 +157,7 @@ fn a_damaged_index_entry_is_rebuilt_while_the_log_runs() {
         ));
         rig.fill(2, 1, 100);
         rig.check();
-        assert_eq!(rig.log.look_up(3).unwrap().run().unwrap().queue, QUEUE);
+        assert_eq!(rig.log.look_up(3).unwrap().run().unwrap().unwrap().queue, QUEUE);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use kerolox_runtime::Now;
 use kerolox_simulation::Machine;
 use kerolox_simulation::record::{self, Record};
 use kerolox_store::{
@@ -19,6 +20,8 @@ pub fn options(flush: Flush) -> LogOptions {
         segment_bytes: 1 << 20,
         cache_bytes: 64 << 10,
         snapshot_interval_bytes: 1 << 30,
+        margin_bytes: 16 << 10,
+        keeps_history: false,
     }
 }
 
@@ -37,7 +40,7 @@ impl Replay for Notes {
         Some(())
     }
 
-    fn hold(&mut self, value: u64, _: u64) -> Option<()> {
+    fn hold(&mut self, value: u64, _: u64, _: Now) -> Option<()> {
         self.apply(&[value as u8])
     }
 }
@@ -137,6 +140,7 @@ impl Rig {
                     .push((record, self.machine.now.steady_ms));
             }
         }
+        self.log.offer_holds(self.machine.now, Default::default);
         self.log.offer_snapshot(|| self.notes.0.clone());
     }
 
@@ -161,7 +165,7 @@ impl Rig {
         queue: QueueId,
         filter: &TagFilter,
     ) -> Result<Vec<Record>, ReadError> {
-        let (mut offset, mut records) = (0, Vec::new());
+        let (mut offset, mut records) = (self.log.span(queue).unwrap().offsets.start, Vec::new());
         while offset < self.log.span(queue).unwrap().offsets.end {
             let random = &mut self.machine.random;
             let limits = Limits { records: random.u32(1..200), bytes: random.usize(1..300_000) };
@@ -219,5 +223,5 @@ pub fn identity(record: &Record) -> (u64, u64, u64) {
 }
 
 pub fn number_of(stored: &kerolox_store::Stored) -> u64 {
-    Handle(Record::of(stored).handle.get()).number()
+    Handle(Record::of(stored.record.bytes()).handle.get()).number()
 }

@@ -1,6 +1,6 @@
 //! When a batch is acknowledged, and what it costs.
 
-use kerolox_store::{Flush, LogOptions, QueueId};
+use kerolox_store::{Flush, LogOptions, QueueId, Retention};
 
 use crate::rig::{ASYNC, QUEUE, Rig, options};
 
@@ -21,9 +21,9 @@ fn nothing_is_acknowledged_or_shown_before_it_is_written() {
 fn a_failed_write_is_final_and_reads_go_on() {
     let mut rig = Rig::new(1, options(Flush::Sync));
     rig.fill(3, 1, 100);
-    rig.machine.failing = true;
+    rig.machine.disk.faults(|faults| faults.failure_rate = 1.0);
     rig.fill(1, 2, 100);
-    rig.machine.failing = false;
+    rig.machine.disk.faults(|faults| faults.failure_rate = 0.0);
     rig.fill(1, 2, 100);
     assert_eq!((rig.acknowledged[&QUEUE].len(), rig.refused), (3, 4));
     rig.check();
@@ -34,9 +34,9 @@ fn a_failed_write_is_final_and_reads_go_on() {
 fn a_failed_sync_is_final_too() {
     let mut rig = Rig::new(1, options(ASYNC));
     rig.fill(1, 1, 100);
-    rig.machine.failing = true;
+    rig.machine.disk.faults(|faults| faults.failure_rate = 1.0);
     rig.wait(500);
-    rig.machine.failing = false;
+    rig.machine.disk.faults(|faults| faults.failure_rate = 0.0);
     rig.fill(1, 1, 100);
     assert_eq!((rig.acknowledged[&QUEUE].len(), rig.refused), (1, 1));
 }
@@ -45,19 +45,22 @@ fn a_failed_sync_is_final_too() {
 fn small_blocks_are_packed() {
     let mut rig = Rig::new(1, options(ASYNC));
     rig.fill(1_000, 1, 100);
-    let length = rig.machine.disk.tamper(&rig.segments()[0], |bytes| bytes.len());
-    assert_eq!(length, (1_000 * (56 + 64 + 138_usize)).next_multiple_of(4096));
+    let length = rig
+        .machine
+        .disk
+        .tamper(&rig.segments()[0], |bytes| bytes.iter().rposition(|&byte| byte != 0));
+    assert_eq!(length, Some(1_000 * (64 + 64 + 138) - 1));
 }
 
 #[test]
 fn a_removed_queue_takes_nothing_but_one_not_yet_heard_of_does() {
     let mut rig = Rig::new(1, options(Flush::Sync));
-    rig.log.add_queue(QUEUE);
+    rig.log.add_queue(QUEUE, Retention::default());
     rig.log.remove_queue(QUEUE);
     let records = vec![(QUEUE, rig.record(1, b'a')), (QueueId(1), rig.record(1, b'a'))];
     rig.submit(records);
     rig.settle();
-    rig.log.add_queue(QueueId(1));
+    rig.log.add_queue(QueueId(1), Retention::default());
     assert_eq!((rig.refused, rig.log.span(QUEUE)), (1, None));
     assert_eq!(rig.log.span(QueueId(1)).unwrap().offsets, 0..1);
 }
@@ -74,32 +77,6 @@ fn recovery_reads_nothing_before_the_checkpoint() {
     });
     rig.reopen().unwrap();
     rig.machine.disk.tamper(&rig.segments()[0], |bytes| *bytes = original);
-    rig.check();
-}
-
-#[test]
-fn a_queue_removed_between_a_snapshot_and_its_checkpoint_does_not_stop_recovery() {
-    let mut rig = Rig::new(
-        1,
-        LogOptions { segment_bytes: 64 << 20, snapshot_interval_bytes: 8 << 20, ..options(ASYNC) },
-    );
-    let doomed = QueueId(1);
-    [QUEUE, doomed].into_iter().for_each(|queue| rig.log.add_queue(queue));
-    let large = (0..100).map(|_| (doomed, rig.record(100_000, b'a'))).collect();
-    rig.submit(large);
-    assert!(rig.machine.step(&mut rig.log));
-    rig.collect();
-    // The snapshot is now sealed, and this follows it.
-    rig.machine.start_actions(&mut rig.log);
-    let last = vec![(doomed, rig.record(1, b'a'))];
-    rig.submit(last);
-    assert!(rig.machine.step(&mut rig.log) && rig.machine.step(&mut rig.log));
-    rig.machine.start_actions(&mut rig.log);
-    rig.log.remove_queue(doomed);
-    rig.settle();
-    assert!(rig.machine.disk.paths().contains(&rig.path("checkpoint")) && rig.refused == 0);
-    rig.fill(70, 1_000, 0);
-    rig.reopen().unwrap();
     rig.check();
 }
 

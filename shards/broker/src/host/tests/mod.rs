@@ -10,7 +10,7 @@ use kerolox_store::{Flush, LogOptions, QueueId};
 
 use super::*;
 use crate::message::QueueRequest;
-use crate::{GroupId, Limits, Place, Pull, Pulled, TagFilter, TopicSettings};
+use crate::{GroupId, Limits, Place, Pull, Pulled, TagFilter, Topic, TopicSettings};
 
 const QUEUE: QueueId = QueueId(0);
 const GROUP: GroupId = GroupId(7);
@@ -19,9 +19,14 @@ const OPTIONS: LogOptions = LogOptions {
     segment_bytes: 1 << 20,
     cache_bytes: 1 << 20,
     snapshot_interval_bytes: 2 << 10,
+    margin_bytes: 4 << 10,
+    keeps_history: false,
 };
 
-const CHECKS: CheckPolicy = CheckPolicy { interval_ms: 30_000, max_answers: 2 };
+const POLICIES: Policies = Policies {
+    checks: CheckPolicy { interval_ms: 30_000, max_answers: 2 },
+    retention: RetentionPolicy { age_ms: 3_600_000, dead_letter_age_ms: 0 },
+};
 const PEER: PeerId = PeerId { core: 0, serial: 1 };
 
 struct Rig {
@@ -37,7 +42,7 @@ impl Rig {
         ledger.schedule_timers(&log).unwrap();
         Self {
             machine,
-            host: Host::new((LogId(1), 0), log, ledger, CHECKS),
+            host: Host::new((LogId(1), 0), log, ledger, POLICIES),
             out: Outbox::default(),
         }
     }

@@ -1,0 +1,268 @@
+//! One simulation: its settings, its clock, and the broker's starts and ends.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use kerolox_runtime::{Now, TICK_MS};
+use kerolox_simulation::record::FORMATS;
+use kerolox_simulation::{Lie, MemoryDisk};
+use kerolox_store::{Directory, DiskPolicy, Flush, LogOptions, OpenError, Volume};
+
+use super::Coverage;
+use super::clients::Clients;
+use super::damage::Backup;
+use super::model::{Kind, Model};
+use super::process::Process;
+use crate::core::Core;
+use crate::open::Opening;
+use crate::{CheckPolicy, Policies, RetentionPolicy};
+
+pub(super) const ROOT: &str = "store";
+pub(super) const RESERVE_BYTES: u64 = 48 << 10;
+const FLUSH_INTERVAL_MS: u64 = 500;
+
+/// What the quick batch must come to, or it would be proving less than it seems to.
+pub(super) const MUST_HAPPEN: &[&str] = &[
+    "kills",
+    "kills within a disk operation",
+    "kills during recovery",
+    "power losses",
+    "clean stops",
+    "failed logs",
+    "sends refused for room",
+    "cleaned files",
+    "deleted stretches",
+    "expired messages",
+    "timers delivered",
+    "transactions delivered",
+    "recalls",
+    "retries",
+    "dead letters",
+    "messages lent again",
+    "refused starts",
+    "refused reads",
+    "repairs",
+    "interrupted repairs",
+    "index rebuilds",
+    "logs behind",
+    "clock jumps",
+    "stalls",
+];
+
+pub(super) struct World {
+    pub random: fastrand::Rng,
+    pub disk: MemoryDisk,
+    /// Its steady time is the true time, and goes on while the broker is down.
+    pub now: Now,
+    pub messages: LogOptions,
+    pub policies: Policies,
+    pub deletes_unexpired: bool,
+    pub process: Option<Process>,
+    /// How many times the broker has started.
+    pub runs: u32,
+    /// Whether what was not synced may be gone at the next start.
+    pub has_lost_cache: bool,
+    pub model: Model,
+    pub clients: Clients,
+    pub backup: Option<Backup>,
+    pub coverage: Coverage,
+}
+
+impl World {
+    pub fn new(seed: u64, lie: Option<Lie>) -> Self {
+        // The store draws each log's lineage from this.
+        fastrand::seed(seed);
+        let (mut random, disk) = (fastrand::Rng::with_seed(seed), MemoryDisk::default());
+        disk.faults(|faults| {
+            (faults.lie, faults.capacity_bytes, faults.random) = (lie, 64 << 20, random.fork())
+        });
+        let messages = LogOptions {
+            flush: if random.bool() {
+                Flush::Sync
+            } else {
+                Flush::Async { interval_ms: FLUSH_INTERVAL_MS }
+            },
+            segment_bytes: 1 << random.u32(12..=17),
+            cache_bytes: 1 << random.u32(8..=18),
+            snapshot_interval_bytes: 1 << random.u32(13..=20),
+            margin_bytes: 4 << 10,
+            keeps_history: false,
+        };
+        let retention =
+            RetentionPolicy { age_ms: random.u64(1_000..8_000), dead_letter_age_ms: 30_000 };
+        Self {
+            deletes_unexpired: random.u8(..12) == 0,
+            random,
+            disk,
+            now: Now { wall_ms: 1_700_000_000_000, steady_ms: 0 },
+            messages,
+            policies: Policies {
+                checks: CheckPolicy { interval_ms: 2_000, max_answers: u32::MAX },
+                retention,
+            },
+            process: None,
+            runs: 0,
+            has_lost_cache: false,
+            model: Model::default(),
+            clients: Clients::default(),
+            backup: None,
+            coverage: BTreeMap::new(),
+        }
+    }
+
+    pub fn run(&mut self) {
+        self.restart();
+        self.set_up();
+        for _ in 0..self.random.u32(2..6) {
+            self.work_under_faults();
+            if self.random.u8(..4) == 0 && !self.damage() {
+                return;
+            }
+            self.verify();
+        }
+        self.finish();
+    }
+
+    pub fn count(&mut self, what: &'static str) {
+        *self.coverage.entry(what).or_default() += 1;
+    }
+
+    pub fn directory(&self) -> Directory {
+        Directory::on(Arc::new(self.disk.clone()), Path::new(ROOT), FORMATS)
+    }
+
+    pub fn process(&mut self) -> &mut Process {
+        self.process.as_mut().expect("the broker is running")
+    }
+
+    /// With any number of cores.
+    pub fn start(&mut self) -> Result<(), OpenError> {
+        let metadata = LogOptions {
+            flush: Flush::Sync,
+            segment_bytes: 4 << 10,
+            cache_bytes: 0,
+            snapshot_interval_bytes: 256,
+            keeps_history: true,
+            ..self.messages
+        };
+        let policy = DiskPolicy {
+            reserve_bytes: Some(RESERVE_BYTES),
+            deletes_unexpired: self.deletes_unexpired,
+            ..DiskPolicy::default()
+        };
+        let (directory, volume) = (&self.directory(), Volume::new(policy));
+        let opening = Opening {
+            directory,
+            messages: self.messages,
+            metadata,
+            volume,
+            policies: self.policies,
+            now: self.now,
+        };
+        self.process = Some(Process::new(opening.run(self.random.usize(1..=3), 1)?));
+        // A failed sync drops what it was saving, just as a power loss would.
+        if std::mem::take(&mut self.has_lost_cache)
+            | self.disk.faults(|faults| std::mem::take(&mut faults.failed_syncs) > 0)
+            && self.messages.flush != Flush::Sync
+        {
+            self.model.forget_after(self.model.durable);
+        }
+        (self.model.durable, self.runs) = (self.model.moment, self.runs + 1);
+        self.clients.disconnect();
+        Ok(())
+    }
+
+    pub fn kill(&mut self) {
+        if let Some(process) = self.process.take() {
+            process.kill(&self.disk, &mut self.random);
+        }
+        self.disk.faults(|faults| faults.fuse = None);
+    }
+
+    pub fn lose_power(&mut self) {
+        self.kill();
+        self.disk.lose_power(&mut self.random);
+        self.has_lost_cache = true;
+        self.count("power losses");
+    }
+
+    /// As on SIGTERM. It must end, whatever state the disk is in.
+    pub fn stop(&mut self) {
+        let now = self.now;
+        self.process().each_core(now, Core::begin_stopping);
+        for closes in [false, true] {
+            if closes && let Some(process) = &mut self.process {
+                process.each_core(self.now, |core, now, _| core.close(now));
+            }
+            self.settle();
+            self.tick(TICK_MS);
+            self.settle();
+            assert!(
+                self.process.is_none() || self.clients.is_idle(),
+                "a request was never answered"
+            );
+        }
+        if let Some(process) = &self.process {
+            assert!(process.is_closed(), "a log never closed");
+            if !process.has_failed() {
+                self.model.durable = self.model.moment;
+                self.count("clean stops");
+            }
+        }
+        self.kill();
+    }
+
+    /// Returns false if the broker has nothing to do, or is dead.
+    pub fn step(&mut self, stalled: bool) -> bool {
+        let Some(process) = &mut self.process else { return false };
+        let stepped = process.step(&self.disk, &mut self.random, self.now, stalled);
+        if self.disk.faults(|faults| faults.is_dead()) {
+            self.count("kills within a disk operation");
+            self.kill();
+        }
+        while let Some((core, message)) =
+            self.process.as_mut().and_then(|process| process.arrived.pop_front())
+        {
+            self.receive(core, message);
+        }
+        stepped
+    }
+
+    pub fn settle(&mut self) {
+        for _ in 0..100_000 {
+            if !self.step(false) {
+                return;
+            }
+        }
+        panic!("the broker never comes to rest");
+    }
+
+    pub fn tick(&mut self, ms: u64) {
+        self.set_clock(self.now.after(ms));
+        if let Some(process) = &mut self.process {
+            process.each_core(self.now, Core::handle_tick);
+        }
+    }
+
+    pub fn set_clock(&mut self, now: Now) {
+        self.now = now;
+        for sent in &mut self.model.sent {
+            sent.is_released |=
+                matches!(sent.kind, Kind::Timer { due_ms } if due_ms <= now.wall_ms);
+        }
+    }
+
+    /// Lets time pass with a disk that keeps up.
+    pub fn rest(&mut self, ms: u64) {
+        self.settle();
+        let moment = self.model.moment;
+        for _ in 0..ms.div_ceil(FLUSH_INTERVAL_MS) {
+            self.tick(FLUSH_INTERVAL_MS);
+            self.settle();
+            if self.process.as_ref().is_some_and(|process| !process.has_failed()) {
+                self.model.durable = self.model.durable.max(moment);
+            }
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Gives dead segments' disk back: makes a plan, waits for its snapshot, and carries it out.
+
+use std::sync::Arc;
+
+use kerolox_runtime::Now;
+use kerolox_runtime::disk::Space;
+use roaring::RoaringTreemap;
+
+use super::job::Outcome;
+use super::room::Roll;
+use super::{Job, Log};
+use crate::retention::{Cleaning, Plan, Planner, Tally};
+use crate::segment::Segment;
+use crate::{IdSet, OpenError};
+
+const PLAN_MS: u64 = 1_000;
+const RETRY_MS: u64 = 5_000;
+/// A plan must be worth its snapshot, unless that is as small as this.
+const CHEAP_SNAPSHOT_BYTES: u64 = 64 << 10;
+/// Cleaning reads this much in a step and so much in a tick, plus twice what the log writes meanwhile.
+const STEP_BYTES: u64 = 256 << 10;
+const TICK_BYTES: u64 = 2 << 20;
+/// How long other logs may take to see the room that this one has made.
+const SETTLING_MS: u64 = 1_500;
+
+#[derive(Default)]
+pub(super) struct Reclaiming {
+    plan_ms: u64,
+    is_plan_due: bool,
+    plan: Option<Plan>,
+    is_cleaning: bool,
+    /// Until a plan is next due.
+    is_paused: bool,
+    credit_bytes: u64,
+    spoiled: IdSet<u64>,
+    /// Replaced, and to be deleted once nobody is reading them.
+    retired: Vec<Arc<Segment>>,
+    unused: Vec<Arc<Segment>>,
+    is_deleting: bool,
+    deleted_ms: Option<u64>,
+}
+
+impl Reclaiming {
+    pub fn handle_written(&mut self, bytes: usize) {
+        self.credit_bytes += 2 * bytes as u64;
+    }
+
+    fn is_busy(&self, now_ms: u64) -> bool {
+        let is_deleting = self.is_deleting || !self.retired.is_empty() || !self.unused.is_empty();
+        self.plan.is_some()
+            || is_deleting
+            || self.deleted_ms.is_some_and(|ms| now_ms < ms + SETTLING_MS)
+    }
+}
+
+impl<T> Log<T> {
+    pub(super) fn tick_reclaiming(&mut self, now: Now) {
+        let reclaiming = &mut self.reclaiming;
+        reclaiming.credit_bytes = reclaiming.credit_bytes.min(4 * TICK_BYTES) + TICK_BYTES;
+        reclaiming.unused.extend(reclaiming.retired.extract_if(.., |segment| segment.is_unused()));
+        if now.steady_ms >= reclaiming.plan_ms {
+            (reclaiming.plan_ms, reclaiming.is_plan_due) = (now.steady_ms + PLAN_MS, true);
+            reclaiming.is_paused = false;
+        }
+    }
+
+    /// Calls `held` if the log needs to know which messages are still held. It returns their numbers,
+    /// with the effect of every batch committed so far.
+    pub fn offer_holds(&mut self, now: Now, held: impl FnOnce() -> RoaringTreemap) {
+        // A snapshot that is on its way may be older than the plan.
+        if !self.reclaiming.is_plan_due || !self.committed.is_empty() || self.is_snapshot_next() {
+            return;
+        }
+        self.reclaiming.is_plan_due = false;
+        if self.reclaiming.plan.is_none() && self.failure.is_none() && !self.stopping {
+            let has_holds = self.usage.0.iter().any(|tally| tally.held_messages > 0);
+            self.make_plan(has_holds.then(held).unwrap_or_default(), now);
+        }
+        if self.volume.policy.deletes_unexpired {
+            self.give_way(now);
+        }
+    }
+
+    fn make_plan(&mut self, held: RoaringTreemap, now: Now) {
+        let end = self.end.tip.position;
+        let planner = Planner {
+            segments: &self.segments,
+            usage: &self.usage,
+            ages: &self.ages,
+            held,
+            spoiled: &self.reclaiming.spoiled,
+            end,
+            limit: if self.options.keeps_history { self.snapshots.last.start } else { end },
+            uptime_ms: self.uptime_ms(now),
+            segment_bytes: self.options.segment_bytes,
+            free_bytes: self.room.space.free_bytes,
+            is_short_of_room: self.volume.is_short(self.room.space),
+        };
+        let is_worthwhile =
+            |gain_bytes| gain_bytes + CHEAP_SNAPSHOT_BYTES >= 2 * self.snapshots.last_length();
+        // Rolling for the sake of the snapshot that the last roll led to would never end.
+        let gain_bytes =
+            (end - self.segments.last().base).saturating_sub(self.snapshots.last_length());
+        let has_messages = self.usage.0.last().is_some_and(|tally| tally.stored_bytes > 0);
+        if (has_messages || gain_bytes >= 16 << 20)
+            && is_worthwhile(gain_bytes)
+            && self.room.roll == Roll::No
+            && planner.wants_roll()
+        {
+            self.room.roll = Roll::Wanted;
+        }
+        let plan = planner.plan(&self.files.home, self.files.lineage, || self.queues.starts());
+        self.reclaiming.plan = plan.filter(|plan| is_worthwhile(plan.gain_bytes));
+        self.snapshots.is_requested |= self.reclaiming.plan.is_some();
+    }
+
+    /// On a disk that is short of room, the log with the oldest messages gives up its oldest segment.
+    /// The others wait to see whether that was enough.
+    fn give_way(&mut self, now: Now) {
+        let oldest =
+            self.segments.spans().zip(&self.usage.0).find(|(_, tally)| tally.live_bytes > 0);
+        let oldest =
+            oldest.map(|((_, positions, _), _)| positions).filter(|_| self.failure.is_none());
+        let is_forcing =
+            oldest.as_ref().is_some_and(|oldest| oldest.end <= self.expiring.forced_to);
+        let is_busy =
+            is_forcing || self.room.roll != Roll::No || self.reclaiming.is_busy(now.steady_ms);
+        let age_ms = match &oldest {
+            _ if is_busy && self.failure.is_none() => u64::MAX,
+            Some(oldest) => 1 + self.ages.age_ms(oldest.start, self.uptime_ms(now)),
+            None => 0,
+        };
+        if self.volume.is_oldest(self.files.home.log, age_ms)
+            && !is_busy
+            && self.volume.is_short(self.room.space)
+            && let Some(oldest) = oldest
+        {
+            if oldest.end == u64::MAX {
+                self.room.roll = Roll::Wanted;
+            } else {
+                let directory = &self.files.home.directory;
+                tracing::warn!(
+                    ?directory,
+                    "the disk is nearly full; deleting the oldest messages, which have not expired"
+                );
+                self.expiring.forced_to = oldest.end;
+            }
+        }
+    }
+
+    pub(super) fn poll_cleaning(&mut self) -> Option<Job> {
+        let (reclaiming, snapshots) = (&mut self.reclaiming, &self.snapshots);
+        let plan = reclaiming
+            .plan
+            .as_mut()
+            .filter(|_| !reclaiming.is_cleaning && !reclaiming.is_paused && !self.stopping)?;
+        // Without the checkpoint, a crash would mean rebuilding the index. But that may take the room
+        // that the plan is about to make.
+        let is_durable =
+            snapshots.last.start >= plan.after && snapshots.last.end <= self.durability.durable;
+        let is_recorded = snapshots.checkpointed >= plan.after
+            || is_durable && self.indexing.hindrance().is_some();
+        let may_read =
+            reclaiming.credit_bytes >= STEP_BYTES || self.volume.is_short(self.room.space);
+        let mut cleaning = Box::new(plan.cleanings.pop_front_if(|_| is_recorded && may_read)?);
+        (reclaiming.is_cleaning, reclaiming.credit_bytes) =
+            (true, reclaiming.credit_bytes.saturating_sub(STEP_BYTES));
+        Some(Job::background(move || {
+            Outcome::Cleaned(match cleaning.step(STEP_BYTES) {
+                Ok(()) => Ok(cleaning),
+                Err(error) => Err((error, (cleaning.reading(), cleaning.abandon()).0)),
+            })
+        }))
+    }
+
+    pub(super) fn handle_cleaned(
+        &mut self,
+        result: Result<Box<Cleaning>, (OpenError, Option<u64>)>,
+        now: Now,
+    ) {
+        self.reclaiming.is_cleaning = false;
+        let plan = self.reclaiming.plan.as_mut().expect("a plan outlasts its cleanings");
+        match result {
+            Ok(cleaning) => match cleaning.result() {
+                None => {
+                    self.reclaiming.is_paused = cleaning.is_hindered();
+                    plan.cleanings.push_front(*cleaning);
+                }
+                Some(segment) => self.replace(&cleaning, segment),
+            },
+            Err((OpenError::Damaged(damage), Some(base))) => {
+                tracing::error!(
+                    "cannot clean a segment: {damage}. `kerolox store repair` can set that aside"
+                );
+                self.reclaiming.spoiled.insert(base);
+            }
+            Err((error, _)) => {
+                tracing::warn!(%error, "cannot clean a segment just now");
+                self.reclaiming.plan_ms = now.steady_ms + RETRY_MS;
+            }
+        }
+        if self.reclaiming.plan.take_if(|plan| plan.cleanings.is_empty()).is_some() {
+            // The index lets go of the segments' entries at a snapshot. A busy log soon has one anyway.
+            self.snapshots.is_requested |= self.snapshots.last_length() <= CHEAP_SNAPSHOT_BYTES;
+        }
+    }
+
+    fn replace(&mut self, cleaning: &Cleaning, new: Arc<Segment>) {
+        let (positions, segments) = (cleaning.positions(), Arc::make_mut(&mut self.segments.0));
+        let [start, end] = [positions.start, positions.end]
+            .map(|at| segments.partition_point(|segment| segment.base < at));
+        let old = segments.splice(start..end, [new.clone()]);
+        // Cleaning the same segment to the same runs gives the same file.
+        self.reclaiming.retired.extend(old.filter(|old| old.path != new.path));
+        self.reclaiming.spoiled.retain(|base| !positions.contains(base));
+        let tally = self.usage.merge(positions, self.queues.next_number());
+        let Tally { stored_bytes, held_bytes, held_messages, .. } = cleaning.kept;
+        *tally = Tally { stored_bytes, held_bytes, held_messages, ..*tally };
+    }
+
+    pub(super) fn poll_deletion(&mut self) -> Option<Job> {
+        let reclaiming = &mut self.reclaiming;
+        let segment = reclaiming.unused.pop_if(|_| !reclaiming.is_deleting)?;
+        reclaiming.is_deleting = true;
+        let files = self.files.clone();
+        Some(Job::background(move || {
+            if let Err(error) = files.home.disk.remove(&segment.path) {
+                tracing::warn!(path = ?segment.path, %error, "cannot delete a segment until the next start");
+            }
+            Outcome::Deleted(files.home.disk.space(&files.home.directory).ok())
+        }))
+    }
+
+    pub(super) fn handle_deleted(&mut self, space: Option<Space>, now: Now) {
+        (self.reclaiming.is_deleting, self.reclaiming.deleted_ms) = (false, Some(now.steady_ms));
+        self.room.space = space.unwrap_or(self.room.space);
+    }
+}

@@ -1,0 +1,120 @@
+//! When a log writes a snapshot, and which one is waiting for its checkpoint.
+
+use std::ops::Range;
+
+use super::Log;
+use crate::snapshot::Snapshot;
+use crate::{Batch, FormatId, codec};
+
+/// Snapshots that fall due take at most one part in this many of a log.
+const SHARE: u64 = 8;
+const POSTPONED_MS: u64 = 1_000;
+
+pub(super) struct Snapshots {
+    interval_bytes: u64,
+    bytes_since: u64,
+    /// The last one's positions.
+    pub last: Range<u64>,
+    /// Retention is waiting for one.
+    pub is_requested: bool,
+    needs_checkpoint: bool,
+    /// The position of the last one that has its checkpoint.
+    pub checkpointed: u64,
+    /// There was no room for the last one, so none is due until this time.
+    postponed_ms: Option<u64>,
+}
+
+impl Snapshots {
+    pub fn new(interval_bytes: u64, position: u64, bytes_since: u64) -> Self {
+        let (last, checkpointed) = (position..position, position);
+        Self {
+            interval_bytes,
+            bytes_since,
+            last,
+            is_requested: false,
+            needs_checkpoint: false,
+            checkpointed,
+            postponed_ms: None,
+        }
+    }
+
+    pub fn count(&mut self, bytes: usize) {
+        self.bytes_since += bytes as u64;
+    }
+
+    pub fn last_length(&self) -> u64 {
+        self.last.end - self.last.start
+    }
+
+    pub fn handle_sealed(&mut self, positions: Range<u64>) {
+        (self.bytes_since, self.last) = (0, positions);
+        (self.is_requested, self.needs_checkpoint) = (false, true);
+    }
+
+    pub fn postpone(&mut self, now_ms: u64) {
+        self.postponed_ms = Some(now_ms + POSTPONED_MS);
+    }
+
+    pub fn handle_tick(&mut self, now_ms: u64) {
+        self.postponed_ms.take_if(|until_ms| now_ms >= *until_ms);
+    }
+
+    /// The position of a snapshot that has become durable.
+    pub fn poll_checkpoint(&mut self, durable: u64) -> Option<u64> {
+        (self.last.end <= durable && std::mem::take(&mut self.needs_checkpoint))
+            .then_some(self.last.start)
+    }
+
+    pub fn handle_checkpointed(&mut self, position: u64) {
+        self.checkpointed = position;
+    }
+}
+
+impl<T> Log<T> {
+    /// Calls `state` if it is time for a snapshot. It returns the owner's state, with the effect of
+    /// every batch committed so far. Call this whenever [`Log::poll_committed`] has run dry: a log
+    /// whose snapshot is due writes nothing else until it has one.
+    pub fn offer_snapshot(&mut self, state: impl FnOnce() -> Vec<u8>) {
+        // Waiting for the last one's checkpoint bounds the keys in memory, and what recovery reads.
+        if self.awaits_snapshot()
+            && (self.is_checkpointed() || self.indexing.hindrance().is_some())
+            && self.flights.is_empty()
+            && self.committed.is_empty()
+            && self.failure.is_none()
+        {
+            // From here on the index no longer has all that the last one lists.
+            self.snapshots.needs_checkpoint = false;
+            let queues = self.queues.summarize(&self.segments);
+            let snapshot = Snapshot {
+                queues,
+                usage: self.usage.clone(),
+                ages: self.ages.clone(),
+                state: state(),
+            };
+            self.pending
+                .push_front((Batch::of_state(FormatId::SNAPSHOT, codec::encode(&snapshot)), None));
+        }
+    }
+
+    pub(super) fn awaits_snapshot(&self) -> bool {
+        let snapshots = &self.snapshots;
+        let interval = if self.closing && self.pending.is_empty() {
+            1
+        } else {
+            snapshots.interval_bytes.max(SHARE * snapshots.last_length())
+        };
+        let is_hindered = self.indexing.hindrance().is_some();
+        let is_due = snapshots.bytes_since >= interval && !is_hindered
+            || snapshots.is_requested && (is_hindered || self.is_checkpointed());
+        is_due && snapshots.postponed_ms.is_none() && !self.is_snapshot_next()
+    }
+
+    pub(super) fn is_snapshot_next(&self) -> bool {
+        self.pending.front().is_some_and(|(_, token)| token.is_none())
+    }
+
+    /// Whether no checkpoint is under way, or yet to start.
+    pub(super) fn is_checkpointed(&self) -> bool {
+        !self.snapshots.needs_checkpoint && !self.indexing.is_checkpointing
+    }
+}

@@ -1,0 +1,148 @@
+//! Opens a log: reads it from its last snapshot, and trims a torn tail. [`crate::scan`] has the table of
+//! what counts as one.
+
+mod replay;
+mod start;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kerolox_runtime::Now;
+use kerolox_runtime::disk::PAGE_BYTES;
+
+pub use replay::Replay;
+use replay::Replayer;
+
+use crate::block::Tip;
+use crate::files::{Files, Home, INDEX, WATERMARK};
+use crate::log::{Recovered, Room, TailEnd};
+use crate::retention::Usage;
+use crate::scan::{End, scan};
+use crate::segment::{Listing, Segment, Segments};
+use crate::snapshot::Checkpoint;
+use crate::watermark::Watermark;
+use crate::{Log, LogOptions, OpenError, Volume};
+
+/// A log that has been read and found sound. Its segments are as they were until it is started.
+pub struct Recovery<T> {
+    pub log: Log<T>,
+    is_torn: bool,
+    leftovers: Vec<PathBuf>,
+}
+
+impl<T> Recovery<T> {
+    /// Reads the log, or begins one there. It blocks, so it is for start-up.
+    pub fn run(
+        home: Home,
+        options: LogOptions,
+        volume: Arc<Volume>,
+        state: &mut dyn Replay,
+        now: Now,
+    ) -> Result<Self, OpenError> {
+        let directory = home.directory.clone();
+        let failed = OpenError::at(&directory);
+        home.disk.make_directory(&directory).map_err(&failed)?;
+        let (listing, checkpoint, watermark) =
+            (Listing::read(&home)?, Checkpoint::read(&home), Watermark::read(&home));
+        let last = listing.segments.last();
+        if listing.is_empty && checkpoint.is_none() && watermark.durable == 0 {
+            last.create(&home).map_err(OpenError::at(&last.path))?;
+        } else if let Some(flaw) = listing.flaws.first() {
+            return Err(flaw.clone().into());
+        }
+        // What recovery reads is then durable, and may be indexed.
+        home.disk
+            .open(&last.path)
+            .and_then(|file| file.settle())
+            .map_err(OpenError::at(&last.path))?;
+        let files = Files {
+            lineage: listing.lineage(&home).unwrap_or_else(|| fastrand::u64(..)),
+            index: home.disk.open_or_create(&home.path(INDEX)).map_err(&failed)?,
+            watermark: home.disk.open_or_create(&home.path(WATERMARK)).map_err(&failed)?,
+            home,
+            nearby: Default::default(),
+            closing: false.into(),
+        };
+
+        let start = start::find(&files, &listing.segments, checkpoint)?;
+        let position = start.position;
+        let mut replay = Replayer::new(&files, state, start);
+        let end =
+            scan(&files, listing.segments.from(position), position, |block| replay.block(&block))?;
+        if end.position.max(last.base) < watermark.durable.get() {
+            let problem = "the log ends here, but more than this had been synced";
+            return Err(last.damage(end.position - last.base, problem).into());
+        }
+        let Replayer {
+            queues,
+            mut usage,
+            ages,
+            uptime_ms,
+            contents_end,
+            snapshot_position,
+            bytes,
+            ..
+        } = replay;
+        let segments = listing.segments.with_numbers(&files.home, &mut usage, queues.next_number());
+
+        let (is_torn, room) =
+            (end.torn, Room::new(files.home.disk.space(&directory).map_err(&failed)?));
+        let end = tail_end(&files, segments.last(), end, options)?;
+        let uptime_ms = uptime_ms.max(watermark.uptime_ms.get());
+        let recovered = Recovered {
+            files,
+            segments,
+            usage,
+            ages,
+            queues,
+            end,
+            room,
+            contents_end,
+            uptime_ms,
+            snapshot_position,
+            replayed_bytes: bytes,
+        };
+        Ok(Self {
+            log: Log::new(recovered, options, volume, now),
+            is_torn,
+            leftovers: listing.leftovers,
+        })
+    }
+
+    pub fn start(mut self) -> Result<Log<T>, OpenError> {
+        self.log.trim(self.is_torn, &self.leftovers).map(|()| self.log)
+    }
+}
+
+impl Segments {
+    /// Gives each segment its first number, and leaves `usage` with one tally for each.
+    pub(crate) fn with_numbers(&self, home: &Home, usage: &mut Usage, next_number: u64) -> Self {
+        let number = |(segment, positions, _): (&Arc<Segment>, _, _)| {
+            Segment::new(
+                home,
+                segment.base,
+                segment.kind,
+                usage.merge(positions, next_number).first_number,
+            )
+        };
+        Self(Arc::new(self.spans().map(number).collect()))
+    }
+}
+
+fn tail_end(
+    files: &Files,
+    segment: &Arc<Segment>,
+    end: End,
+    options: LogOptions,
+) -> Result<TailEnd, OpenError> {
+    let length = end.position - segment.base;
+    let mut last_page = vec![0; (length % PAGE_BYTES) as usize];
+    let (file, at) = (
+        files.home.disk.open(&segment.path).map_err(OpenError::at(&segment.path))?,
+        length - length % PAGE_BYTES,
+    );
+    file.read_at(&mut last_page, at).map_err(|_| segment.damage(at, "the disk cannot read it"))?;
+    let checksum = end.last_block.map_or(0, |last| last.checksum.get());
+    let tip = Tip { log: files.home.log, lineage: files.lineage, position: end.position, checksum };
+    Ok(TailEnd::new(tip, segment.clone(), last_page, options.flush, options.segment_bytes))
+}

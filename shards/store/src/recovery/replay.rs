@@ -1,0 +1,120 @@
+//! Applies the blocks after a snapshot, to the log's own state and to its owner's.
+
+use kerolox_runtime::Now;
+
+use super::start::Start;
+use crate::block::Run;
+use crate::files::Files;
+use crate::index::{QueueTable, entries_of};
+use crate::retention::{Ages, Usage};
+use crate::scan::Block;
+use crate::snapshot::Snapshot;
+use crate::{FormatId, OpenError};
+
+/// The state that a log's owner keeps in it. `None` means that the bytes make no sense.
+pub trait Replay {
+    /// Replaces the state with one given to [`crate::Log::offer_snapshot`].
+    fn restore(&mut self, snapshot: &[u8]) -> Option<()>;
+    /// Applies a [`crate::Batch::note`].
+    fn apply(&mut self, note: &[u8]) -> Option<()>;
+    /// Learns of a held record, by the owner's value and its message number. It was stored at `when`,
+    /// whose steady time is by [the log's clock](crate::Log::uptime_ms).
+    fn hold(&mut self, value: u64, number: u64, when: Now) -> Option<()>;
+}
+
+pub(super) struct Replayer<'a> {
+    files: &'a Files,
+    state: &'a mut dyn Replay,
+    /// Of the snapshot that the checkpoint names.
+    checkpointed: Option<u64>,
+    can_write_index: bool,
+    pub queues: QueueTable,
+    pub usage: Usage,
+    pub ages: Ages,
+    pub uptime_ms: u64,
+    pub contents_end: u64,
+    pub snapshot_position: u64,
+    /// How much it has read that no checkpoint covers.
+    pub bytes: u64,
+}
+
+impl<'a> Replayer<'a> {
+    pub fn new(files: &'a Files, state: &'a mut dyn Replay, start: Start) -> Self {
+        Self {
+            files,
+            state,
+            checkpointed: start.has_checkpoint.then_some(start.position),
+            can_write_index: true,
+            queues: start.queues,
+            usage: Usage::default(),
+            ages: Ages::default(),
+            uptime_ms: 0,
+            contents_end: 0,
+            snapshot_position: 0,
+            // Having built the index, the log is due a checkpoint at once.
+            bytes: if start.has_checkpoint || start.position == 0 { 0 } else { u64::MAX / 2 },
+        }
+    }
+
+    pub fn block(&mut self, block: &Block) -> Result<(), OpenError> {
+        self.uptime_ms = self.uptime_ms.max(block.header.uptime_ms.get());
+        for run in &block.runs {
+            self.run(run, block).ok_or_else(|| block.damage("a run here makes no sense"))?;
+            self.contents_end = block.header.end();
+            if self.checkpointed != Some(block.header.position.get()) {
+                self.bytes += run.records.len() as u64;
+            }
+        }
+        if block.runs.iter().any(Run::has_messages) {
+            self.ages.handle_stored(self.uptime_ms, block.header.end());
+        }
+        self.write_index();
+        Ok(())
+    }
+
+    fn run(&mut self, run: &Run, block: &Block) -> Option<()> {
+        if run.format() == FormatId::NOTE {
+            return self.state.apply(run.records);
+        }
+        if !run.has_messages() {
+            let snapshot = Snapshot::of(run)?;
+            self.queues.catch_up(&snapshot.queues)?;
+            (self.usage, self.ages) = (snapshot.usage, snapshot.ages);
+            self.snapshot_position = block.header.position.get();
+            return self.state.restore(&snapshot.state);
+        }
+        let entries = entries_of(run, self.files.home.formats, |key| self.queues.keys.insert(key))?;
+        let (header, stored_ms) = (run.header, run.header.stored_ms.get());
+        self.usage.open(block.segment.base, header.first_number.get()).add_run(header);
+        for (id, offsets) in header.indexed_in() {
+            let queue =
+                self.queues.for_append(id).filter(|queue| queue.summary.end == offsets.start)?;
+            queue.store_time(stored_ms);
+            queue.extend(&entries);
+            queue.summary.bytes = queue.summary.bytes.checked_add(run.records.len() as u64)?;
+            self.queues.commit(id, offsets.end);
+        }
+        // A queue that has only held messages is one that the log has used.
+        self.queues.for_append(run.queue())?;
+        let when = Now { wall_ms: stored_ms, steady_ms: self.uptime_ms };
+        header
+            .hold()
+            .map_or(Some(()), |value| self.state.hold(value, header.first_number.get(), when))
+    }
+
+    /// On a full disk the entries stay in memory, and the running log tries again.
+    fn write_index(&mut self) {
+        let keys_are_full = self.queues.keys.is_full();
+        if self.can_write_index && (keys_are_full || self.queues.wants_write()) {
+            let mut write = self.queues.start_write(u64::MAX);
+            if keys_are_full {
+                self.queues.keys.freeze();
+                self.queues.add_keys(&mut write);
+            }
+            self.can_write_index = write.run(self.files).is_ok();
+            if self.can_write_index {
+                self.queues.finish_write(write, u64::MAX);
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Where recovery starts, and the index up to there.
+//!
+//! | checkpoint | index | start |
+//! |---|---|---|
+//! | its snapshot is in the last stretch of whole segments | long enough | there |
+//! | the same | missing or short | there, with the index built again |
+//! | missing, damaged, or so old that its snapshot has been cleaned away | | at the last snapshot, with the index built again |
+//! | the same, and there is no snapshot | | at position 0, or damage if anything has been cleaned |
+
+use crate::files::{CHECKPOINT, Files};
+use crate::index::QueueTable;
+use crate::scan::{Reader, scan};
+use crate::segment::Segments;
+use crate::snapshot::{Checkpoint, Snapshot};
+use crate::{FormatId, OpenError, QueueId};
+
+pub(super) struct Start {
+    pub position: u64,
+    pub queues: QueueTable,
+    pub has_checkpoint: bool,
+}
+
+pub(super) fn find(
+    files: &Files,
+    segments: &Segments,
+    checkpoint: Option<Checkpoint>,
+) -> Result<Start, OpenError> {
+    let (home, failed) = (&files.home, OpenError::at(&files.home.directory));
+    let checkpoint =
+        checkpoint.filter(|checkpoint| checkpoint.snapshot_position >= segments.whole_from());
+    let position = match &checkpoint {
+        Some(checkpoint) => Some(checkpoint.snapshot_position),
+        None => last_snapshot(files, segments)?,
+    };
+    let snapshot = position.map(|position| read_snapshot(files, segments, position)).transpose()?;
+    let (position, mut snapshot) = (position.unwrap_or(0), snapshot.unwrap_or_default());
+    let index_length = files.index.length().map_err(&failed)?;
+    let checkpoint = checkpoint
+        .filter(|checkpoint| checkpoint.used_bytes().all(|used| used.end <= index_length));
+    let has_checkpoint = checkpoint.is_some();
+    let mut queues = QueueTable::restore(&snapshot.queues, checkpoint);
+    if !has_checkpoint {
+        // It must not be taken for a description of the new index.
+        home.disk
+            .remove(&home.path(CHECKPOINT))
+            .and_then(|()| home.disk.sync_directory(&home.directory))
+            .map_err(&failed)?;
+        files.index.set_length(0).map_err(&failed)?;
+    }
+    if !has_checkpoint && snapshot.queues.iter().any(|&(id, _)| id == QueueId::NUMBERED) {
+        tracing::warn!(directory = ?home.directory, "the index or its checkpoint is missing; rebuilding them");
+        queues.build(
+            files,
+            &segments.with_numbers(home, &mut snapshot.usage, queues.next_number()),
+            position,
+        )?;
+    }
+    Ok(Start { position, queues, has_checkpoint })
+}
+
+fn last_snapshot(files: &Files, segments: &Segments) -> Result<Option<u64>, OpenError> {
+    let whole = segments.from(segments.whole_from());
+    for segment in whole.iter().rev() {
+        let mut last = None;
+        scan(files, std::slice::from_ref(segment), segment.base, |block| {
+            let is_snapshot =
+                block.runs.first().is_some_and(|run| run.format() == FormatId::SNAPSHOT);
+            last = is_snapshot.then(|| block.header.position.get()).or(last);
+            Ok(())
+        })?;
+        if last.is_some() {
+            return Ok(last);
+        }
+    }
+    let missing = whole[0].damage(0, "no snapshot follows the segments that have been cleaned");
+    if whole[0].base == 0 { Ok(None) } else { Err(missing.into()) }
+}
+
+fn read_snapshot(files: &Files, segments: &Segments, position: u64) -> Result<Snapshot, OpenError> {
+    let segment = &segments.from(position)[0];
+    let mut reader = Reader::open(files, segment, position)?;
+    let snapshot =
+        reader.block_at(position, None)?.and_then(|block| Snapshot::of(block.runs.first()?));
+    let problem = "the snapshot that was synced here is unreadable or missing";
+    Ok(snapshot.ok_or_else(|| segment.damage(position - segment.base, problem))?)
+}

@@ -1,0 +1,31 @@
+//! What a log lets go of, and when.
+//!
+//! 1. [`Expiry`] moves queues' starts past the runs that are too old or too many, and counts their
+//!    bytes out of their segments' [`Usage`].
+//! 2. A [`Plan`] picks the segments that are wholly or mostly dead.
+//! 3. The log writes a snapshot, so that no recovery needs what the plan drops.
+//! 4. Each [`Cleaning`] of the plan replaces some adjacent segments by one cleaned file.
+//! 5. The old files are deleted once nobody is reading them.
+
+mod ages;
+mod cleaning;
+mod expiry;
+mod plan;
+mod usage;
+mod volume;
+
+pub(crate) use ages::Ages;
+pub(crate) use cleaning::Cleaning;
+pub(crate) use expiry::{Expired, Expiry};
+pub(crate) use plan::{Plan, Planner};
+pub(crate) use usage::{Tally, Usage};
+pub use volume::{DiskPolicy, Volume};
+
+/// How long one queue keeps its messages. The default is for ever.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Retention {
+    pub age_ms: Option<u64>,
+    /// Whether the age waits for [`DiskPolicy::is_deleting_time`].
+    pub is_scheduled: bool,
+    pub bytes: Option<u64>,
+}

@@ -1,0 +1,89 @@
+//! Writes a [cleaned](super::cleaned) segment.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use zerocopy::IntoBytes;
+
+use super::{Kind, Row, Segment};
+use crate::block::Run;
+use crate::files::{Draft, Home};
+use crate::index::entries_of;
+use crate::keys::{Key, Table};
+
+const WRITE_BYTES: usize = 256 << 10;
+/// Syncing as it goes keeps the log's own writes from waiting behind one large flush.
+const SYNC_BYTES: u64 = 2 << 20;
+
+pub struct Rewriting {
+    home: Home,
+    /// There is none while there are no runs, so that deleting needs no room.
+    draft: Option<Draft>,
+    unwritten: Vec<u8>,
+    written: u64,
+    rows: Vec<Row>,
+    keys: Vec<Key>,
+}
+
+impl Rewriting {
+    pub fn new(home: Home) -> Self {
+        Self { home, draft: None, unwritten: vec![], written: 0, rows: vec![], keys: vec![] }
+    }
+
+    /// Runs of messages, in the order of their positions.
+    pub fn push(&mut self, run: &Run) -> io::Result<()> {
+        entries_of(run, self.home.formats, |key| self.keys.push(key))
+            .ok_or_else(|| io::Error::other("a record is malformed"))?;
+        self.rows.push(Row::of_run(run.position, run.header, self.length()?));
+        self.unwritten.extend_from_slice(run.header.as_bytes());
+        self.unwritten.extend_from_slice(run.records);
+        if self.unwritten.len() >= WRITE_BYTES { self.write() } else { Ok(()) }
+    }
+
+    /// Once this succeeds, recovery may take the new file in place of those that it covers. It is sure
+    /// to after a sync of the directory.
+    pub fn finish(&mut self, positions: Range<u64>, first_number: u64) -> io::Result<Arc<Segment>> {
+        let kind = Kind::Cleaned { end: positions.end, runs: self.rows.len() as u64 };
+        let segment = Segment::new(&self.home, positions.start, kind, first_number);
+        if self.rows.is_empty() {
+            return self.home.disk.open_or_create(&segment.path).map(|_| segment);
+        }
+        self.write()?;
+        let (draft, runs_length) = (self.draft.as_ref().expect("it was written"), self.length()?);
+        let mut end = self.written;
+        let table = (!self.keys.is_empty()).then(|| {
+            let planned = Table::plan(&self.keys, |_| self.written);
+            Table::in_segment(self.written, planned.keys, (planned.earliest_ms, planned.latest_ms))
+        });
+        if let Some(table) = &table {
+            table.write(&*draft.file, &self.keys)?;
+            end = table.bytes().end;
+        }
+        self.rows.push(Row::footer(table.as_ref(), runs_length));
+        draft.file.write_at(self.rows.as_bytes(), end)?;
+        draft.file.sync()?;
+        self.home.disk.rename(&draft.path, &segment.path).map(|()| segment)
+    }
+
+    /// Gives back the room that it has taken. If that fails, the next start does.
+    pub fn abandon(self) {
+        self.draft.into_iter().for_each(|draft| _ = self.home.disk.remove(&draft.path));
+    }
+
+    fn length(&self) -> io::Result<u32> {
+        u32::try_from(self.written + self.unwritten.len() as u64).map_err(io::Error::other)
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        let draft = match &mut self.draft {
+            Some(draft) => draft,
+            none => none.insert(self.home.draft("cleaned")?),
+        };
+        draft.file.write_at(&self.unwritten, self.written)?;
+        let before = self.written;
+        self.written += self.unwritten.len() as u64;
+        self.unwritten.clear();
+        if before / SYNC_BYTES < self.written / SYNC_BYTES { draft.file.sync() } else { Ok(()) }
+    }
+}

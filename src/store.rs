@@ -1,0 +1,112 @@
+//! `kerolox store check` and `kerolox store repair`.
+
+use std::cell::Cell;
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use clap::{Args, Subcommand};
+use indicatif::{ProgressBar, ProgressStyle};
+use kerolox_broker::{Audit, Damage, Directory, OpenError};
+use kerolox_runtime::disk::RealDisk;
+
+use crate::serve::FORMATS;
+
+const ASIDE: &str = "damaged";
+/// Between lines of progress, where there is no terminal to redraw one on.
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Read the whole store and report any damage, changing nothing
+    Check(Location),
+    /// Set damaged runs aside, and keep everything else
+    Repair(Location),
+}
+
+#[derive(Args)]
+pub struct Location {
+    /// The broker.conf that has the store's storePathRootDir
+    #[arg(short = 'c', long = "config", value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Settings that override the file's, such as storePathRootDir=DIRECTORY
+    #[arg(value_name = "KEY=VALUE")]
+    settings: Vec<String>,
+}
+
+pub fn run(command: &Command) -> Result<()> {
+    let (Command::Check(location) | Command::Repair(location)) = command;
+    let root = crate::config::store_path(location.file.as_deref(), &location.settings)?;
+    let is_store =
+        Directory::on(Arc::new(RealDisk), &root, FORMATS).logs().map(|logs| !logs.is_empty());
+    ensure!(
+        root.exists() && is_store?,
+        "there is no store in {}; set storePathRootDir",
+        root.display()
+    );
+    let directory = Directory::lock(&root, FORMATS).map_err(|error| match error {
+        OpenError::Locked(_) => anyhow!("{error}. Stop that first"),
+        _ => error.into(),
+    })?;
+    let (size, mut out) = (Audit::size(&directory)?, std::io::stdout());
+
+    if let Command::Check(_) = command {
+        let damage =
+            with_progress("Checking", size, |progress| Audit::check(&directory, progress))?;
+        list(&damage)?;
+        if !damage.is_empty() {
+            bail!(
+                "the store is damaged. Restore it from a copy, or run `kerolox store repair` to keep the rest"
+            );
+        }
+        return Ok(writeln!(out, "{} has no damage", root.display())?);
+    }
+    let audit =
+        with_progress("Reading", 2 * size, |progress| Audit::for_repair(&directory, progress))?;
+    if audit.damage.is_empty() {
+        return Ok(writeln!(out, "{} has no damage, and has not been changed", root.display())?);
+    }
+    list(&audit.damage)?;
+    let aside = root.join(ASIDE);
+    for topic in
+        with_progress("Repairing", audit.repair_size(), |progress| audit.repair(&aside, progress))?
+    {
+        writeln!(out, "Messages whose topics were lost are now in the topic {topic}")?;
+    }
+    Ok(writeln!(
+        out,
+        "The store is repaired, and the damaged bytes are in {}. The next start rebuilds the index",
+        aside.display()
+    )?)
+}
+
+fn list(damage: &[Damage]) -> std::io::Result<()> {
+    damage.iter().try_for_each(|damage| writeln!(std::io::stdout(), "{damage}"))
+}
+
+/// Shows on standard error how much of `bytes` the work has said that it has read.
+fn with_progress<T>(doing: &'static str, bytes: u64, work: impl FnOnce(&dyn Fn(u64)) -> T) -> T {
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left");
+    let bar = ProgressBar::new(bytes)
+        .with_style(style.expect("the template is valid"))
+        .with_message(doing);
+    let logged = Cell::new(None::<Instant>);
+    let result = work(&|more| {
+        bar.inc(more);
+        if !std::io::stderr().is_terminal()
+            && logged.get().is_none_or(|at| at.elapsed() >= LOG_INTERVAL)
+        {
+            logged.set(Some(Instant::now()));
+            eprintln!(
+                "{doing}: {}% of {}",
+                (bar.position() * 100 / bytes.max(1)).min(100),
+                indicatif::HumanBytes(bytes)
+            );
+        }
+    });
+    bar.finish_and_clear();
+    result
+}
