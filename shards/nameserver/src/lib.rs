@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use kerolox_runtime::net::{self, Connection, Inbox, Server};
 use kerolox_runtime::{Now, next_tick, spawn};
-use kerolox_wire::{Decoder, FrameError};
+use kerolox_wire::{Decoder, FrameError, frame_length};
 
 use requests::Caller;
 use routes::Routes;
@@ -44,18 +44,19 @@ async fn serve(
     caller: Caller,
     routes: &RefCell<Routes>,
 ) -> Result<(), FrameError> {
-    let (mut inbox, mut decoder) = (Inbox::default(), Decoder::default());
+    let mut inbox = Inbox::default();
     while connection.receive(&mut inbox).await {
+        // Not kept, because a long header would leave it large.
+        let mut decoder = Decoder::default();
         while let Some(frame) = decoder.decode(inbox.bytes())? {
             // A reply can be thousands of times the size of its request.
             connection.room_for_output().await;
             let now_ms = Now::read().steady_ms;
-            connection.write(|out| {
-                requests::answer(&mut routes.borrow_mut(), caller, &frame, now_ms, out)
-            });
+            requests::answer(&mut routes.borrow_mut(), caller, &frame, now_ms, connection);
             let length = frame.length;
             inbox.consume(length);
         }
+        inbox.expect_frame(frame_length(inbox.bytes())?);
     }
     Ok(())
 }

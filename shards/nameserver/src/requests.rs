@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use kerolox_runtime::net::Connection;
 use kerolox_wire::body::{self, BrokerData, ClusterInfo, IdStyle, Registration, TopicList};
 use kerolox_wire::code::{request, response};
 use kerolox_wire::record::body_checksum;
@@ -18,15 +19,20 @@ pub struct Caller {
     pub reached_us_at: IpAddr,
 }
 
-pub fn answer(routes: &mut Routes, caller: Caller, frame: &Frame, now_ms: u64, out: &mut Vec<u8>) {
+pub fn answer(routes: &mut Routes, caller: Caller, frame: &Frame, now_ms: u64, to: &Connection) {
     if frame.head.is_reply() {
         return;
     }
-    match reply_body(routes, caller, frame, now_ms) {
+    let reply = reply_body(routes, caller, frame, now_ms).and_then(|body| {
+        let refusal =
+            || Refusal::new(response::SERVICE_NOT_AVAILABLE, "earlier replies have not been read");
+        to.has_room_for(body.len()).then_some(body).ok_or_else(refusal)
+    });
+    to.write(|out| match reply {
         Ok(_) if frame.head.is_one_way() => {}
         Ok(body) => FrameWriter::new(out, frame.head.reply(response::SUCCESS)).finish(&body),
         Err(refusal) => refusal.write(out, frame.head),
-    }
+    });
 }
 
 fn reply_body(

@@ -10,7 +10,7 @@ use kerolox_wire::{Frame, Head};
 
 use crate::filter;
 use crate::refused::Refused;
-use crate::session::Session;
+use crate::session::{Session, length_of};
 
 /// Apache's, which applications have been tuned to.
 pub(crate) const MAX_RECORDS: u32 = 32;
@@ -112,7 +112,9 @@ impl Session {
             Ok(found) if found.parts.is_empty() => {
                 (response::PULL_RETRY_IMMEDIATELY, found.next_offset)
             }
-            Ok(_) if self.is_backed_up() => (response::PULL_RETRY_IMMEDIATELY, offset as u64),
+            Ok(found) if !self.connection.has_room_for(length_of(&found.parts)) => {
+                (response::PULL_RETRY_IMMEDIATELY, offset as u64)
+            }
             Ok(found) => (response::SUCCESS, records.insert(found).next_offset),
         };
         let reply = PullReply { next_offset, min_offset: offsets.start, max_offset: offsets.end };

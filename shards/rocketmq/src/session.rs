@@ -9,15 +9,24 @@ use kerolox_broker::{Error, Filter, GroupId, Peer, PeerId};
 use kerolox_runtime::net::{Connection, Inbox, Part};
 use kerolox_runtime::spawn;
 use kerolox_wire::code::{request, response};
-use kerolox_wire::{Decoder, Encoding, Frame, FrameError, FrameWriter, Head, Refusal};
+use kerolox_wire::{
+    Decoder, Encoding, Frame, FrameError, FrameWriter, Head, MAX_FRAME_BYTES, Refusal, frame_length,
+};
 
 use crate::FrontEnd;
 use crate::refused::Refused;
 
 /// A connection with this many requests unanswered, sends aside, is refused more.
 const MAX_UNANSWERED: usize = 65_536;
-/// A client that leaves this much unread gets no more large replies until it catches up.
-const MAX_UNSENT_BYTES: usize = 32 << 20;
+/// While a core has this many, so is a connection that has more than a few.
+const MAX_CORE_UNANSWERED: usize = 262_144;
+const FEW_UNANSWERED: usize = 16;
+/// What a longer header made the connection allocate is not kept for the next.
+const USUAL_HEADER_BYTES: usize = 8 << 10;
+
+thread_local! {
+    static CORE_UNANSWERED: Cell<usize> = const { Cell::new(0) };
+}
 
 pub(crate) struct Session {
     pub front: Rc<FrontEnd>,
@@ -81,8 +90,13 @@ impl Session {
                     self.refuse(frame.head, &refused);
                 }
                 let length = frame.length;
+                if length - frame.body.len() > USUAL_HEADER_BYTES {
+                    decoder = Decoder::default();
+                    self.properties.take();
+                }
                 inbox.consume(length);
             }
+            inbox.expect_frame(frame_length(inbox.bytes())?);
         }
         Ok(())
     }
@@ -91,9 +105,13 @@ impl Session {
         match frame.head.code {
             _ if frame.head.is_reply() => Ok(()),
             request::SEND_MESSAGE | request::SEND_MESSAGE_V2 | request::SEND_BATCH_MESSAGE => {
+                // Nothing showed that this connection sends until it had been read.
+                if self.sends.get() == 0 {
+                    self.front.broker.credit().await;
+                }
                 self.send(frame).await
             }
-            _ if self.unanswered.get() >= MAX_UNANSWERED => Err(Error::TooManyWaits.into()),
+            _ if self.has_too_many_unanswered() => Err(Error::TooManyWaits.into()),
             request::PULL_MESSAGE | request::LITE_PULL_MESSAGE => self.pull(frame).await,
             request::QUERY_CONSUMER_OFFSET => self.query_group_offset(frame),
             request::UPDATE_CONSUMER_OFFSET => self.update_group_offset(frame).await,
@@ -131,6 +149,11 @@ impl Session {
         }
     }
 
+    fn has_too_many_unanswered(&self) -> bool {
+        let crowded = CORE_UNANSWERED.get() >= MAX_CORE_UNANSWERED;
+        self.unanswered.get() >= if crowded { FEW_UNANSWERED } else { MAX_UNANSWERED }
+    }
+
     /// Starts `work` now, and lets the connection go on while it waits. It replies if it succeeds.
     pub fn later(
         self: &Rc<Self>,
@@ -139,11 +162,13 @@ impl Session {
     ) -> Result<(), Refused> {
         let session = self.clone();
         self.unanswered.update(|count| count + 1);
+        CORE_UNANSWERED.set(CORE_UNANSWERED.get() + 1);
         spawn(async move {
             if let Err(refused) = work(&session).await {
                 session.refuse(request, &refused);
             }
             session.unanswered.update(|count| count - 1);
+            CORE_UNANSWERED.set(CORE_UNANSWERED.get() - 1);
         });
         Ok(())
     }
@@ -158,7 +183,7 @@ impl Session {
 
     /// For a reply that may be far larger than its request.
     pub fn succeed_with(&self, request: Head, body: &[u8]) -> Result<(), Refused> {
-        self.check_not_backed_up()?;
+        self.check_room_for(body.len())?;
         self.reply(request, response::SUCCESS, |frame| frame.finish(body));
         Ok(())
     }
@@ -171,21 +196,22 @@ impl Session {
         parts: Vec<Part>,
         fields: impl FnOnce(FrameWriter) -> FrameWriter,
     ) {
-        let length = parts.iter().map(|part| part.bytes().len()).sum();
+        let length = length_of(&parts);
         self.reply(request, code, |frame| _ = fields(frame).finish_header(length));
         if !request.is_one_way() {
             self.connection.write_parts(parts);
         }
     }
 
+    /// For a reply that may be of any length.
     pub fn check_not_backed_up(&self) -> Result<(), Refused> {
-        let refusal =
-            || Refused::new(response::SERVICE_NOT_AVAILABLE, "earlier replies have not been read");
-        if self.is_backed_up() { Err(refusal()) } else { Ok(()) }
+        self.check_room_for(MAX_FRAME_BYTES)
     }
 
-    pub fn is_backed_up(&self) -> bool {
-        self.connection.unsent_bytes() > MAX_UNSENT_BYTES
+    fn check_room_for(&self, length: usize) -> Result<(), Refused> {
+        let refusal =
+            || Refused::new(response::SERVICE_NOT_AVAILABLE, "earlier replies have not been read");
+        self.connection.has_room_for(length).then_some(()).ok_or_else(refusal)
     }
 
     pub fn succeed(&self, request: Head) -> Result<(), Refused> {
@@ -198,11 +224,19 @@ impl Session {
     }
 }
 
+pub(crate) fn length_of(parts: &[Part]) -> usize {
+    parts.iter().map(|part| part.bytes().len()).sum()
+}
+
 /// The requests that the broker makes of a client.
 struct Notices(Rc<Connection>);
 
 impl Peer for Notices {
+    /// A client that misses one still rebalances on its own timer.
     fn rebalance(&self, group: &str) {
+        if !self.0.has_room_for(group.len()) {
+            return;
+        }
         // In JSON, which is all that the C++ client reads.
         let head = Head::request(Encoding::Json, request::NOTIFY_CONSUMER_IDS_CHANGED, 0).one_way();
         self.0.write(|out| FrameWriter::new(out, head).text("consumerGroup", group).finish(&[]));
@@ -210,7 +244,7 @@ impl Peer for Notices {
 
     /// A check is made again later, and a reply's requester times out.
     fn tell(&self, request: &[u8]) {
-        if self.0.unsent_bytes() <= MAX_UNSENT_BYTES {
+        if self.0.has_room_for(request.len()) {
             self.0.write(|out| out.extend_from_slice(request));
         }
     }

@@ -5,15 +5,19 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::rc::Rc;
+use std::time::Duration;
 
 use glommio::io::PollableFd;
 
+use super::accept::Accepted;
+use super::budget::{Budget, Claim};
 use super::outbox::Outbox;
+use super::patience::{Lapse, Patience, Standing};
+use super::seat::Seat;
+use super::unsent::{self, Unsent};
 use super::{Inbox, Part};
 use crate::{Condition, Signal, spawn};
 
-/// A peer that leaves this much unread is not read from until it catches up.
-const UNSENT_LIMIT_BYTES: usize = 8 << 20;
 /// How much one connection sends before the rest of the core gets a turn.
 const WRITE_TURN_BYTES: usize = 1 << 20;
 
@@ -32,29 +36,41 @@ pub struct Connection {
     pub peer: SocketAddr,
     pub local: SocketAddr,
     socket: PollableFd<TcpStream>,
+    _seat: Seat,
     stage: Cell<Stage>,
     /// Output is dropped. Input is still read: a peer that has hung up may have sent more first.
     unwritable: Cell<bool>,
     outbox: RefCell<Outbox>,
+    unsent: Unsent,
     output_ready: Signal,
     output_sent: Condition,
-    pub(super) silent_seconds: Cell<u32>,
+    /// Where its inbox's buffer is from.
+    input_budget: RefCell<Option<Rc<Budget>>>,
+    claim_granted: Rc<Signal>,
+    /// The reader waits for the peer to send or to read.
+    waits_for_peer: Cell<bool>,
+    patience: RefCell<Patience>,
 }
 
 impl Connection {
-    pub(super) fn open(stream: TcpStream) -> io::Result<Rc<Self>> {
+    pub(super) fn open((stream, seat): Accepted) -> io::Result<Rc<Self>> {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         let connection = Rc::new(Self {
             peer: stream.peer_addr()?,
             local: stream.local_addr()?,
             socket: PollableFd::new(stream)?,
+            _seat: seat,
             stage: Cell::new(Stage::Open),
             unwritable: Cell::new(false),
             outbox: RefCell::default(),
             output_ready: Signal::default(),
             output_sent: Condition::default(),
-            silent_seconds: Cell::new(0),
+            unsent: Unsent::default(),
+            input_budget: RefCell::default(),
+            claim_granted: Rc::default(),
+            waits_for_peer: Cell::new(false),
+            patience: RefCell::default(),
         });
         let writer = connection.clone();
         spawn(async move {
@@ -80,17 +96,28 @@ impl Connection {
     pub async fn receive_after(&self, inbox: &mut Inbox, admission: impl AsyncFn()) -> bool {
         loop {
             inbox.release();
+            self.note_buffer(inbox);
             self.room_for_output().await;
-            if self.socket.readable().await.is_err() || self.is_closed() {
+            if self.wait_for_peer(self.socket.readable()).await.is_err() || self.is_closed() {
                 return false;
             }
+            if let Some((budget, bytes)) = inbox.need() {
+                let Some(claim) = self.claim(&budget, bytes).await else { return false };
+                inbox.grow(claim);
+                self.patience.borrow_mut().handle_frame_progress();
+            }
+            // Last, so that nothing can use up the admission before the read does.
             admission().await;
             match inbox.read_from(self.socket.get_ref()) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Ok(0) | Err(_) => return false,
-                Ok(_) if self.stage.get() > Stage::Open => inbox.consume(inbox.bytes().len()),
-                Ok(_) => {
-                    self.silent_seconds.set(0);
+                Ok(_) if self.stage.get() > Stage::Open => {
+                    inbox.consume(inbox.bytes().len());
+                    inbox.expect_frame(None);
+                }
+                Ok(length) => {
+                    self.note_buffer(inbox);
+                    self.patience.borrow_mut().handle_received(length);
                     return true;
                 }
             }
@@ -100,35 +127,53 @@ impl Connection {
     /// Lets `write` append to the output.
     #[inline]
     pub fn write(&self, write: impl FnOnce(&mut Vec<u8>)) {
-        if !self.unwritable.get() {
-            write(&mut self.outbox.borrow_mut().buffer);
-            self.output_ready.raise();
-        }
+        self.add_output(|outbox| write(&mut outbox.buffer));
     }
 
     pub fn write_parts(&self, parts: Vec<Part>) {
-        if !self.unwritable.get() {
-            let mut outbox = self.outbox.borrow_mut();
-            parts.into_iter().for_each(|part| outbox.push(part));
-            self.output_ready.raise();
-        }
+        self.add_output(|outbox| parts.into_iter().for_each(|part| outbox.push(part)));
     }
 
-    /// Waits while the peer is leaving too much unread.
+    /// Waits while the peer is leaving too much unread. Only the task that receives may call it.
     pub async fn room_for_output(&self) {
-        self.output_sent.until(|| self.unsent_bytes() < UNSENT_LIMIT_BYTES).await;
+        self.wait_for_peer(self.output_sent.until(|| self.unsent.allows_reading())).await;
     }
 
-    pub fn unsent_bytes(&self) -> usize {
-        self.outbox.borrow().len()
+    /// Whether output of this length, which could be refused or left out, should be written.
+    pub fn has_room_for(&self, length: usize) -> bool {
+        self.unsent.allows_reply(length)
     }
 
     /// Ends the connection at once, dropping unsent output.
     pub fn close(&self) {
         self.advance_to(Stage::Closed);
         self.drop_output();
+        self.claim_granted.raise();
         // This wakes both tasks. It fails only if the peer has already gone.
         let _ = self.socket.get_ref().shutdown(Shutdown::Both);
+    }
+
+    /// Like [`Connection::close`], but the kernel drops its share of the output too.
+    pub(super) fn reset(&self) {
+        // Without it, the kernel only gives up later.
+        let _ =
+            rustix::net::sockopt::set_socket_linger(self.socket.get_ref(), Some(Duration::ZERO));
+        self.close();
+    }
+
+    /// Returns why the connection must now be closed, if it must.
+    pub(super) fn handle_second(&self) -> Option<Lapse> {
+        if self.is_closed() {
+            return None;
+        }
+        self.outbox.borrow_mut().shrink_if_idle();
+        let budget = self.input_budget.borrow();
+        self.patience.borrow_mut().handle_second(Standing {
+            frame_waits_for_peer: budget.is_some() && self.waits_for_peer.get(),
+            buffer_is_awaited: budget.as_ref().is_some_and(|budget| budget.is_awaited()),
+            has_unsent: self.unsent.bytes() > 0,
+            unsent_is_over_budget: unsent::is_over_budget(),
+        })
     }
 
     pub(super) fn advance_to(&self, stage: Stage) {
@@ -136,9 +181,49 @@ impl Connection {
         self.output_ready.raise();
     }
 
+    /// `None` if the connection is closed first.
+    async fn claim(&self, budget: &Rc<Budget>, bytes: usize) -> Option<Claim> {
+        if let Some(claim) = budget.try_claim(bytes) {
+            return Some(claim);
+        }
+        let ticket = budget.join_queue(bytes, self.claim_granted.clone());
+        while !self.is_closed() {
+            if let Some(claim) = ticket.poll_claim() {
+                return Some(claim);
+            }
+            self.claim_granted.wait().await;
+        }
+        None
+    }
+
+    fn note_buffer(&self, inbox: &Inbox) {
+        self.input_budget.replace(inbox.budget().cloned());
+        if inbox.budget().is_none() {
+            self.patience.borrow_mut().handle_frame_progress();
+        }
+    }
+
+    async fn wait_for_peer<T>(&self, wait: impl Future<Output = T>) -> T {
+        self.waits_for_peer.set(true);
+        let output = wait.await;
+        self.waits_for_peer.set(false);
+        output
+    }
+
+    #[inline]
+    fn add_output(&self, add: impl FnOnce(&mut Outbox)) {
+        if !self.unwritable.get() {
+            let mut outbox = self.outbox.borrow_mut();
+            add(&mut outbox);
+            self.unsent.set(outbox.len());
+            self.output_ready.raise();
+        }
+    }
+
     fn drop_output(&self) {
         self.unwritable.set(true);
         self.outbox.take();
+        self.unsent.set(0);
         self.output_sent.changed();
     }
 
@@ -150,10 +235,14 @@ impl Connection {
         while self.stage.get() < Stage::Finishing {
             self.output_ready.wait().await;
             let mut sent_this_turn = 0;
-            while self.unsent_bytes() > 0 {
+            while self.unsent.bytes() > 0 {
                 let written = self.outbox.borrow_mut().write_to(self.socket.get_ref());
                 match written {
-                    Ok(sent) => sent_this_turn += sent,
+                    Ok(sent) => {
+                        sent_this_turn += sent;
+                        self.unsent.set(self.unsent.bytes() - sent);
+                        self.patience.borrow_mut().handle_sent();
+                    }
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {
                         sent_this_turn = usize::MAX
                     }

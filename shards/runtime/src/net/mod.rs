@@ -1,10 +1,15 @@
 //! TCP servers: connections are accepted on the first core, dealt to all cores in turn, and then
 //! stay where they are.
 
+mod accept;
+mod budget;
 mod connection;
 mod inbox;
 mod outbox;
+mod patience;
+mod seat;
 mod server;
+mod unsent;
 
 pub use connection::Connection;
 pub use inbox::Inbox;

@@ -19,6 +19,9 @@ const GATHERED_BYTES: usize = 4 << 10;
 const SENDFILE_BYTES: usize = 128 << 10;
 const SLICES_PER_WRITE: usize = 64;
 const KEPT_BUFFER_BYTES: usize = 128 << 10;
+/// What a quiet connection keeps, which is room for its usual replies.
+const IDLE_BUFFER_BYTES: usize = 2 << 10;
+const IDLE_PARTS: usize = 16;
 
 /// Bytes to send that are already somewhere else. Holding a part keeps them there.
 #[derive(Clone)]
@@ -67,6 +70,7 @@ pub(super) struct Outbox {
     parts_length: usize,
     /// Follows the parts. Replies are written straight into it.
     pub buffer: Vec<u8>,
+    sent_lately: bool,
 }
 
 impl Outbox {
@@ -81,6 +85,16 @@ impl Outbox {
             self.buffer_to_part();
             self.parts_length += part.bytes().len();
             self.parts.push_back(part);
+        }
+    }
+
+    /// Gives back what a burst of replies left allocated, if none has gone since the last call.
+    pub fn shrink_if_idle(&mut self) {
+        if !std::mem::take(&mut self.sent_lately) && self.len() == 0 {
+            if self.buffer.capacity() > IDLE_BUFFER_BYTES {
+                self.buffer = Vec::new();
+            }
+            self.parts.shrink_to(IDLE_PARTS);
         }
     }
 
@@ -106,6 +120,7 @@ impl Outbox {
             None => self.write_gathered(socket)?,
         };
         self.advance(sent);
+        self.sent_lately = true;
         if sent == 0 { Err(io::ErrorKind::WriteZero.into()) } else { Ok(sent) }
     }
 

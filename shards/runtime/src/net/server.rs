@@ -1,20 +1,19 @@
-//! Accepts connections, deals them to the cores, and ends them when they fall silent or we stop.
+//! Deals connections to the cores, and ends them when they make no progress or we stop.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use glommio::io::PollableFd;
 use slab::Slab;
 
 use super::Connection;
+use super::accept::{Accepted, accept};
 use super::connection::Stage;
+use super::patience::Lapse;
 use crate::{Mesh, MeshPort, TICK_MS, mesh, next_tick, spawn};
 
-/// Clients send a heartbeat every 30 s.
-const SILENCE_LIMIT_SECONDS: u32 = 120;
 /// How long peers get to take their last replies and hang up.
 const CLOSING_MS: u64 = 1_000;
 const ACCEPT_BACKLOG: i32 = 4096;
@@ -40,7 +39,7 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 /// One core's share of a server, on its way to that core.
 pub struct ServerPort {
     listeners: Vec<TcpListener>,
-    streams: MeshPort<TcpStream>,
+    streams: MeshPort<Accepted>,
 }
 
 /// A port for each of `cores` cores.
@@ -52,7 +51,7 @@ pub fn server(mut listeners: Vec<TcpListener>, cores: usize) -> Vec<ServerPort> 
 /// One core's share of a running server.
 pub struct Server {
     listeners: Vec<Rc<TcpListener>>,
-    streams: Rc<Mesh<TcpStream>>,
+    streams: Rc<Mesh<Accepted>>,
     table: Rc<Table>,
 }
 
@@ -75,7 +74,7 @@ impl ServerPort {
         let streams = Rc::new(self.streams.connect(move |streams| {
             // Opening fails only for a peer that has already gone.
             let wanted = streams.into_iter().filter(|_| !adopter.stopping.get());
-            for connection in wanted.filter_map(|stream| Connection::open(stream).ok()) {
+            for connection in wanted.filter_map(|accepted| Connection::open(accepted).ok()) {
                 let key = adopter.open.borrow_mut().insert(connection.clone());
                 let (table, served) = (adopter.clone(), serve(connection));
                 spawn(async move {
@@ -86,10 +85,15 @@ impl ServerPort {
         }));
         let listeners: Vec<_> = self.listeners.into_iter().map(Rc::new).collect();
         for listener in &listeners {
-            let accepting = accept(listener.clone(), streams.clone(), table.clone());
+            let (streams, dealer, table) = (streams.clone(), table.clone(), table.clone());
+            let deal = move |accepted| {
+                streams.send(dealer.next_core.get(), accepted);
+                dealer.next_core.update(|core| (core + 1) % streams.cores());
+            };
+            let accepting = accept(listener.clone(), move || table.stopping.get(), deal);
             spawn(async move { accepting.await.expect("the reactor outlives its tasks") });
         }
-        spawn(close_silent(table.clone()));
+        spawn(close_lapsed(table.clone()));
         Server { listeners, streams, table }
     }
 }
@@ -121,50 +125,29 @@ impl Server {
 }
 
 impl Table {
-    fn each(&self, visit: impl Fn(&Connection)) {
+    fn each(&self, mut visit: impl FnMut(&Connection)) {
         self.open.borrow().iter().for_each(|(_, connection)| visit(connection));
     }
 }
 
-async fn accept(
-    listener: Rc<TcpListener>,
-    streams: Rc<Mesh<TcpStream>>,
-    table: Rc<Table>,
-) -> io::Result<()> {
-    let listener = PollableFd::new(listener)?;
-    let mut failing = false;
-    loop {
-        listener.readable().await?;
-        if table.stopping.get() {
-            return Ok(());
-        }
-        match listener.get_ref().accept() {
-            Ok((stream, _)) => {
-                streams.send(table.next_core.get(), stream);
-                table.next_core.update(|core| (core + 1) % streams.cores());
-                failing = false;
-            }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Err(error) => {
-                if !std::mem::replace(&mut failing, true) {
-                    tracing::warn!(%error, "cannot accept connections; is `ulimit -n` too low?");
-                }
-                next_tick().await;
-            }
-        }
-    }
-}
-
-async fn close_silent(table: Rc<Table>) {
+async fn close_lapsed(table: Rc<Table>) {
     while !table.stopping.get() {
         for _ in 0..1_000 / TICK_MS {
             next_tick().await;
         }
+        let (mut stalled_frames, mut unread_replies, mut example) = (0, 0, None);
         table.each(|connection| {
-            connection.silent_seconds.update(|seconds| seconds + 1);
-            if connection.silent_seconds.get() > SILENCE_LIMIT_SECONDS {
-                connection.close();
+            match connection.handle_second() {
+                None => return,
+                Some(Lapse::Silent) => return connection.close(),
+                Some(Lapse::StalledFrame) => stalled_frames += 1,
+                Some(Lapse::UnreadReplies) => unread_replies += 1,
             }
+            example = Some(connection.peer);
+            connection.reset();
         });
+        if let Some(example) = example {
+            tracing::warn!(stalled_frames, unread_replies, %example, "closing stalled connections");
+        }
     }
 }
