@@ -98,8 +98,9 @@ fn register(
         expires_ms: now_ms + u64::from(life_ms),
     };
     let (name, id) = (fields.text("brokerName")?, fields.value("brokerId")?);
-    routes.register(name, id, node, registration.topics.topic_config_table);
-    Ok(())
+    routes
+        .register(name, id, node, registration.topics.topic_config_table)
+        .map_err(|limit| Refusal::new(response::SYSTEM_ERROR, limit))
 }
 
 impl Caller {

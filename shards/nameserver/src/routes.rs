@@ -6,6 +6,10 @@ use foldhash::HashMap;
 use kerolox_wire::body::{BrokerData, QueueData, Route, TopicConfig};
 
 const MASTER_ID: u64 = 0;
+const MAX_NODES: usize = 4_096;
+/// A topic counts once for each broker that has it.
+const MAX_PLACEMENTS: usize = 2_000_000;
+const MAX_NAME_BYTES: usize = 255;
 
 /// One process of a broker, which is a master and its slaves under one name.
 pub struct Node {
@@ -22,17 +26,21 @@ pub struct Routes {
     brokers: BTreeMap<String, BTreeMap<u64, Node>>,
     /// By topic and broker name.
     topics: HashMap<String, BTreeMap<String, QueueData>>,
+    /// How many entries the maps in `topics` have between them.
+    placements: usize,
 }
 
 impl Routes {
-    /// A registration may list only the topics that changed, so it never removes any.
+    /// A registration may list only the topics that changed, so it never removes any. One
+    /// that would pass a limit changes nothing, and is told which.
     pub fn register(
         &mut self,
         name: &str,
         id: u64,
         node: Node,
         topics: BTreeMap<String, TopicConfig>,
-    ) {
+    ) -> Result<(), &'static str> {
+        self.check_limits(name, id, &node, &topics)?;
         let nodes = self.brokers.entry(name.to_owned()).or_default();
         nodes.retain(|_, other| other.address != node.address);
         nodes.insert(id, node);
@@ -44,8 +52,10 @@ impl Routes {
                 perm: config.perm,
                 topic_sys_flag: config.topic_sys_flag,
             };
-            self.topics.entry(topic).or_default().insert(name.to_owned(), queues);
+            let old = self.topics.entry(topic).or_default().insert(name.to_owned(), queues);
+            self.placements += usize::from(old.is_none());
         }
+        Ok(())
     }
 
     pub fn unregister(&mut self, address: &str) {
@@ -64,7 +74,9 @@ impl Routes {
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
         let Some(queues) = self.topics.get_mut(topic) else { return };
         let elsewhere = |node: &Node| cluster.is_some_and(|cluster| node.cluster != cluster);
+        self.placements -= queues.len();
         queues.retain(|name, _| self.brokers[name].values().all(elsewhere));
+        self.placements += queues.len();
         if queues.is_empty() {
             self.topics.remove(topic);
         }
@@ -84,6 +96,31 @@ impl Routes {
         self.topics.keys().cloned().collect()
     }
 
+    fn check_limits(
+        &self,
+        name: &str,
+        id: u64,
+        node: &Node,
+        topics: &BTreeMap<String, TopicConfig>,
+    ) -> Result<(), &'static str> {
+        let names = topics.keys().map(String::as_str).chain([name, &node.cluster, &node.address]);
+        if names.into_iter().any(|name| name.len() > MAX_NAME_BYTES) {
+            return Err("a name or an address has at most 255 bytes");
+        }
+        let is_known = self.brokers.get(name).is_some_and(|nodes| nodes.contains_key(&id));
+        if !is_known && self.brokers.values().map(BTreeMap::len).sum::<usize>() >= MAX_NODES {
+            return Err("a name server takes at most 4,096 brokers");
+        }
+        let is_new =
+            |topic: &&String| !self.topics.get(*topic).is_some_and(|on| on.contains_key(name));
+        if id == MASTER_ID
+            && self.placements + topics.keys().filter(is_new).count() > MAX_PLACEMENTS
+        {
+            return Err("a name server takes at most 2,000,000 topics, counted for each broker");
+        }
+        Ok(())
+    }
+
     fn remove_nodes(&mut self, gone: impl Fn(&Node) -> bool) {
         let brokers = self.brokers.len();
         self.brokers.retain(|_, nodes| {
@@ -95,6 +132,7 @@ impl Routes {
                 queues.retain(|name, _| self.brokers.contains_key(name));
                 !queues.is_empty()
             });
+            self.placements = self.topics.values().map(BTreeMap::len).sum();
         }
     }
 }
@@ -112,9 +150,13 @@ mod tests {
     use super::*;
 
     fn register(routes: &mut Routes, name: &str, connection: u64, topic: &str) {
+        assert!(try_register(routes, name, connection, topic));
+    }
+
+    fn try_register(routes: &mut Routes, name: &str, connection: u64, topic: &str) -> bool {
         let (cluster, address) = (format!("cluster-{name}"), format!("{name}:1"));
         let node = Node { cluster, address, connection, expires_ms: connection * 100 };
-        routes.register(name, 0, node, [(topic.to_owned(), TopicConfig::default())].into());
+        routes.register(name, 0, node, [(topic.to_owned(), TopicConfig::default())].into()).is_ok()
     }
 
     fn brokers_of(routes: &Routes, topic: &str) -> Vec<String> {
@@ -137,6 +179,20 @@ mod tests {
         assert_eq!(routes.brokers().len(), 1);
         routes.expire(300);
         assert!(routes.brokers().is_empty() && routes.topics().is_empty());
+    }
+
+    #[test]
+    fn past_a_limit_only_what_is_known_is_renewed() {
+        let mut routes = Routes::default();
+        assert!(!try_register(&mut routes, "a", 1, &"x".repeat(256)));
+        (0..MAX_NODES).for_each(|n| register(&mut routes, &n.to_string(), 1, "x"));
+        assert!(!try_register(&mut routes, "a", 1, "x"));
+        register(&mut routes, "0", 2, "y");
+        routes.disconnect(1);
+        routes.delete_topic("y", None);
+        assert_eq!(routes.placements, 1);
+        routes.placements = MAX_PLACEMENTS;
+        assert!(!try_register(&mut routes, "0", 2, "y") && try_register(&mut routes, "0", 2, "x"));
     }
 
     #[test]
