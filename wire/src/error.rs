@@ -1,6 +1,6 @@
 //! A peer's mistakes, as values.
 
-use crate::{MAX_FRAME_BYTES, MAX_HEADER_BYTES};
+use crate::{MAX_FIELDS, MAX_FRAME_BYTES, MAX_HEADER_BYTES, MAX_JSON_DEPTH};
 
 /// The byte stream makes no sense, so the connection cannot go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -11,7 +11,7 @@ pub enum FrameError {
     HeaderLength(usize),
     #[error("header encoding {0} is neither JSON (0) nor binary (1)")]
     Encoding(u8),
-    #[error("the header is malformed")]
+    #[error("the header is malformed, or has over {MAX_FIELDS} fields or {MAX_JSON_DEPTH} levels")]
     Header,
 }
 

@@ -12,6 +12,7 @@ mod error;
 mod frame;
 mod header;
 pub mod names;
+mod nesting;
 pub mod properties;
 pub mod pull;
 pub mod record;
@@ -20,5 +21,6 @@ pub mod send;
 
 pub use error::{FieldError, FrameError};
 pub use frame::{Decoder, Frame, MAX_FRAME_BYTES, frame_length};
-pub use header::{Encoding, Fields, FrameWriter, Head, MAX_HEADER_BYTES, VERSION};
+pub use header::{Encoding, Fields, FrameWriter, Head, MAX_FIELDS, MAX_HEADER_BYTES, VERSION};
+pub use nesting::MAX_JSON_DEPTH;
 pub use refusal::Refusal;

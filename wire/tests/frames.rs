@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use kerolox_wire::send::{SendReply, SendRequest, Stored};
-use kerolox_wire::{Decoder, Encoding, FieldError, Frame, FrameError, FrameWriter, Head};
+use kerolox_wire::{
+    Decoder, Encoding, FieldError, Frame, FrameError, FrameWriter, Head, MAX_JSON_DEPTH,
+};
 
 fn json_frame(header: &[u8]) -> Vec<u8> {
     let length = header.len() as u32;
@@ -140,4 +142,20 @@ fn a_batch_reply_lists_an_id_for_each_message() {
     let offset_ids = b"7F00000100002A9F00000000000000AB,7F00000100002A9F00000000000000AC";
     let expected = SendReply { offset_ids, queue_id: 2, first_offset: 40 };
     assert_eq!(SendReply::parse(frame.fields), Ok(expected));
+}
+
+#[test]
+fn the_limit_on_nesting_is_exact() {
+    for (place, enclosing) in
+        [(r#"{"x":@}"#, 1), (r#"{"remark": @}"#, 1), (r#"{"extFields":{"x":@}}"#, 2)]
+    {
+        let decode = |depth: usize| {
+            let [open, close] = ["[", "]"].map(|bracket| bracket.repeat(depth - enclosing));
+            let header = place.replace('@', &format!(r#"{open}"\"[{{\\"{close}"#));
+            Decoder::default().decode(&json_frame(header.as_bytes())).map(drop)
+        };
+        assert_eq!(decode(MAX_JSON_DEPTH), Ok(()));
+        assert_eq!(decode(MAX_JSON_DEPTH + 1), Err(FrameError::Header));
+        assert_eq!(decode(100_000), Err(FrameError::Header));
+    }
 }

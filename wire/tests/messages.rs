@@ -2,7 +2,7 @@
 
 use kerolox_wire::body::{self, BrokerData, Heartbeat, IdStyle, Route};
 use kerolox_wire::record::{self, NewRecord, Record};
-use kerolox_wire::{batch, properties, pull};
+use kerolox_wire::{MAX_JSON_DEPTH, batch, properties, pull};
 
 fn stamped(born_host: &str, topic: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -92,4 +92,17 @@ fn a_heartbeat_may_be_loosely_typed() {
     assert_eq!((consumers[0].broadcast, consumers[1].broadcast), (true, false));
     let subscription = &consumers[0].subscriptions[0];
     assert_eq!((subscription.version, subscription.expression_type()), (17, "TAG"));
+}
+
+#[test]
+fn the_limit_on_nesting_holds_in_a_key_that_is_ignored() {
+    let decode = |depth: usize| {
+        let [open, close] = [r#"{"]":"#, "}"].map(|part| part.repeat(depth - 1));
+        body::decode::<Heartbeat>(format!(r#" {{"clientID":"c","x":{open}0{close}}}"#).as_bytes())
+    };
+    assert!(decode(MAX_JSON_DEPTH).is_ok());
+    assert_eq!(
+        decode(MAX_JSON_DEPTH + 1).unwrap_err().to_string(),
+        "nesting deeper than 32 levels"
+    );
 }

@@ -17,6 +17,8 @@ pub use sharing::{
 };
 pub use statistics::{Progress, QueueStatistics, offset_table};
 
+use crate::{MAX_JSON_DEPTH, nesting};
+
 /// Bits of a topic's `perm`.
 pub mod permission {
     /// New topics may be created as copies of this one.
@@ -30,6 +32,10 @@ pub fn encode(body: &impl serde::Serialize) -> Vec<u8> {
 }
 
 pub fn decode<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, serde_json::Error> {
+    if nesting::is_too_deep(body, 0) {
+        let problem = format_args!("nesting deeper than {MAX_JSON_DEPTH} levels");
+        return Err(serde::de::Error::custom(problem));
+    }
     serde_json::from_slice(body)
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use crate::FieldError;
 
 /// No request has a third as many. The limit keeps look-ups by key cheap.
-const MAX_FIELDS: usize = 128;
+pub const MAX_FIELDS: usize = 128;
 
 /// A range of the header or, past the header's end, of [`Scratch::unescaped`].
 #[derive(Debug, Clone, Copy, Default)]

@@ -5,6 +5,11 @@ use serde::de::IgnoredAny;
 
 use super::fields::{Scratch, Span, leading_integer};
 use super::{Encoding, Head};
+use crate::nesting;
+
+/// How many objects enclose a member of the header, and one of its fields.
+const MEMBER_DEPTH: usize = 1;
+const FIELD_DEPTH: usize = 2;
 
 pub(super) fn parse(header: &[u8], scratch: &mut Scratch) -> Option<(Head, Span)> {
     let mut head = Head { encoding: Encoding::Json, code: 0, version: 0, opaque: 0, flag: 0 };
@@ -16,9 +21,9 @@ pub(super) fn parse(header: &[u8], scratch: &mut Scratch) -> Option<(Head, Span)
             b"version" => head.version = parser.integer()?,
             b"opaque" => head.opaque = parser.integer()?,
             b"flag" => head.flag = parser.integer()?,
-            b"remark" => remark = parser.value()?.unwrap_or_default(),
+            b"remark" => remark = parser.value(MEMBER_DEPTH)?.unwrap_or_default(),
             b"extFields" => parser.fields()?,
-            _ => drop(parser.value()?),
+            _ => drop(parser.value(MEMBER_DEPTH)?),
         }
         Some(())
     })?;
@@ -74,10 +79,10 @@ impl Parser<'_> {
     /// An object, or null.
     fn fields(&mut self) -> Option<()> {
         if self.peek()? != b'{' {
-            return self.value()?.is_none().then_some(());
+            return self.value(MEMBER_DEPTH)?.is_none().then_some(());
         }
         self.object(|parser, key| {
-            parser.value()?.map_or(Some(()), |value| parser.scratch.push(key, value))
+            parser.value(FIELD_DEPTH)?.map_or(Some(()), |value| parser.scratch.push(key, value))
         })
     }
 
@@ -91,13 +96,16 @@ impl Parser<'_> {
     /// A string's contents, or any other value as it is written: the C++ client sends numbers where
     /// the others send strings. The inner `None` is null.
     #[inline(always)]
-    fn value(&mut self) -> Option<Option<Span>> {
-        if self.take(b'"').is_some() { self.string().map(Some) } else { self.other_value() }
+    fn value(&mut self, depth: usize) -> Option<Option<Span>> {
+        if self.take(b'"').is_some() { self.string().map(Some) } else { self.other_value(depth) }
     }
 
     #[cold]
-    fn other_value(&mut self) -> Option<Option<Span>> {
+    fn other_value(&mut self, depth: usize) -> Option<Option<Span>> {
         let start = self.at;
+        if nesting::is_too_deep(&self.header[start..], depth) {
+            return None;
+        }
         let parser = serde_json::Deserializer::from_slice(&self.header[start..]);
         let mut values = parser.into_iter::<IgnoredAny>();
         values.next()?.ok()?;

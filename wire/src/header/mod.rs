@@ -5,7 +5,7 @@ mod fields;
 mod json;
 mod writer;
 
-pub use fields::Fields;
+pub use fields::{Fields, MAX_FIELDS};
 pub(crate) use fields::{Scratch, required, value};
 pub use writer::FrameWriter;
 
