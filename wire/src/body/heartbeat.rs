@@ -1,9 +1,9 @@
 //! What a client says about itself. The C++ client writes enums as numbers and numbers as text.
 
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
 use super::null_as_default;
+use super::scalar::Scalar;
 use crate::pull::TAG_EXPRESSION;
 
 #[derive(Debug, Deserialize)]
@@ -58,12 +58,18 @@ pub struct ClientConfig {
 }
 
 fn is_broadcast<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    let model = Value::deserialize(deserializer)?;
-    Ok(model == 0 || model.as_str().is_some_and(|name| name.eq_ignore_ascii_case("BROADCASTING")))
+    Ok(match Option::deserialize(deserializer)? {
+        Some(Scalar::Integer(ordinal)) => ordinal == 0,
+        Some(Scalar::Text(name)) => name.eq_ignore_ascii_case("BROADCASTING"),
+        None => false,
+    })
 }
 
 fn number_or_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
-    let value = Value::deserialize(deserializer)?;
-    let number = value.as_i64().or_else(|| value.as_str()?.parse().ok());
-    number.ok_or_else(|| serde::de::Error::custom("subVersion is not a number"))
+    match Scalar::deserialize(deserializer)? {
+        Scalar::Integer(number) => Ok(number),
+        Scalar::Text(text) => {
+            text.parse().map_err(|_| serde::de::Error::custom("subVersion is not a number"))
+        }
+    }
 }

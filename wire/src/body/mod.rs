@@ -4,6 +4,7 @@ mod group;
 mod heartbeat;
 mod registration;
 mod route;
+mod scalar;
 mod sharing;
 mod statistics;
 

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Registration {
+    /// Apache's name server expects it. Ours has no use for it.
+    #[serde(skip_deserializing)]
     pub filter_server_list: Vec<String>,
     #[serde(rename = "topicConfigSerializeWrapper")]
     pub topics: TopicTable,
