@@ -159,3 +159,13 @@ fn the_limit_on_nesting_is_exact() {
         assert_eq!(decode(100_000), Err(FrameError::Header));
     }
 }
+
+#[test]
+fn a_remark_is_cut_to_fit_its_header() {
+    for encoding in [Encoding::Json, Encoding::Binary] {
+        let (mut bytes, mut decoder) = (Vec::new(), Decoder::default());
+        let head = Head::request(encoding, 34, 1).reply(29);
+        FrameWriter::with_remark(&mut bytes, head, &"订".repeat(100_000)).finish(&[]);
+        assert_eq!(decoder.decode(&bytes).unwrap().unwrap().remark_text(), "订".repeat(1365));
+    }
+}

@@ -4,6 +4,8 @@ use super::{Encoding, Head};
 
 /// Clients know only the languages they were built with, and all of them know this one.
 const JAVA: u8 = 0;
+/// A remark may quote a request, and escaped it could outgrow a header, or even its length field.
+const MAX_REMARK_BYTES: usize = 4 << 10;
 
 /// Appends one frame to a buffer: add the fields, then end with a body or its length.
 #[must_use = "the frame is incomplete until it is finished"]
@@ -20,8 +22,10 @@ impl<'a> FrameWriter<'a> {
         Self::with_remark(out, head, "")
     }
 
+    /// A remark is cut to 4 KiB.
     #[inline]
     pub fn with_remark(out: &'a mut Vec<u8>, head: Head, remark: &str) -> Self {
+        let remark = &remark[..remark.floor_char_boundary(MAX_REMARK_BYTES)];
         let frame_start = out.len();
         out.extend_from_slice(&[0; 8]);
         match head.encoding {
