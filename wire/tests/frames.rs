@@ -169,3 +169,11 @@ fn a_remark_is_cut_to_fit_its_header() {
         assert_eq!(decoder.decode(&bytes).unwrap().unwrap().remark_text(), "订".repeat(1365));
     }
 }
+
+#[test]
+fn a_repeated_field_reads_the_same_by_key_as_in_a_send() {
+    let bytes = json_frame(br#"{"extFields":{"b":"first","b":"last","b":"","e":"0"}}"#);
+    let mut decoder = Decoder::default();
+    let fields = decoder.decode(&bytes).unwrap().unwrap().fields;
+    assert_eq!((fields.text("b"), SendRequest::parse(fields).unwrap().topic), (Ok("last"), "last"));
+}

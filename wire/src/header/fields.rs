@@ -67,10 +67,12 @@ impl<'a> Fields<'a> {
         self.scratch.pairs.iter().map(move |&(key, value)| (self.resolve(key), self.resolve(value)))
     }
 
-    /// An empty value counts as absent, as it does in Java's binary headers.
+    /// An empty value counts as absent, as it does in Java's binary headers. Of a repeated key the
+    /// last counts, as it does in a send.
     pub fn get(self, key: &str) -> Option<&'a [u8]> {
-        let found = self.iter().find(|&(candidate, _)| candidate == key.as_bytes());
-        found.map(|(_, value)| value).filter(|value| !value.is_empty())
+        let pairs = self.scratch.pairs.iter().rev();
+        let named = pairs.filter(|&&(candidate, _)| self.resolve(candidate) == key.as_bytes());
+        named.map(|&(_, value)| self.resolve(value)).find(|value| !value.is_empty())
     }
 
     pub fn text(self, key: &'static str) -> Result<&'a str, FieldError> {
