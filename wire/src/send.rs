@@ -61,7 +61,7 @@ impl<'a> SendRequest<'a> {
 
     /// Writes the fields for code 310 or 320.
     pub fn write<'out>(&self, frame: FrameWriter<'out>) -> FrameWriter<'out> {
-        frame
+        let frame = frame
             .text("a", &String::from_utf8_lossy(self.producer_group))
             .text("b", self.topic)
             .text("c", &String::from_utf8_lossy(self.default_topic))
@@ -73,7 +73,11 @@ impl<'a> SendRequest<'a> {
             .text("i", &String::from_utf8_lossy(self.properties))
             .number("j", self.reconsume_times)
             .boolean("k", false)
-            .boolean("m", self.batch)
+            .boolean("m", self.batch);
+        match self.max_reconsume_times {
+            Some(times) => frame.number("l", times),
+            None => frame,
+        }
     }
 }
 
