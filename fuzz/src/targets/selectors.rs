@@ -23,10 +23,11 @@ pub fn check(input: &[u8]) {
     let depth = MAX_NESTING_DEPTH + 1;
     assert_eq!(verdict(&format!("{}{text}{}", "(".repeat(depth), ")".repeat(depth))), None);
 
-    // Text after a complete condition is ignored, so a stray parenthesis would end ours early.
+    // Text after a complete condition is ignored, and the laws need one that was read to its end.
     let Some(matches) = plain else { return };
-    let is_whole = verdict(&format!("({text}) AND")).is_none();
-    if !is_whole || verdict(&format!("+({text})")).is_none() {
+    let is_whole = verdict(&format!("{text} AND")).is_none();
+    let can_nest = verdict(&format!("+({text})")).is_some();
+    if !is_whole || !can_nest {
         return;
     }
     assert_eq!(verdict(&format!("({text})")), plain);
