@@ -12,6 +12,10 @@ use rustix::io::Errno;
 /// Room for one read: many replies, but not more than the CPU's cache holds until they are checked.
 const READ_BYTES: usize = 256 << 10;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the connection to the broker was lost")]
+pub struct Disconnected;
+
 pub struct Connection {
     pub socket: TcpStream,
     /// Requests for [`Connection::flush`] to send.
@@ -36,7 +40,7 @@ impl Connection {
         match self.socket.write(&self.output[self.flushed_bytes..]) {
             Ok(written) => self.flushed_bytes += written,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Err(error) => return Err(error).context("cannot write to the broker"),
+            Err(error) => return Err(error).context(Disconnected),
         }
         if self.flushed_bytes == self.output.len() {
             self.output.clear();
@@ -57,9 +61,9 @@ impl Connection {
     pub fn receive(&mut self) -> Result<()> {
         self.input.reserve(READ_BYTES);
         match rustix::io::read(&self.socket, spare_capacity(&mut self.input)) {
-            Ok(0) => bail!("the broker closed the connection"),
+            Ok(0) => bail!(Disconnected),
             Ok(_) | Err(Errno::AGAIN) => Ok(()),
-            Err(error) => Err(error).context("cannot read from the broker"),
+            Err(error) => Err(error).context(Disconnected),
         }
     }
 

@@ -26,6 +26,28 @@ pub struct Listed {
     pub(crate) stamp: Stamp,
 }
 
+pub(crate) fn long_poll(
+    topic: &str,
+    queue_id: u32,
+    offset: u64,
+    max_messages: u32,
+) -> PullRequest<'_> {
+    PullRequest {
+        group: GROUP,
+        topic,
+        queue_id,
+        offset: offset as i64,
+        max_messages,
+        max_bytes: None,
+        commit_offset: Some(offset),
+        wait_ms: LONG_POLL_MS,
+        // With the expression in each pull, there is no need for heartbeats.
+        expression: Some("*"),
+        expression_type: TAG_EXPRESSION,
+        subscription_version: 0,
+    }
+}
+
 struct Queue {
     /// The offsets still to be read.
     unread: Range<u64>,
@@ -166,20 +188,8 @@ impl Workload for Consumer<'_> {
             }
             queue.pulled_at = Some(now);
             let Range { start, end } = queue.unread;
-            let mut pull = PullRequest {
-                group: GROUP,
-                topic: &self.target.topic,
-                queue_id: id as u32,
-                offset: start as i64,
-                max_messages: (end - start).min(self.messages_per_pull.into()) as u32,
-                max_bytes: None,
-                commit_offset: Some(start),
-                wait_ms: LONG_POLL_MS,
-                // With the expression in each pull, there is no need for heartbeats.
-                expression: Some("*"),
-                expression_type: TAG_EXPRESSION,
-                subscription_version: 0,
-            };
+            let max_messages = (end - start).min(self.messages_per_pull.into()) as u32;
+            let mut pull = long_poll(&self.target.topic, id as u32, start, max_messages);
             // A filter goes by heartbeat, or Apache would compile it for every pull.
             if let Some((member, _)) = self.selection {
                 (pull.group, pull.expression) = (&member.group, None);

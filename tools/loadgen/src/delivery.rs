@@ -6,7 +6,7 @@ use kerolox_wire::Frame;
 use crate::consumer::Consumer;
 use crate::driver::Workload;
 use crate::producer::Producer;
-use crate::{Delivered, Kind, Load, Target};
+use crate::{Delivered, Target};
 
 /// The consumer has the first connections, so that its pulls go out before the first send.
 pub struct Pipeline<'a> {
@@ -16,13 +16,7 @@ pub struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(
-        target: &'a Target,
-        load: &Load,
-        messages_per_pull: u32,
-        kind: Kind,
-    ) -> Result<Self> {
-        let producer = Producer::new(target, load, kind)?;
+    pub fn new(target: &'a Target, producer: Producer<'a>, messages_per_pull: u32) -> Result<Self> {
         let consumer = Consumer::of_live_run(target, messages_per_pull, &producer.receipt)?;
         Ok(Self { consumer, producer, sending: true })
     }

@@ -1,5 +1,6 @@
 //! The event loop, which joins a workload to its sockets and to the clock.
 
+use std::num::NonZero;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
@@ -7,13 +8,14 @@ use anyhow::Result;
 use kerolox_wire::Frame;
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, Event, EventData, EventFlags};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
 use crate::Target;
 use crate::connection::Connection;
 use crate::progress::Progress;
 
-/// A sleep can overrun by about this much, so the loop spins for the last of a wait.
+/// A sleep can overrun by about this much, so a loop that spins does so for the last of a wait.
 const SPIN: Duration = Duration::from_millis(2);
 /// Time-outs and the progress line are looked at this often, at the least.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
@@ -61,7 +63,7 @@ pub fn drive(target: &Target, workload: &mut impl Workload) -> Result<Vec<Connec
         progress.show(now, workload.progress());
         let sleep = if wrote { Duration::ZERO } else { driver.sleep_allowed(now, workload) };
         driver.wait(sleep, &mut events)?;
-        if events.is_empty() && !wrote {
+        if target.spins && events.is_empty() && !wrote {
             // While we spin, the kernel's own work on this CPU, such as finishing the broker's disk
             // writes, would otherwise wait for the end of our time slice.
             std::thread::yield_now();
@@ -81,6 +83,7 @@ struct Driver {
     connections: Vec<Connection>,
     epoll: OwnedFd,
     start: Instant,
+    spins: bool,
 }
 
 impl Driver {
@@ -93,7 +96,11 @@ impl Driver {
             Ok(connection)
         };
         let connections = (0..count).map(connect).collect::<Result<_>>()?;
-        Ok(Self { connections, epoll, start: Instant::now() })
+        if !target.spins {
+            // By default the kernel may add 50 µs to each sleep, which would count as latency.
+            rustix::thread::set_current_timer_slack(NonZero::new(1))?;
+        }
+        Ok(Self { connections, epoll, start: Instant::now(), spins: target.spins })
     }
 
     fn now(&self) -> u64 {
@@ -128,16 +135,24 @@ impl Driver {
     }
 
     fn sleep_allowed(&self, now: u64, workload: &impl Workload) -> Duration {
+        let spin = if self.spins { SPIN } else { Duration::ZERO };
         (0..self.connections.len())
             .filter(|&index| self.connections[index].output.is_empty())
             .filter_map(|index| workload.next_due(index))
-            .map(|due| Duration::from_nanos(due.saturating_sub(now)).saturating_sub(SPIN))
+            .map(|due| Duration::from_nanos(due.saturating_sub(now)).saturating_sub(spin))
             .fold(LONGEST_SLEEP, Duration::min)
     }
 
     fn wait(&self, sleep: Duration, events: &mut Vec<Event>) -> Result<()> {
         events.clear();
-        match epoll::wait(&self.epoll, spare_capacity(events), Some(&sleep.try_into()?)) {
+        let mut timeout = sleep.try_into()?;
+        if !self.spins && !sleep.is_zero() {
+            // epoll would round the time up to a millisecond.
+            let mut ready = [PollFd::new(&self.epoll, PollFlags::IN)];
+            rustix::io::retry_on_intr(|| poll(&mut ready, Some(&timeout)))?;
+            timeout = Default::default();
+        }
+        match epoll::wait(&self.epoll, spare_capacity(events), Some(&timeout)) {
             Ok(_) | Err(Errno::INTR) => Ok(()),
             Err(error) => Err(error.into()),
         }

@@ -9,11 +9,13 @@
 mod body;
 mod connection;
 mod consumer;
+mod crowd;
 mod delivery;
 mod driver;
 mod exchange;
 mod held;
 mod kind;
+mod lone_send;
 mod lookup;
 mod membership;
 mod pop;
@@ -23,25 +25,29 @@ mod report;
 mod retry;
 mod target;
 mod template;
+mod topics;
 mod verify;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 pub use body::MIN_BODY_BYTES;
 pub use consumer::Listed;
+pub use crowd::Crowd;
 pub use held::recall_sample;
 pub use kind::{Filter, Kind};
 pub use lookup::look_up;
 pub use membership::Member;
 pub use pop::{Popped, pop};
-pub use producer::{Limit, Load, Pace};
+pub use producer::{Answer, Limit, Load, Pace, Watcher};
 pub use report::{Latency, Refusal, Report};
 pub use retry::send_back;
 pub use target::Target;
+pub use topics::Topics;
 pub use verify::{Fault, Receipt};
 
+use connection::Disconnected;
 use consumer::Consumer;
 use delivery::Pipeline;
 use driver::drive;
@@ -72,12 +78,27 @@ pub fn send(target: &Target, load: &Load) -> Result<Sent> {
 
 /// Like [`send`], for any kind of message.
 pub fn send_as(target: &Target, load: &Load, kind: Kind) -> Result<Sent> {
-    send_then(target, load, kind, |_| Ok(()))
+    send_then(target, Producer::new(target, load, kind)?, |_| Ok(()))
+}
+
+/// Like [`send_as`], for a caller on another thread that follows the load and decides when it ends.
+pub fn send_watched(target: &Target, load: &Load, kind: Kind, watcher: Watcher) -> Result<Sent> {
+    send_then(target, Producer::new(target, load, kind)?.watched_by(watcher), |_| Ok(()))
+}
+
+/// Like [`send_watched`], to a broker that is going to be killed. Returns what it had acknowledged.
+pub fn send_until_disconnected(target: &Target, load: &Load, watcher: Watcher) -> Result<Sent> {
+    let mut producer = Producer::new(target, load, Kind::Plain)?.watched_by(watcher);
+    match drive(target, &mut producer) {
+        Err(error) if error.is::<Disconnected>() => Ok(producer.finish()),
+        Err(error) => Err(error),
+        Ok(_) => bail!("the load ended before its connections were lost"),
+    }
 }
 
 /// Like [`send_as`], and waits until the messages are in their queues.
 pub fn send_through(target: &Target, load: &Load, kind: Kind) -> Result<Sent> {
-    send_then(target, load, kind, |receipt| {
+    send_then(target, Producer::new(target, load, kind)?, |receipt| {
         target.wait_until_holding(receipt.offsets().iter().map(|offsets| offsets.end).sum())
     })
 }
@@ -85,11 +106,9 @@ pub fn send_through(target: &Target, load: &Load, kind: Kind) -> Result<Sent> {
 /// The connections stay open during `then`, since the last commits may still be on their way.
 fn send_then(
     target: &Target,
-    load: &Load,
-    kind: Kind,
+    mut producer: Producer,
     then: impl FnOnce(&Receipt) -> Result<()>,
 ) -> Result<Sent> {
-    let mut producer = Producer::new(target, load, kind)?;
     let mut connections = drive(target, &mut producer)?;
     connections.iter_mut().try_for_each(|connection| connection.flush_all(target.timeout))?;
     then(&producer.receipt)?;
@@ -140,7 +159,18 @@ pub fn read_filtered(
 
 /// Sends while consumers long-poll every queue, on connections of their own.
 pub fn deliver(target: &Target, load: &Load, messages_per_pull: u32) -> Result<Delivered> {
-    run_pipeline(target, Pipeline::new(target, load, messages_per_pull, Kind::Plain)?)
+    run_pipeline(target, Producer::new(target, load, Kind::Plain)?, messages_per_pull)
+}
+
+/// Like [`deliver`], with the sends watched as in [`send_watched`].
+pub fn deliver_watched(
+    target: &Target,
+    load: &Load,
+    messages_per_pull: u32,
+    watcher: Watcher,
+) -> Result<Delivered> {
+    let producer = Producer::new(target, load, Kind::Plain)?.watched_by(watcher);
+    run_pipeline(target, producer, messages_per_pull)
 }
 
 /// Like [`deliver`] for delayed messages, whose latency is how late they were.
@@ -150,10 +180,11 @@ pub fn deliver_delayed(
     messages_per_pull: u32,
     delay: Duration,
 ) -> Result<Delivered> {
-    run_pipeline(target, Pipeline::new(target, load, messages_per_pull, Kind::Delayed(delay))?)
+    run_pipeline(target, Producer::new(target, load, Kind::Delayed(delay))?, messages_per_pull)
 }
 
-fn run_pipeline(target: &Target, mut pipeline: Pipeline) -> Result<Delivered> {
+fn run_pipeline(target: &Target, producer: Producer, messages_per_pull: u32) -> Result<Delivered> {
+    let mut pipeline = Pipeline::new(target, producer, messages_per_pull)?;
     drive(target, &mut pipeline)?;
     pipeline.finish()
 }

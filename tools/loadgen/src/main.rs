@@ -120,12 +120,11 @@ fn main() -> Result<()> {
 
 fn run(options: &Options) -> Result<Vec<(&'static str, Report)>> {
     let target = &Target {
-        address: options.broker,
-        topic: options.topic.clone(),
         queues: options.queues,
         connections: options.connections,
         encoding: if options.binary_headers { Encoding::Binary } else { Encoding::Json },
         timeout: options.timeout,
+        ..Target::new(options.broker, &options.topic)
     };
     Ok(match &options.mode {
         Mode::Send { messages, in_flight, rate, read_back: verify } => {

@@ -1,6 +1,7 @@
 //! The sending workload.
 
-use std::time::Duration;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use kerolox_wire::send::SendReply;
@@ -18,8 +19,6 @@ use crate::{Fault, Kind, Receipt, Sent, Target};
 const WRITE_BYTES: usize = 128 << 10;
 /// The Java client's own limit. An open loop that reaches it falls behind, which its latency shows.
 const MAX_IN_FLIGHT: usize = 65_535;
-/// One delayed message in this many has its recall handle kept.
-const RECALL_SAMPLING: u64 = 50_000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Load {
@@ -53,6 +52,17 @@ impl Limit {
     }
 }
 
+/// The reply to one send.
+#[derive(Debug, Clone, Copy)]
+pub struct Answer {
+    /// When the send started, or should have.
+    pub due: Instant,
+    pub latency: Duration,
+}
+
+/// Is told of each reply as it comes. Sending stops once the receiver has been dropped.
+pub type Watcher = Sender<Answer>;
+
 /// One connection's share of the load.
 struct Lane {
     window: usize,
@@ -75,6 +85,7 @@ pub(crate) struct Producer<'a> {
     /// The last reply, or the last moment at which none was owed.
     heard_at: u64,
     tally: Tally,
+    watcher: Option<Watcher>,
     pub receipt: Receipt,
 }
 
@@ -126,8 +137,21 @@ impl<'a> Producer<'a> {
             next_sequence: 0,
             heard_at: 0,
             tally: Tally::new(),
+            watcher: None,
             receipt,
         })
+    }
+
+    pub fn watched_by(self, watcher: Watcher) -> Self {
+        Self { watcher: Some(watcher), ..self }
+    }
+
+    fn tell_watcher(&mut self, started: u64, now: u64) {
+        let Some(watcher) = &self.watcher else { return };
+        let latency = Duration::from_nanos(now - started);
+        if watcher.send(Answer { due: Instant::now() - latency, latency }).is_err() {
+            self.deadline = 0;
+        }
     }
 
     pub fn finish(self) -> Sent {
@@ -177,6 +201,7 @@ impl Workload for Producer<'_> {
         let stamp = self.lanes[connection].in_flight.try_remove(slot);
         let stamp = stamp.context("the broker answered a send that was not awaiting an answer")?;
         self.heard_at = now;
+        self.tell_watcher(stamp.started, now);
         if !reply.is_success() {
             self.tally.add_refusal(reply);
             return Ok(());
@@ -188,7 +213,9 @@ impl Workload for Producer<'_> {
             Kind::Transactional => {
                 write_commit(self.target, stamp, &stored, &mut self.lanes[connection].commits)?;
             }
-            Kind::Delayed(_) if (stamp.sequence + 1).is_multiple_of(RECALL_SAMPLING) => {
+            Kind::Delayed(_)
+                if (stamp.sequence + 1).is_multiple_of(self.target.recall_sampling) =>
+            {
                 let handle = reply.fields.optional_text("recallHandle")?;
                 self.receipt.recall_sample.extend(handle.map(str::to_owned));
             }

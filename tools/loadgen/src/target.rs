@@ -29,6 +29,11 @@ pub struct Target {
     pub encoding: Encoding,
     /// How long to wait for a reply, or for a message that should be there.
     pub timeout: Duration,
+    /// Whether an open loop spins until its next send is due, which is the most punctual. One that
+    /// sleeps instead can share its CPU, since waking puts it ahead of threads of lower priority.
+    pub spins: bool,
+    /// One delayed message in this many has its recall handle kept.
+    pub recall_sampling: u64,
 }
 
 impl Target {
@@ -41,14 +46,31 @@ impl Target {
             connections: 4,
             encoding: Encoding::Json,
             timeout: Duration::from_secs(30),
+            spins: true,
+            recall_sampling: 50_000,
         }
     }
 
     /// Creates the topic, or sets its number of queues if it exists.
     pub fn create_topic(&self) -> Result<()> {
+        self.put_topic(&mut self.connect()?, &self.topic, "")
+    }
+
+    /// Has Kerolox expire the topic's messages at this age, those that it holds now included.
+    pub fn limit_age(&self, age: Duration) -> Result<()> {
+        let attributes = format!("+retention.ms={}", age.as_millis());
+        self.put_topic(&mut self.connect()?, &self.topic, &attributes)
+    }
+
+    pub(crate) fn put_topic(
+        &self,
+        socket: &mut TcpStream,
+        topic: &str,
+        attributes: &str,
+    ) -> Result<()> {
         let mut request = Vec::new();
         self.request(&mut request, request::UPDATE_AND_CREATE_TOPIC, 0)
-            .text("topic", &self.topic)
+            .text("topic", topic)
             .text("defaultTopic", names::AUTO_CREATE_TOPIC)
             .number("readQueueNums", self.queues)
             .number("writeQueueNums", self.queues)
@@ -56,9 +78,10 @@ impl Target {
             .text("topicFilterType", "SINGLE_TAG")
             .number("topicSysFlag", 0)
             .boolean("order", false)
+            .text("attributes", attributes)
             .finish(&[]);
-        call(&mut self.connect()?, &request, |_| Ok(()))
-            .with_context(|| format!("cannot create the topic {}", self.topic))
+        call(socket, &request, |_| Ok(()))
+            .with_context(|| format!("cannot create or change the topic {topic}"))
     }
 
     /// The offsets that each queue holds.
@@ -121,19 +144,29 @@ pub(crate) fn call<T>(
     request: &[u8],
     parse: impl FnOnce(&Frame) -> Result<T>,
 ) -> Result<T> {
-    ask(socket, request, |reply| {
-        ensure!(reply.is_success(), "code {}: {}", reply.head.code, reply.remark_text());
-        parse(reply)
-    })
+    ask(socket, request, |reply| require_success(reply).and_then(|()| parse(reply)))
 }
 
-/// Makes one blocking request. The broker's own requests are passed over.
+pub(crate) fn require_success(reply: &Frame) -> Result<()> {
+    ensure!(reply.is_success(), "code {}: {}", reply.head.code, reply.remark_text());
+    Ok(())
+}
+
+/// Makes one blocking request.
 pub(crate) fn ask<T>(
     socket: &mut TcpStream,
     request: &[u8],
     parse: impl FnOnce(&Frame) -> Result<T>,
 ) -> Result<T> {
     socket.write_all(request)?;
+    await_reply(socket, parse)
+}
+
+/// Blocks until the only reply that is owed arrives. The broker's own requests are passed over.
+pub(crate) fn await_reply<T>(
+    socket: &mut TcpStream,
+    parse: impl FnOnce(&Frame) -> Result<T>,
+) -> Result<T> {
     let (mut decoder, mut input, mut chunk) = (Decoder::default(), Vec::new(), [0; 1024]);
     loop {
         while let Some(frame) = decoder.decode(&input)? {

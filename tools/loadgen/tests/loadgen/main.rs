@@ -5,7 +5,9 @@ mod mock;
 use std::process::Command;
 use std::time::Duration;
 
-use kerolox_loadgen::{Fault, Limit, Load, Pace, Target, deliver, read, read_back, send};
+use kerolox_loadgen::{
+    Crowd, Fault, Kind, Limit, Load, Pace, Target, deliver, read, read_back, send, send_watched,
+};
 use kerolox_wire::Encoding;
 use mock::{BUSY, Message, Mock, QUEUES, Verdict};
 
@@ -119,6 +121,30 @@ fn an_open_loop_sends_its_whole_schedule_and_nothing_early() {
     for (earlier_sends, &arrival) in mock.state.lock().unwrap().arrivals.iter().enumerate() {
         assert!(arrival - before >= Duration::from_micros(100) * earlier_sends as u32);
     }
+}
+
+#[test]
+fn a_watched_load_shows_a_stall_as_it_happens_and_stops_when_it_is_left() {
+    let mock = Mock::start(stalls_once);
+    let target = Target { spins: false, ..mock.target.clone() };
+    let (watcher, answers) = std::sync::mpsc::channel();
+    let sent = std::thread::scope(|scope| {
+        let load =
+            scope.spawn(|| send_watched(&target, &open_loop(1000, 20_000), Kind::Plain, watcher));
+        assert!(answers.into_iter().any(|answer| answer.latency >= STALL));
+        load.join().unwrap().unwrap()
+    });
+    assert!(sent.report.messages < 20_000);
+    assert_eq!(read_back(&target, 32, &sent.receipt).unwrap().messages, sent.report.messages);
+}
+
+#[test]
+fn every_connection_of_a_crowd_must_be_answered() {
+    let mock = Mock::start(|sends| if sends == 30 { Verdict::Busy } else { Verdict::Store });
+    let mut crowd = Crowd::connect(&mock.target, 20).unwrap();
+    crowd.send_on_each(100).unwrap();
+    assert_eq!(read(&mock.target, 32).unwrap().messages, 20);
+    assert!(crowd.send_on_each(100).is_err());
 }
 
 /// The bodies soon fill the socket, so most sends that fall due during the stall are written only
