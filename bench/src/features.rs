@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kerolox_loadgen::{
-    Filter, Kind, Limit, Load, MIN_BODY_BYTES, Member, Pace, Report, Target, deliver_delayed, list,
-    look_up, pop, read, read_back, read_filtered, recall_sample, send_as, send_back, send_through,
+    Filter, Kind, Limit, Load, MIN_BODY_BYTES, Member, Pace, Receipt, Report, Target,
+    deliver_delayed, list, look_up, pop, read, read_back, read_filtered, recall_sample, send_as,
+    send_back, send_through,
 };
 
 use crate::brokers::Product;
@@ -16,7 +17,7 @@ use crate::trial::{Figure, Trial};
 use crate::usage;
 
 pub const DELAY: Duration = Duration::from_secs(1);
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const TIMERS_PER_SECOND: u64 = 2000;
 
 /// Sends that reach their queues some time after they are acknowledged.
@@ -96,12 +97,17 @@ pub fn pending_timers(trial: &Trial) -> Result<Vec<Figure>> {
     ensure!(sent.report.refused() == 0, "timers were refused: {:?}", sent.report.refusals);
 
     let ready = trial.broker.kill_and_restart()?;
-    ensure!(recall_sample(&target, &sent.receipt)? > 0, "no timer could be checked");
-    ensure!(is_empty(&target)?, "timers were delivered a day early");
+    check_waiting(&target, &sent.receipt)?;
     let recovering_mb = usage::peak_anonymous_mb(trial.broker.process_id())?;
     Ok([sending_mb.max(recovering_mb), ready.as_secs_f64()].map(Figure::plain).into())
 }
 
-fn is_empty(target: &Target) -> Result<bool> {
-    Ok(target.offsets()?.iter().all(|held| held.is_empty()))
+/// Checks that the timers whose handles were kept are still waiting, by recalling them.
+pub fn check_waiting(target: &Target, timers: &Receipt) -> Result<()> {
+    ensure!(recall_sample(target, timers)? > 0, "no timer could be checked");
+    ensure!(
+        target.offsets()?.iter().all(|held| held.end == 0),
+        "timers were delivered a day early"
+    );
+    Ok(())
 }

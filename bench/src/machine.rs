@@ -8,23 +8,27 @@ use procfs::{CpuInfo, Current, Meminfo};
 
 use crate::toolkit::ROCKETMQ_VERSION;
 
-/// One sentence for the docs.
-pub fn describe() -> Result<String> {
+/// For the docs.
+pub fn describe(with_apache: bool) -> Result<String> {
     let kernel_setting = |name| std::fs::read_to_string(format!("/proc/sys/{name}"));
     let cpus = CpuInfo::current()?;
     let mounts = run(Command::new("findmnt").args(["-n", "-o", "FSTYPE", "-T"]).arg(scratch()?))?;
-    let java = run(Command::new("java").arg("--version")).unwrap_or_default();
+    let apache = if with_apache { describe_apache() } else { String::new() };
     Ok(format!(
-        "Measured on {} ({} CPUs, {:.0} GiB), Linux {}, {}, TCP congestion control {}. \
-         Apache is RocketMQ {ROCKETMQ_VERSION} on {}.",
+        "Measured on {} ({} CPUs, {:.0} GiB), Linux {}, {}, TCP congestion control {}.{apache}",
         cpus.model_name(0).unwrap_or(std::env::consts::ARCH),
         cpus.num_cores(),
         Meminfo::current()?.mem_total as f64 / f64::from(1 << 30),
         kernel_setting("kernel/osrelease")?.trim(),
         mounts.lines().last().context("findmnt names no file system")?,
         kernel_setting("net/ipv4/tcp_congestion_control")?.trim(),
-        java.lines().next().unwrap_or("no Java"),
     ))
+}
+
+fn describe_apache() -> String {
+    let java = run(Command::new("java").arg("--version")).unwrap_or_default();
+    let java = java.lines().next().unwrap_or("no Java");
+    format!(" Apache is RocketMQ {ROCKETMQ_VERSION} on {java}.")
 }
 
 /// Brokers take CPUs from the front of those we may use, and the load takes the last.

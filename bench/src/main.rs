@@ -1,10 +1,11 @@
-//! Measures Kerolox beside Apache RocketMQ, and writes the results into the docs.
+//! Measures Kerolox beside Apache RocketMQ or at scale, and writes the results into the docs.
 //!
-//! To add a row, add an entry to [`scenarios::ALL`] and, if none fits, a function to [`measure`] or
-//! [`features`].
+//! To add a row, add an entry to [`scenarios::COMPARISON`] and, if none fits, a function to
+//! [`measure`] or [`features`]. The rows that Kerolox has to itself are in [`scale`].
 
 mod brokers;
 mod features;
+mod interruption;
 mod isolation;
 mod java_client;
 mod machine;
@@ -12,29 +13,44 @@ mod measure;
 mod meter;
 mod report;
 mod runner;
+mod scale;
 mod scenarios;
+mod store_files;
+mod suites;
 mod toolkit;
 mod trial;
 mod usage;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Parser;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use brokers::Product;
 use runner::Runner;
+use scenarios::Scenario;
+use suites::Suite;
 use toolkit::Toolkit;
 use trial::Effort;
 
-/// Runs each broker in turn on one CPU, with the load on another. Without options it runs
-/// everything, and updates docs/benchmarks.md and docs/benchmarks.svg.
+/// Runs each broker in turn on one CPU, with the load on another. Without options it runs the
+/// whole comparison, and updates docs/benchmarks.md and docs/benchmarks.svg.
 #[derive(Parser)]
 struct Options {
     /// Run only these
     #[arg(value_parser = scenario_names())]
     scenarios: Vec<String>,
+    /// Measure Kerolox alone at scale, and update those results instead
+    #[arg(long, conflicts_with_all = ["soak", "only"])]
+    scale: bool,
+    /// Soak Kerolox with retention running, and update those results instead
+    #[arg(long, conflicts_with = "only")]
+    soak: bool,
+    /// Soak for this long rather than 20 minutes
+    #[arg(long, requires = "soak")]
+    minutes: Option<u32>,
     /// Run only this broker
     #[arg(long)]
     only: Option<Product>,
@@ -47,36 +63,63 @@ struct Options {
 }
 
 impl Options {
-    fn includes(&self, scenario: &str) -> bool {
-        self.scenarios.is_empty() || self.scenarios.iter().any(|named| named == scenario)
+    fn suite(&self) -> &'static Suite {
+        let is_named = |suite: &&Suite| suite.scenarios.iter().any(|it| self.names(it.name));
+        match (self.scale, self.soak) {
+            (true, _) => &suites::SCALE,
+            (_, true) => &suites::SOAK,
+            _ => suites::ALL.into_iter().find(is_named).unwrap_or(&suites::COMPARISON),
+        }
+    }
+
+    fn names(&self, scenario: &str) -> bool {
+        self.scenarios.iter().any(|named| named == scenario)
+    }
+
+    fn chosen(&self) -> Result<Vec<&'static Scenario>> {
+        let all = self.suite().scenarios;
+        let stranger = self.scenarios.iter().find(|&name| all.iter().all(|it| it.name != name));
+        if let Some(name) = stranger {
+            bail!("{name} is from another table of results, and needs a run of its own");
+        }
+        Ok(all.iter().filter(|it| self.scenarios.is_empty() || self.names(it.name)).collect())
+    }
+
+    fn effort(&self) -> Effort {
+        let effort = if self.quick { Effort::QUICK } else { Effort::FULL };
+        let soak = self.minutes.map(|minutes| Duration::from_secs(u64::from(minutes) * 60));
+        Effort { soak: soak.unwrap_or(effort.soak), ..effort }
     }
 
     fn is_full_run(&self) -> bool {
-        self.scenarios.is_empty() && self.only.is_none() && self.kerolox.is_none() && !self.quick
+        let is_altered = self.kerolox.is_some() || self.quick || self.minutes.is_some();
+        self.scenarios.is_empty() && self.only.is_none() && !is_altered
     }
 }
 
 fn scenario_names() -> PossibleValuesParser {
-    let names = scenarios::ALL.iter().map(|it| PossibleValue::new(it.name).help(it.rows[0].label));
-    PossibleValuesParser::new(names)
+    let all = suites::ALL.iter().flat_map(|suite| suite.scenarios);
+    PossibleValuesParser::new(all.map(|it| PossibleValue::new(it.name).help(it.rows[0].label)))
 }
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    let (suite, chosen) = (options.suite(), options.chosen()?);
     let Some(toolkit) = isolation::entered()? else {
-        let java_client = options.includes(scenarios::JAVA_CLIENT);
-        let toolkit = Toolkit::prepare(options.only, options.kerolox.as_deref(), java_client)?;
+        let only = options.only.or((!suite.compares).then_some(Product::Kerolox));
+        let java_client = chosen.iter().any(|it| it.name == scenarios::JAVA_CLIENT);
+        let toolkit = Toolkit::prepare(only, options.kerolox.as_deref(), java_client)?;
         match isolation::enter(&toolkit)? {}
     };
     // Now, rather than find after ten minutes that there is nowhere to put the results.
-    let page = options.is_full_run().then(report::Page::open).transpose()?;
+    let page = options.is_full_run().then(|| report::Page::open(suite.block)).transpose()?;
 
-    let machine = machine::describe()?;
-    let chosen = scenarios::ALL.iter().filter(|scenario| options.includes(scenario.name));
-    let effort = if options.quick { Effort::QUICK } else { Effort::FULL };
-    let outcomes = Runner::new(toolkit, effort)?.run(chosen.collect(), options.only)?;
+    let machine = machine::describe(suite.compares)?;
+    let outcomes = Runner::new(toolkit, options.effort())?.run(chosen, options.only)?;
 
-    let results = format!("{}\n{machine}\n", report::table(&outcomes));
+    let table = if suite.compares { report::table } else { report::solo_table };
+    let results = format!("{}\n{machine}\n", table(&outcomes));
     print!("{results}");
-    page.map_or(Ok(()), |page| page.update(&results, &report::chart(&outcomes)))
+    let chart = suite.compares.then(|| report::chart(&outcomes));
+    page.map_or(Ok(()), |page| page.update(&results, chart.as_deref()))
 }

@@ -13,7 +13,7 @@ use crate::trial::{Figure, Run, Trial};
 use crate::usage;
 
 pub const BODY_BYTES: usize = 1024;
-const IN_FLIGHT: usize = 1024;
+pub const IN_FLIGHT: usize = 1024;
 pub const PER_PULL: u32 = 32;
 const MEMORY_SAMPLING_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -68,11 +68,15 @@ pub fn java_sends(trial: &Trial) -> Result<Vec<Figure>> {
 }
 
 pub fn idle(trial: &Trial) -> Result<Vec<Figure>> {
-    trial.settle()?;
-    let cpu_percent = trial.cpu_share(trial.effort.run)? * 100.0;
+    let cpu_percent = idle_cpu_percent(trial)?;
     let ready_ms = trial.broker.start_up_time().as_secs_f64() * 1e3;
     let memory_mb = usage::resident_mb(trial.broker.process_id())?;
     Ok([ready_ms, memory_mb, cpu_percent].map(Figure::plain).into())
+}
+
+pub fn idle_cpu_percent(trial: &Trial) -> Result<f64> {
+    trial.settle()?;
+    Ok(trial.cpu_share(trial.effort.run)? * 100.0)
 }
 
 /// Fills a backlog, then reads it over and over beside sends at full speed.

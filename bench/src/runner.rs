@@ -1,13 +1,11 @@
 //! Runs scenarios with one broker alive at a time, and as few JVM warm-ups as will do.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::brokers::{Broker, Product, Setup};
+use crate::interruption::Interruption;
 use crate::machine::Cpus;
 use crate::report::{Outcome, quantity};
 use crate::scenarios::Scenario;
@@ -25,20 +23,16 @@ pub struct Runner {
     toolkit: Toolkit,
     effort: Effort,
     cpus: Cpus,
-    interrupted: Arc<AtomicBool>,
+    interruption: Interruption,
     started: Instant,
     running: Option<Running>,
 }
 
 impl Runner {
     pub fn new(toolkit: Toolkit, effort: Effort) -> Result<Self> {
-        // To die of a signal would leave gigabytes of store behind. An error deletes them.
-        let interrupted = Arc::<AtomicBool>::default();
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, interrupted.clone())?;
-        }
+        let interruption = Interruption::catch_signals()?;
         let cpus = Cpus::pin_load()?;
-        Ok(Self { toolkit, effort, cpus, interrupted, started: Instant::now(), running: None })
+        Ok(Self { toolkit, effort, cpus, interruption, started: Instant::now(), running: None })
     }
 
     pub fn run(
@@ -80,7 +74,7 @@ impl Runner {
             Some(running) => running,
             None => {
                 usage::sync_stores()?;
-                let broker = setup.start(&self.toolkit, &self.cpus)?;
+                let broker = setup.start(&self.toolkit, &self.cpus, &self.effort)?;
                 Running { setup, broker, needs_first_warm_up: setup.product.runs_on_jvm() }
             }
         };
@@ -90,7 +84,7 @@ impl Runner {
             broker: &*running.broker,
             toolkit: &self.toolkit,
             effort: self.effort,
-            interrupted: &self.interrupted,
+            interruption: &self.interruption,
         };
         let failure =
             || format!("{} failed on {:?}\n{}", scenario.name, setup.product, trial.broker.log());

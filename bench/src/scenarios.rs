@@ -29,6 +29,8 @@ pub enum Unit {
     /// The only one of which more is better.
     MessagesPerSecond,
     Cost(&'static str),
+    /// One of Kerolox's costs over another.
+    Ratio,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -42,8 +44,12 @@ const fn rate(label: &'static str, goal: Goal) -> Row {
     Row { label, unit: Unit::MessagesPerSecond, goal }
 }
 
-const fn cost(label: &'static str, unit: &'static str, goal: Goal) -> Row {
+pub const fn cost(label: &'static str, unit: &'static str, goal: Goal) -> Row {
     Row { label, unit: Unit::Cost(unit), goal }
+}
+
+pub const fn ratio(label: &'static str, at_most: f64) -> Row {
+    Row { label, unit: Unit::Ratio, goal: Goal::AtMost(at_most) }
 }
 
 const fn against_apache(cpus: usize, kerolox: Flush, apache: Flush) -> [Setup; 2] {
@@ -55,13 +61,13 @@ const fn against_apache(cpus: usize, kerolox: Flush, apache: Flush) -> [Setup; 2
 
 /// Each broker in its default mode, in which only Kerolox's acknowledgements survive power loss.
 const DEFAULTS: &[Setup] = &against_apache(1, Flush::Sync, Flush::Async);
-const KEROLOX_ALONE: &[Setup] = &[DEFAULTS[0]];
+pub const KEROLOX_ALONE: &[Setup] = &[DEFAULTS[0]];
 
 const FEATURE_GOAL: Goal = Goal::TimesBetter(3.0);
 
 pub const JAVA_CLIENT: &str = "java-client";
 
-pub const ALL: &[Scenario] = &[
+pub const COMPARISON: &[Scenario] = &[
     Scenario {
         name: "send-1k",
         setups: DEFAULTS,

@@ -1,6 +1,5 @@
 //! One scenario on one broker: the steps that all measurements share.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -8,6 +7,7 @@ use anyhow::{Result, ensure};
 use kerolox_loadgen::{Limit, Load, Pace, Report, Target};
 
 use crate::brokers::{Broker, Product};
+use crate::interruption::Interruption;
 use crate::toolkit::Toolkit;
 use crate::usage;
 
@@ -36,6 +36,17 @@ pub struct Effort {
     /// In the backlog that is filtered or searched.
     pub searched_messages: u64,
     pub pending_timers: u64,
+    pub topics: usize,
+    pub connections: usize,
+    /// In the store whose broker is killed.
+    pub stored_bytes: u64,
+    /// That are replayed, deleted or cleaned beside a steady sender. They fill several segments.
+    pub disturbing_messages: u64,
+    pub soak: Duration,
+    /// Of the soak's busy topic.
+    pub soak_age_limit: Duration,
+    /// Where Kerolox is to differ from its defaults.
+    pub kerolox_settings: &'static [&'static str],
 }
 
 impl Effort {
@@ -51,6 +62,13 @@ impl Effort {
         round_messages: 50_000,
         searched_messages: 300_000,
         pending_timers: 10_000_000,
+        topics: 100_000,
+        connections: 10_000,
+        stored_bytes: 20_000_000_000,
+        disturbing_messages: 3_000_000,
+        soak: Duration::from_secs(20 * 60),
+        soak_age_limit: Duration::from_secs(60),
+        kerolox_settings: &[],
     };
 
     pub const QUICK: Self = Self {
@@ -65,6 +83,13 @@ impl Effort {
         round_messages: 5_000,
         searched_messages: 20_000,
         pending_timers: 200_000,
+        topics: 3_000,
+        connections: 1_000,
+        stored_bytes: 300_000_000,
+        disturbing_messages: 200_000,
+        soak: Duration::from_secs(60),
+        soak_age_limit: Duration::from_secs(10),
+        kerolox_settings: &["mappedFileSizeCommitLog=67108864"],
     };
 }
 
@@ -107,7 +132,7 @@ pub struct Trial<'a> {
     pub broker: &'a dyn Broker,
     pub toolkit: &'a Toolkit,
     pub effort: Effort,
-    pub interrupted: &'a AtomicBool,
+    pub interruption: &'a Interruption,
 }
 
 impl Trial<'_> {
@@ -161,7 +186,7 @@ impl Trial<'_> {
         let (quiet_share, interval) = QUIET;
         let deadline = Instant::now() + LONGEST_SETTLING;
         while self.cpu_share(interval)? >= quiet_share && Instant::now() < deadline {}
-        ensure!(!self.interrupted.load(Ordering::Relaxed), "interrupted");
+        self.interruption.check()?;
         usage::sync_stores()
     }
 

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result};
-use kerolox_harness::{run, scratch};
+use kerolox_harness::scratch;
 use procfs::process::{Process, Status};
+
+use crate::store_files;
 
 /// User and system time of all threads, which include io_uring's workers.
 pub fn cpu_seconds(process_id: u32) -> Result<f64> {
@@ -33,10 +34,14 @@ fn memory_mb(process_id: u32, kib: fn(Status) -> Option<u64>) -> Result<f64> {
     Ok(kib as f64 * 1024.0 / 1e6)
 }
 
+/// What the process has had read from a disk, rather than found in the page cache.
+pub fn disk_read_bytes(process_id: u32) -> Result<u64> {
+    Ok(Process::new(process_id as i32)?.io()?.read_bytes)
+}
+
 /// The size of the blocks that the files have, whatever their length.
 pub fn allocated_bytes(directory: &Path) -> Result<u64> {
-    let printed = run(Command::new("du").args(["--summarize", "--block-size=1"]).arg(directory))?;
-    Ok(printed.split_whitespace().next().context("du printed nothing")?.parse()?)
+    Ok(store_files::list(directory)?.values().sum())
 }
 
 /// Finishes the writes and deletions of earlier runs, so that the next does not pay for them.

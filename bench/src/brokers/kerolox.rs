@@ -18,11 +18,17 @@ pub struct Kerolox {
 }
 
 impl Kerolox {
-    pub fn start(setup: Setup, toolkit: &Toolkit, pinned: &[String]) -> Result<Self> {
+    pub fn start(
+        setup: Setup,
+        toolkit: &Toolkit,
+        pinned: &[String],
+        settings: &[&str],
+    ) -> Result<Self> {
         let mut program: Vec<_> = pinned.iter().map(OsString::from).collect();
         program.push(toolkit.kerolox.clone().into());
         let cores = format!("cores={}", setup.cpus);
-        let mut server = Server::new(&program, &[&cores, setup.flush.setting()])?;
+        let settings = [&[&cores, setup.flush.setting()], settings].concat();
+        let mut server = Server::new(&program, &settings)?;
         let start_up_time = time_start(&mut server)?;
         Ok(Self { start_up_time, process_id: server.process_id()?.into(), server: server.into() })
     }
@@ -55,9 +61,10 @@ impl Broker for Kerolox {
         self.start_up_time
     }
 
-    fn kill_and_restart(&self) -> Result<Duration> {
+    fn restart_after(&self, meanwhile: &dyn Fn() -> Result<()>) -> Result<Duration> {
         let mut server = self.server.borrow_mut();
         server.kill();
+        meanwhile()?;
         let ready = time_start(&mut server)?;
         self.process_id.set(server.process_id()?);
         Ok(ready)

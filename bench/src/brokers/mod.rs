@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 
 use crate::machine::Cpus;
 use crate::toolkit::Toolkit;
+use crate::trial::Effort;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Product {
@@ -48,10 +49,12 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn start(self, toolkit: &Toolkit, cpus: &Cpus) -> Result<Box<dyn Broker>> {
+    pub fn start(self, toolkit: &Toolkit, cpus: &Cpus, effort: &Effort) -> Result<Box<dyn Broker>> {
         let pinned = cpus.broker_prefix(self.cpus);
         Ok(match self.product {
-            Product::Kerolox => Box::new(kerolox::Kerolox::start(self, toolkit, &pinned)?),
+            Product::Kerolox => {
+                Box::new(kerolox::Kerolox::start(self, toolkit, &pinned, effort.kerolox_settings)?)
+            }
             Product::Apache => Box::new(apache::Apache::start(self, toolkit, &pinned)?),
         })
     }
@@ -67,6 +70,10 @@ pub trait Broker {
     fn start_up_time(&self) -> Duration;
     /// Returns how long it took to be ready again after `kill -9`.
     fn kill_and_restart(&self) -> Result<Duration> {
+        self.restart_after(&|| Ok(()))
+    }
+    /// Like [`Broker::kill_and_restart`], with something to do while the broker is down.
+    fn restart_after(&self, _meanwhile: &dyn Fn() -> Result<()>) -> Result<Duration> {
         bail!("the benchmark cannot restart this broker")
     }
     /// What it has complained of.

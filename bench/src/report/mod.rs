@@ -6,7 +6,7 @@ mod table;
 
 pub use chart::chart;
 pub use page::Page;
-pub use table::table;
+pub use table::{solo_table, table};
 
 use crate::scenarios::{Goal, Row, Unit};
 use crate::trial::Figure;
@@ -25,7 +25,7 @@ impl Outcome {
         let (ours, theirs) = (self.figures[0]?.value, self.figures[1]?.value);
         let ratio = match self.row.unit {
             Unit::MessagesPerSecond => ours / theirs,
-            Unit::Cost(_) => theirs / ours,
+            Unit::Cost(_) | Unit::Ratio => theirs / ours,
         };
         ratio.is_finite().then_some(ratio)
     }
@@ -48,6 +48,7 @@ pub fn quantity(value: f64, unit: Unit) -> String {
     match unit {
         Unit::MessagesPerSecond => format!("{}/s", number(value)),
         Unit::Cost(unit) => format!("{} {unit}", number(value)),
+        Unit::Ratio => format!("{}×", number(value)),
     }
 }
 
@@ -98,6 +99,14 @@ mod tests {
             let table = table(&[outcome]);
             assert!(table.contains(expected), "{table}");
         }
+    }
+
+    #[test]
+    fn a_solo_table_has_no_columns_for_a_peer() {
+        const GROWTH: Row = Row { label: "growth", unit: Unit::Ratio, goal: Goal::AtMost(2.0) };
+        let expected = "|  | Kerolox | Target | Met |\n|---|--:|--:|---|\n\
+                        | growth | 2.5× | ≤ 2× | **no** |\n";
+        assert_eq!(solo_table(&[outcome(&GROWTH, 2.5, None)]), expected);
     }
 
     #[test]

@@ -4,17 +4,31 @@ use super::{Outcome, SIDES, quantity};
 use crate::scenarios::{Goal, Unit};
 use crate::trial::Figure;
 
+const COLUMNS: usize = 8;
+const RULES: [&str; COLUMNS] = ["---", "--:", "--:", "--:", "--:", "---", "--:", "--:"];
+
 pub fn table(outcomes: &[Outcome]) -> String {
-    let [ours, theirs] = SIDES;
-    let heading = format!(
-        "| | {ours} | {theirs} | Times better | Target | Met \
-         | {ours} CPU per message | {theirs} CPU per message |\n\
-         |---|--:|--:|--:|--:|---|--:|--:|\n"
-    );
-    heading + &outcomes.iter().map(line).collect::<String>()
+    with_columns(outcomes, &Vec::from_iter(0..COLUMNS))
 }
 
-fn line(outcome: &Outcome) -> String {
+/// For rows that have only Kerolox's figure and its goal.
+pub fn solo_table(outcomes: &[Outcome]) -> String {
+    with_columns(outcomes, &[0, 1, 4, 5])
+}
+
+fn with_columns(outcomes: &[Outcome], columns: &[usize]) -> String {
+    let [ours, theirs] = SIDES;
+    let [our_cpu, their_cpu] = SIDES.map(|side| format!("{side} CPU per message"));
+    let headings = ["", ours, theirs, "Times better", "Target", "Met", &our_cpu, &their_cpu];
+    let join = |cells: [&str; COLUMNS], between| {
+        columns.iter().map(|&column| cells[column]).collect::<Vec<_>>().join(between)
+    };
+    let line = |cells: [&str; COLUMNS]| format!("| {} |\n", join(cells, " | "));
+    let rows = outcomes.iter().map(|outcome| line(cells(outcome).each_ref().map(String::as_str)));
+    format!("{}|{}|\n{}", line(headings), join(RULES, "|"), rows.collect::<String>())
+}
+
+fn cells(outcome: &Outcome) -> [String; COLUMNS] {
     let unit = outcome.row.unit;
     let value = |figure: Figure| {
         let wall = figure.wall_rate.map(|rate| format!(" ({} by the clock)", quantity(rate, unit)));
@@ -37,5 +51,5 @@ fn line(outcome: &Outcome) -> String {
         ours.and_then(cpu),
         theirs.and_then(cpu),
     ];
-    format!("| {} |\n", cells.map(Option::unwrap_or_default).join(" | "))
+    cells.map(Option::unwrap_or_default)
 }

@@ -1,0 +1,20 @@
+//! The groups of scenarios. Each has its own command, and its own block of results in the docs.
+
+use crate::scale;
+use crate::scenarios::{self, Scenario};
+
+pub struct Suite {
+    pub scenarios: &'static [Scenario],
+    /// The name in the markers around its results.
+    pub block: &'static str,
+    /// Whether Apache is measured too.
+    pub compares: bool,
+}
+
+pub const COMPARISON: Suite =
+    Suite { scenarios: scenarios::COMPARISON, block: "results", compares: true };
+pub const SCALE: Suite =
+    Suite { scenarios: scale::SCENARIOS, block: "scale results", compares: false };
+pub const SOAK: Suite = Suite { scenarios: &[scale::SOAK], block: "soak results", compares: false };
+
+pub const ALL: [&Suite; 3] = [&COMPARISON, &SCALE, &SOAK];
