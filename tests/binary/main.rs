@@ -10,11 +10,8 @@ mod protocol;
 mod starting;
 mod stopping;
 
-use std::process::Command;
-use std::time::{Duration, Instant};
-
 use anyhow::{Result, ensure};
-use kerolox_harness::{RawClient, Server};
+use kerolox_harness::{RawClient, Server, assert_mentions, complaint, eventually};
 
 const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
 
@@ -25,30 +22,6 @@ fn broker(settings: &[&str]) -> Result<Server> {
 
 fn connect(server: &Server) -> Result<RawClient> {
     RawClient::connect(&server.ports.broker_address())
-}
-
-/// What a command that must exit with 1 says.
-fn complaint(command: &mut Command) -> Result<String> {
-    let errors = tempfile::NamedTempFile::new()?;
-    let mut process = kerolox_harness::Process::spawn(command.stderr(errors.reopen()?))?;
-    let status = process.wait(Duration::from_secs(60))?;
-    let said = std::fs::read_to_string(errors.path())?;
-    ensure!(status.code() == Some(1), "{status}: {said}");
-    Ok(said)
-}
-
-#[track_caller]
-fn assert_mentions(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "{text:?} lacks one of {parts:?}");
-}
-
-fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    let deadline = Instant::now() + Duration::from_secs(20);
-    while !holds()? {
-        ensure!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    Ok(())
 }
 
 /// The bodies in one queue.

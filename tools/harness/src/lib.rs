@@ -3,6 +3,7 @@
 //! Everything listens on loopback, and is killed and deleted when its owner is dropped.
 
 mod cargo;
+mod expectations;
 mod maven;
 mod ports;
 mod process;
@@ -12,6 +13,7 @@ mod server;
 use std::path::{Path, PathBuf};
 
 pub use cargo::build_release;
+pub use expectations::{assert_mentions, complaint, eventually};
 pub use maven::classpath;
 pub use ports::Ports;
 pub use process::{Process, run};
