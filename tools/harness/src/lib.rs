@@ -3,6 +3,7 @@
 //! Everything listens on loopback, and is killed and deleted when its owner is dropped.
 
 mod cargo;
+mod disk;
 mod expectations;
 mod maven;
 mod ports;
@@ -13,6 +14,7 @@ mod server;
 use std::path::{Path, PathBuf};
 
 pub use cargo::build_release;
+pub use disk::{FaultyDisk, Lasting, Operation, SmallDisk, Stall};
 pub use expectations::{assert_mentions, complaint, eventually};
 pub use maven::classpath;
 pub use ports::Ports;

@@ -63,6 +63,11 @@ impl RawClient {
         FrameWriter::new(&mut self.output, Head::request(self.encoding, code, self.requests - 1))
     }
 
+    /// The `opaque` that the next request will have.
+    pub fn next_opaque(&self) -> i32 {
+        self.requests
+    }
+
     /// A request with text fields, and its reply.
     pub fn call(
         &mut self,

@@ -2,11 +2,12 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use crate::{Ports, Process, temporary_directory};
 
@@ -19,6 +20,7 @@ pub struct Server {
     /// `key=value` arguments for the next start. A later one overrides an earlier one.
     pub settings: Vec<String>,
     pub ports: Ports,
+    store: PathBuf,
     directory: tempfile::TempDir,
 }
 
@@ -26,12 +28,14 @@ impl Server {
     /// A server that has not been started. `program` is the binary, after any wrapper such as
     /// `taskset -c 0`.
     pub fn new(program: &[impl Into<OsString> + Clone], settings: &[&str]) -> Result<Self> {
+        let directory = temporary_directory()?;
         Ok(Self {
             process: None,
             program: program.iter().cloned().map(Into::into).collect(),
             settings: settings.iter().map(ToString::to_string).collect(),
             ports: Ports::reserve()?,
-            directory: temporary_directory()?,
+            store: directory.path().join("store"),
+            directory,
         })
     }
 
@@ -80,7 +84,20 @@ impl Server {
     }
 
     pub fn store(&self) -> PathBuf {
-        self.directory.path().join("store")
+        self.store.clone()
+    }
+
+    /// From the next start on, the store is in `directory`, which the caller deletes.
+    pub fn keep_store_in(&mut self, directory: &Path) {
+        self.store = directory.join("store");
+    }
+
+    /// Sets the running broker's soft limit on open files, and returns what it was.
+    pub fn limit_descriptors(&self, limit: Option<u64>) -> Result<Option<u64>> {
+        let process = Pid::from_raw(self.process_id()?.try_into()?);
+        // The broker has inherited our hard limit.
+        let limits = Rlimit { current: limit, ..getrlimit(Resource::Nofile) };
+        Ok(prlimit(process, Resource::Nofile, limits)?.current)
     }
 
     /// What every run so far wrote to standard error.
