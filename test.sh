@@ -6,7 +6,8 @@ cd "$(dirname "$0")"
 
 # Each program, with the Debian package that has it. Maven and Go fetch the clients themselves.
 missing=()
-for need in cc:gcc javac:default-jdk-headless mvn:maven go:golang-go taskset:util-linux prlimit:util-linux; do
+for need in cc:gcc javac:default-jdk-headless mvn:maven go:golang-go mount:mount \
+    {taskset,prlimit,setpriv,unshare}:util-linux; do
     command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 if [ "${#missing[@]}" -gt 0 ]; then
@@ -15,6 +16,15 @@ if [ "${#missing[@]}" -gt 0 ]; then
     [ "$(id -u)" = 0 ] || as_root=(sudo)
     "${as_root[@]}" apt-get update
     "${as_root[@]}" apt-get install --yes "${missing[@]}"
+fi
+
+# Debian's Go may be older than the client tests' module asks for.
+needed=$(sed -n 's/^go //p' tests/clients/go/go.mod)
+found=$(GOTOOLCHAIN=local go version | sed -E 's/.* go([0-9.]+).*/\1/')
+if ! printf '%s\n' "$needed" "$found" | sort --version-sort --check=quiet; then
+    echo "The Go client's tests need Go $needed or later, but $(command -v go) is $found." >&2
+    echo "Install one from https://go.dev/dl/ and put it first on PATH." >&2
+    exit 1
 fi
 
 # The client tests mostly wait, so more of them than there are CPUs can run at once.
