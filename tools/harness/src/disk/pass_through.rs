@@ -17,6 +17,7 @@ use fuser::{
     ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyStatfs, ReplyWrite, Request, SecurityContext,
     SetAttr, WriteFlags,
 };
+use rustix::fs::OFlags;
 
 use super::faults::{Faults, Operation};
 
@@ -220,12 +221,17 @@ impl Filesystem for PassThrough {
         offset: u64,
         bytes: &[u8],
         _: WriteFlags,
-        _: OpenFlags,
+        flags: OpenFlags,
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let node = self.node_for(Operation::Write, inode);
-        match node.and_then(|node| node.file.write_all_at(bytes, offset)) {
+        let write = |node: Arc<Node>| {
+            node.file.write_all_at(bytes, offset)?;
+            // No fsync follows an asynchronous write: the kernel leaves the flag to us.
+            let is_durable = flags.0 as u32 & OFlags::DSYNC.bits() != 0;
+            if is_durable { self.faults.admit(Operation::Sync, &node.path) } else { Ok(()) }
+        };
+        match self.node_for(Operation::Write, inode).and_then(write) {
             Ok(()) => reply.written(bytes.len() as u32),
             Err(error) => reply.error(error.into()),
         }
