@@ -1,7 +1,8 @@
 //! Loopback ports that stay ours while a broker is killed and started again.
 
-use std::fs::File;
 use std::net::TcpListener;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use anyhow::{Result, bail};
 
@@ -10,19 +11,22 @@ const CANDIDATES: std::ops::Range<u16> = 20_000..30_000;
 /// A name server, then a broker with its VIP port below and its other ports above.
 const PORTS_PER_BROKER: u16 = 10;
 
-/// A block of ports, reserved against other harness users by a file lock.
+/// A block of ports, reserved against other harness users by an abstract socket's name. Like a port,
+/// and unlike a lock file, that is shared by every checkout on the machine.
 pub struct Ports {
     pub name_server: u16,
     pub broker: u16,
-    _lock: File,
+    _lock: UnixDatagram,
 }
 
 impl Ports {
     pub fn reserve() -> Result<Self> {
         for first in CANDIDATES.step_by(PORTS_PER_BROKER.into()) {
-            let lock = File::create(crate::scratch()?.join(format!("ports-{first}.lock")))?;
+            let name = SocketAddr::from_abstract_name(format!("kerolox-ports-{first}"))?;
             let free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
-            if lock.try_lock().is_ok() && (first..first + PORTS_PER_BROKER).all(free) {
+            if let Ok(lock) = UnixDatagram::bind_addr(&name)
+                && (first..first + PORTS_PER_BROKER).all(free)
+            {
                 return Ok(Self { name_server: first, broker: first + 4, _lock: lock });
             }
         }
