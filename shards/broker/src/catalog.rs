@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use kerolox_runtime::Now;
+
 use kerolox_store::{LogId, QueueId, Replay, codec};
 use rkyv::{Archive, Deserialize, Serialize};
 
@@ -345,7 +345,7 @@ impl Replay for Catalog {
     }
 
     /// The metadata log has no messages.
-    fn hold(&mut self, _: u64, _: u64, _: Now) -> Option<()> {
+    fn hold(&mut self, _: u64, _: u64, _: u64) -> Option<()> {
         None
     }
 }

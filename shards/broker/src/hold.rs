@@ -3,16 +3,12 @@
 use kerolox_runtime::net::Part;
 use kerolox_store::{FormatId, Stored};
 
-/// The times are by the wall clock, since they must mean the same after a restart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Hold {
-    Timer {
-        due_ms: u64,
-    },
-    /// Until its producer commits it. The producer is first asked at `check_ms`.
-    Transaction {
-        check_ms: u64,
-    },
+    /// By the wall clock, as a producer gives it.
+    Timer { due_ms: u64 },
+    /// Until its producer commits it. The producer is first asked after `wait_ms`.
+    Transaction { wait_ms: u64 },
 }
 
 const TRANSACTION: u64 = 1 << 63;
@@ -22,14 +18,14 @@ impl Hold {
     pub(crate) fn encode(self) -> u64 {
         match self {
             Self::Timer { due_ms } => due_ms & !TRANSACTION,
-            Self::Transaction { check_ms } => check_ms | TRANSACTION,
+            Self::Transaction { wait_ms } => wait_ms | TRANSACTION,
         }
     }
 
     pub(crate) fn decode(value: u64) -> Self {
         match value & TRANSACTION {
             0 => Self::Timer { due_ms: value },
-            _ => Self::Transaction { check_ms: value & !TRANSACTION },
+            _ => Self::Transaction { wait_ms: value & !TRANSACTION },
         }
     }
 }

@@ -62,14 +62,12 @@ pub fn open(
         cache_bytes: TAIL_CACHE_BYTES / usize::from(logs).div_ceil(cores),
         snapshot_interval_bytes: SNAPSHOT_INTERVAL_BYTES,
         margin_bytes: MARGIN_BYTES,
-        keeps_history: false,
     };
     let metadata = LogOptions {
         flush: Flush::Sync,
         segment_bytes: share_bytes.clamp(1 << 20, 16 << 20),
         cache_bytes: 0,
         snapshot_interval_bytes: 4 << 20,
-        keeps_history: true,
         ..messages
     };
     let (volume, policies) = (Volume::new(options.disk.clone()), options.policies);

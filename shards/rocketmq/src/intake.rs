@@ -84,7 +84,7 @@ fn hold(
             let immunity_ms =
                 number(stored, CHECK_IMMUNITY_TIME_IN_SECONDS)?.map(|s| s.saturating_mul(1_000));
             let wait_ms = immunity_ms.unwrap_or(settings.transaction_timeout_ms).min(MAX_DELAY_MS);
-            Ok(Some(Hold::Transaction { check_ms: wall_ms + wait_ms }))
+            Ok(Some(Hold::Transaction { wait_ms }))
         }
     }
 }

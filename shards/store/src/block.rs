@@ -259,9 +259,24 @@ impl BlockBuilder {
     }
 
     /// Returns the block, and moves `tip` past it.
-    pub fn seal(mut self, tip: &mut Tip, durable: u64, uptime_ms: u64) -> Vec<u8> {
+    pub fn seal(self, tip: &mut Tip, durable: u64, uptime_ms: u64) -> Vec<u8> {
+        let is_large = self.bytes.len() >= LARGE_BLOCK_BYTES;
+        self.finish(tip, durable, uptime_ms, is_large)
+    }
+
+    /// An empty block that takes a segment to a page boundary, if it is not at one. Zeros could not do
+    /// that, since a lost write would pass for them.
+    pub fn closing(tip: &mut Tip) -> Vec<u8> {
+        if tip.position.is_multiple_of(PAGE_BYTES) {
+            Vec::new()
+        } else {
+            Self::new(tip, 0).finish(tip, 0, 0, true)
+        }
+    }
+
+    fn finish(mut self, tip: &mut Tip, durable: u64, uptime_ms: u64, is_padded: bool) -> Vec<u8> {
         self.end_run();
-        if self.bytes.len() >= LARGE_BLOCK_BYTES {
+        if is_padded {
             let end = (self.position + self.bytes.len() as u64).next_multiple_of(PAGE_BYTES);
             self.bytes.resize((end - self.position) as usize, 0);
         }

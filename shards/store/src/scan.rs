@@ -3,7 +3,7 @@
 //!
 //! | | segment | what is there | verdict |
 //! |---|---|---|---|
-//! | A | not the last | zeros to its end, where the next one starts | go on with the next |
+//! | A | not the last | nothing: the file ends, and the next one starts | go on with the next |
 //! | B | not the last | anything else: it was synced before the next was made | damage |
 //! | C | the last | zeros to its end | the end of the log |
 //! | D | the last | a later block says that this position was durable | damage |
@@ -13,7 +13,7 @@
 
 use std::sync::Arc;
 
-use kerolox_runtime::disk::{Mapping, PAGE_BYTES};
+use kerolox_runtime::disk::Mapping;
 use zerocopy::FromBytes;
 
 use crate::block::{self, BLOCK_HEADER_BYTES, BlockHeader, MAGIC, Run};
@@ -61,7 +61,7 @@ pub fn scan(
         let next_base = segments.get(number + 1).map(|next| next.base);
         let clean = reader.is_zero_from(end.position)?;
         let problem = match next_base {
-            Some(base) if clean && base == end.position.next_multiple_of(PAGE_BYTES) => continue,
+            Some(base) if base == end.position => continue,
             Some(_) => "the block here is unreadable or missing, and a later segment follows it",
             None if clean => break,
             None if reader.was_durable(end.position) => {

@@ -26,8 +26,11 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn of(run: &Run) -> Option<Self> {
-        let snapshot: Self =
-            (run.format() == FormatId::SNAPSHOT).then(|| codec::decode(run.records))??;
+        (run.format() == FormatId::SNAPSHOT).then(|| Self::decode(run.records))?
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let snapshot: Self = codec::decode(bytes)?;
         let is_sound =
             |(_, queue): &(_, QueueSummary)| queue.start <= queue.end && queue.end < 1 << 62;
         snapshot.queues.iter().all(is_sound).then_some(snapshot)
@@ -49,6 +52,8 @@ pub struct QueueSummary {
 #[derive(Archive, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub snapshot_position: u64,
+    /// For a repair, should the log's own be damaged: the notes that it sums up may be long gone.
+    pub snapshot: Vec<u8>,
     pub extents: Vec<(QueueId, Arc<Vec<(u64, u64)>>)>,
     pub key_tables: Vec<Table>,
 }

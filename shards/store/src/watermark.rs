@@ -14,6 +14,7 @@ use crate::files::{Home, WATERMARK};
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Watermark {
+    pub lineage: U64,
     pub durable: U64,
     /// Keeps the log's clock while the log is idle.
     pub uptime_ms: U64,
@@ -21,9 +22,9 @@ pub struct Watermark {
 }
 
 impl Watermark {
-    pub fn new(durable: u64, uptime_ms: u64) -> Self {
-        let checksum = crc32fast::hash([durable, uptime_ms].map(U64::new).as_bytes());
-        Self { durable: durable.into(), uptime_ms: uptime_ms.into(), checksum: checksum.into() }
+    pub fn new(lineage: u64, durable: u64, uptime_ms: u64) -> Self {
+        let words @ [lineage, durable, uptime_ms] = [lineage, durable, uptime_ms].map(U64::new);
+        Self { lineage, durable, uptime_ms, checksum: crc32fast::hash(words.as_bytes()).into() }
     }
 
     /// Zeros, if it is missing or damaged.
@@ -31,7 +32,7 @@ impl Watermark {
         let mut read = Self::new_zeroed();
         let file = home.disk.open(&home.path(WATERMARK));
         let is_read = file.and_then(|file| file.read_at(read.as_mut_bytes(), 0)).is_ok();
-        let expected = Self::new(read.durable.get(), read.uptime_ms.get());
+        let expected = Self::new(read.lineage.get(), read.durable.get(), read.uptime_ms.get());
         if is_read && read.checksum == expected.checksum { read } else { Self::new_zeroed() }
     }
 

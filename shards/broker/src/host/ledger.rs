@@ -3,7 +3,6 @@
 //! A snapshot may run ahead of the notes for offsets, answers, locks and leases: applying one of those twice
 //! does no harm. Held messages enter and leave only as their batches are committed.
 
-use kerolox_runtime::Now;
 use kerolox_store::{Batch, Log, OpenError, QueueId, Replay, codec};
 use rkyv::{Archive, Deserialize, Serialize};
 use roaring::RoaringTreemap;
@@ -82,13 +81,12 @@ impl Ledger {
         }
     }
 
-    /// The steady time of `when` is by the log's clock.
-    pub(super) fn add(&mut self, value: u64, number: u64, when: Now) {
+    pub(super) fn add(&mut self, value: u64, number: u64, uptime_ms: u64) {
         match Hold::decode(value) {
             Hold::Timer { due_ms } => self.timers.add(Timer { due_ms, number }),
-            Hold::Transaction { check_ms } => self
-                .transactions
-                .add(number, when.steady_ms.saturating_add(check_ms.saturating_sub(when.wall_ms))),
+            Hold::Transaction { wait_ms } => {
+                self.transactions.add(number, uptime_ms.saturating_add(wait_ms))
+            }
         }
     }
 
@@ -139,10 +137,10 @@ impl Replay for Ledger {
         Some(())
     }
 
-    fn hold(&mut self, value: u64, number: u64, when: Now) -> Option<()> {
+    fn hold(&mut self, value: u64, number: u64, uptime_ms: u64) -> Option<()> {
         match Hold::decode(value) {
             Hold::Timer { .. } => self.timers.add_unscheduled(number),
-            Hold::Transaction { .. } => self.add(value, number, when),
+            Hold::Transaction { .. } => self.add(value, number, uptime_ms),
         }
         Some(())
     }

@@ -184,11 +184,11 @@ impl Host {
         let written = result.clone().map_err(Error::Write);
         match token {
             Waiting::Origin(core) => {
-                let when = Now { steady_ms: self.log.uptime_ms(now), ..now };
+                let uptime_ms = self.log.uptime_ms(now);
                 batch
                     .held()
                     .filter(|_| written.is_ok())
-                    .for_each(|(value, number)| self.ledger.add(value, number, when));
+                    .for_each(|(value, number)| self.ledger.add(value, number, uptime_ms));
                 out.send(core, Message::Appended { log: self.id, batch, result });
             }
             Waiting::Reply(reply) => out.answer_if_asked(reply, written),

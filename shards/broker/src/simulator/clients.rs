@@ -180,7 +180,7 @@ impl World {
         let hold = match kind {
             Kind::Plain => None,
             Kind::Timer { due_ms } => Some(Hold::Timer { due_ms }),
-            Kind::Half(_) => Some(Hold::Transaction { check_ms: self.now.wall_ms + 1_000 }),
+            Kind::Half(_) => Some(Hold::Transaction { wait_ms: 1_000 }),
         };
         // Rarely, enough to be written beside another block.
         let longest = if self.random.u16(..600) == 0 && topic == BRIEF {

@@ -44,6 +44,12 @@ impl World {
         } else {
             self.kill()
         }
+        // The kernel has had time to write the watermarks too.
+        self.disk
+            .paths()
+            .iter()
+            .filter(|path| path.ends_with("watermark"))
+            .for_each(|path| self.disk.tamper(path, |_| ()));
         let path = self.any_path(is_segment).unwrap();
         match (self.random.u8(..6), self.backup.take()) {
             (0, Some(backup)) => self.restore_log(path.parent().unwrap(), &backup),
@@ -55,6 +61,7 @@ impl World {
             (_, backup) => {
                 let before = self.disk.read(&path);
                 let damaged = self.damage_file(&path, &before, backup);
+                self.trace(format_args!("damaged {damaged:?} of {path:?}"));
                 self.mark_touched(&path, &before, damaged);
             }
         }
@@ -76,7 +83,9 @@ impl World {
             is_noticed = false;
         }
         self.kill();
-        let is_damaged = !Audit::check(&self.directory(), &|_| {}).unwrap().is_empty();
+        let found = Audit::check(&self.directory(), &|_| {}).unwrap();
+        self.trace(format_args!("a check finds {found:?}"));
+        let is_damaged = !found.is_empty();
         assert!(is_damaged || !is_noticed, "a check misses what the broker found");
         if is_damaged {
             self.repair();

@@ -166,6 +166,7 @@ impl World {
             else {
                 return;
             };
+            self.trace(format_args!("spoiling {path:?}"));
             match (
                 self.random.u8(..4),
                 self.backup.as_ref().and_then(|backup| backup.files.get(&path)),

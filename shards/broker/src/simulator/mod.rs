@@ -24,8 +24,7 @@ const MOST_FAILURES: usize = 10;
 /// How often each notable thing happened.
 type Coverage = BTreeMap<&'static str, u64>;
 
-fn simulate(seed: u64, lie: Option<Lie>) -> World {
-    let mut world = World::new(seed, lie);
+fn simulate(mut world: World) -> World {
     world.run();
     world
 }
@@ -48,7 +47,12 @@ fn every_promise_holds_after_every_fault() {
             .step_by(threads)
             .take_while(|_| failed.lock().unwrap().len() < MOST_FAILURES)
         {
-            let Ok(world) = catch_unwind(|| simulate(seed, None)) else {
+            let Ok(world) = catch_unwind(|| {
+                simulate(World {
+                    is_traced: seeds.end - seeds.start == 1,
+                    ..World::new(seed, None)
+                })
+            }) else {
                 eprintln!(
                     "Replay that with: SEEDS={seed} cargo test -p kerolox-broker every_promise"
                 );
@@ -78,7 +82,7 @@ fn every_promise_holds_after_every_fault() {
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..20 {
-        let [first, second] = [(); 2].map(|()| simulate(seed, None));
+        let [first, second] = [(); 2].map(|()| simulate(World::new(seed, None)));
         assert_eq!(
             (first.random.get_seed(), first.coverage),
             (second.random.get_seed(), second.coverage),
@@ -92,7 +96,8 @@ fn a_skipped_sync_of_any_kind_is_caught() {
     for lie in
         [Lie::DurableWrite, Lie::Sync("segment"), Lie::Sync("new"), Lie::DirectorySync, Lie::Settle]
     {
-        let caught = (0..5_000).find(|&seed| catch_unwind(|| simulate(seed, Some(lie))).is_err());
+        let caught = (0..5_000)
+            .find(|&seed| catch_unwind(|| simulate(World::new(seed, Some(lie)))).is_err());
         println!(
             "{lie:?} was caught by seed {}",
             caught.unwrap_or_else(|| panic!("{lie:?} went unnoticed"))

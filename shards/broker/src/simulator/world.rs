@@ -67,6 +67,7 @@ pub(super) struct World {
     pub clients: Clients,
     pub backup: Option<Backup>,
     pub coverage: Coverage,
+    pub is_traced: bool,
 }
 
 impl World {
@@ -87,7 +88,6 @@ impl World {
             cache_bytes: 1 << random.u32(8..=18),
             snapshot_interval_bytes: 1 << random.u32(13..=20),
             margin_bytes: 4 << 10,
-            keeps_history: false,
         };
         let retention =
             RetentionPolicy { age_ms: random.u64(1_000..8_000), dead_letter_age_ms: 30_000 };
@@ -108,6 +108,7 @@ impl World {
             clients: Clients::default(),
             backup: None,
             coverage: BTreeMap::new(),
+            is_traced: false,
         }
     }
 
@@ -124,7 +125,15 @@ impl World {
         self.finish();
     }
 
+    /// Says what happens, when one seed is being replayed.
+    pub fn trace(&self, what: std::fmt::Arguments) {
+        if self.is_traced {
+            eprintln!("{:>7} ms  {what}", self.now.steady_ms);
+        }
+    }
+
     pub fn count(&mut self, what: &'static str) {
+        self.trace(format_args!("{what}"));
         *self.coverage.entry(what).or_default() += 1;
     }
 
@@ -143,7 +152,6 @@ impl World {
             segment_bytes: 4 << 10,
             cache_bytes: 0,
             snapshot_interval_bytes: 256,
-            keeps_history: true,
             ..self.messages
         };
         let policy = DiskPolicy {
@@ -170,6 +178,11 @@ impl World {
         }
         (self.model.durable, self.runs) = (self.model.moment, self.runs + 1);
         self.clients.disconnect();
+        self.trace(format_args!(
+            "started with {:?} on {:?}",
+            self.messages.flush,
+            self.disk.paths()
+        ));
         Ok(())
     }
 

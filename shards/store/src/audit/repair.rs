@@ -1,8 +1,8 @@
 //! Writes down a salvage. It can be stopped at any point and run again:
 //!
 //! 1. The damaged bytes are copied aside.
-//! 2. The checkpoint is deleted, so that the next start reads every segment.
-//! 3. A new segment is published, which holds a snapshot.
+//! 2. A new segment is published, which holds a snapshot. It leaves a gap, so the log does not open yet.
+//! 3. The checkpoint is deleted, so that the next start builds the index again.
 //! 4. Each damaged segment, and the one that was last, is replaced by a cleaned one.
 
 use std::io;
@@ -14,8 +14,9 @@ use kerolox_runtime::disk::PAGE_BYTES;
 use super::{Progress, Salvage};
 use crate::block::{BlockBuilder, RunHeader, Tip};
 use crate::files::CHECKPOINT;
-use crate::segment::{Fault, Kind, Rewriting, Segment, Sight};
+use crate::segment::{Fault, Input, Kind, Rewriting, Segment, Sight};
 use crate::snapshot::Snapshot;
+
 use crate::{FormatId, OpenError, QueueId, codec};
 
 const COPIED_BYTES: u64 = 1 << 20;
@@ -34,18 +35,17 @@ impl Salvage {
         let failed = OpenError::at(&home.directory);
         home.disk.make_directory(&home.directory).map_err(&failed)?;
         self.set_aside(aside).map_err(OpenError::at(aside))?;
+        let segments = self.survey.segments.clone();
+        let last = segments.last();
+        let length = home.disk.open(&last.path).and_then(|file| file.length()).unwrap_or(0);
+
+        let base =
+            self.survey.end.max(last.base + length).next_multiple_of(PAGE_BYTES) + PAGE_BYTES;
+        self.write_snapshot(base, state, queues).map_err(&failed)?;
         home.disk
             .remove(&home.path(CHECKPOINT))
             .and_then(|()| home.disk.sync_directory(&home.directory))
             .map_err(&failed)?;
-
-        let segments = self.survey.segments.clone();
-        let last = segments.last();
-        let length = home.disk.open(&last.path).and_then(|file| file.length()).unwrap_or(0);
-        // A page further, so that the old last segment stays a flaw until it has been replaced.
-        let base =
-            self.survey.end.max(last.base + length).next_multiple_of(PAGE_BYTES) + PAGE_BYTES;
-        self.write_snapshot(base, state, queues).map_err(&failed)?;
 
         for (segment, positions, _) in segments.spans() {
             if self.is_replaced(segment) {
@@ -72,18 +72,20 @@ impl Salvage {
         let (disk, log) = (&self.survey.home.disk, self.survey.home.log.0);
         disk.make_directory(aside)?;
         for Fault { damage, length, .. } in &self.survey.faults {
-            let Ok(file) = disk.open(&damage.path) else { continue };
-            let end = (damage.offset + length).min(file.length()?);
+            let segment = self.survey.segments.0.iter().find(|segment| segment.path == damage.path);
+            let mut input = Input::open(
+                &self.survey.home,
+                segment.expect("a fault is in a segment"),
+                damage.offset + length,
+            )?;
+            if damage.offset >= input.length {
+                continue;
+            }
             let name = damage.path.file_name().unwrap_or_default().to_string_lossy();
             let copy =
                 disk.open_or_create(&aside.join(format!("log-{log}-{name}-at-{}", damage.offset)))?;
-            for start in (damage.offset..end).step_by(COPIED_BYTES as usize) {
-                let mut bytes = vec![0; (end - start).min(COPIED_BYTES) as usize];
-                // What cannot be read stays zero.
-                for (at, sector) in (start..).step_by(512).zip(bytes.chunks_mut(512)) {
-                    let _ = file.read_at(sector, at);
-                }
-                copy.write_at(&bytes, start - damage.offset)?;
+            for start in (damage.offset..input.length).step_by(COPIED_BYTES as usize) {
+                copy.write_at(input.get(start..start + COPIED_BYTES), start - damage.offset)?;
             }
             copy.sync()?;
         }
@@ -102,17 +104,11 @@ impl Salvage {
         let snapshot = codec::encode(&Snapshot { queues, usage: self.usage.clone(), ages, state });
         let mut tip =
             Tip { log: survey.home.log, lineage: survey.lineage, position: base, checksum: 0 };
-        let mut bytes = Vec::new();
-        // Twice: the notes that it sums up are gone, so another repair would have nothing else to go on.
-        for _ in 0..2 {
-            let mut block = BlockBuilder::new(&tip, 0);
-            block.start_run(RunHeader::new(QueueId::NONE, FormatId::SNAPSHOT));
-            block.push(&snapshot);
-            let durable = tip.position;
-            bytes.extend(block.seal(&mut tip, durable, survey.uptime_ms));
-        }
+        let mut block = BlockBuilder::new(&tip, 0);
+        block.start_run(RunHeader::new(QueueId::NONE, FormatId::SNAPSHOT));
+        block.push(&snapshot);
         let draft = survey.home.draft("repaired")?;
-        draft.file.write_at(&bytes, 0)?;
+        draft.file.write_at(&block.seal(&mut tip, base, survey.uptime_ms), 0)?;
         survey.home.publish(&draft, &Segment::new(&survey.home, base, Kind::Whole, 0).path)
     }
 
@@ -123,7 +119,7 @@ impl Salvage {
         progress: Progress,
     ) -> Result<(), OpenError> {
         let (home, failed) = (&self.survey.home, OpenError::at(&self.survey.home.directory));
-        let mut output = Rewriting::new(home.clone());
+        let mut output = Rewriting::new(home.clone(), self.survey.lineage);
         self.survey.walk(segment)?.run_with(progress, |sight| match sight {
             Sight::Run(run) if run.has_messages() && !self.rejected.contains(&run.position) => {
                 output.push(&run).map_err(&failed)

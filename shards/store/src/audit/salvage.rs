@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use kerolox_runtime::Now;
 use roaring::RoaringTreemap;
 
 use super::{Progress, Survey};
-use crate::block::{RUN_HEADER_BYTES, Run};
+use crate::block::{BLOCK_HEADER_BYTES, RUN_HEADER_BYTES, Run};
 use crate::index::entries_of;
-use crate::retention::{Ages, Tally, Usage};
+use crate::retention::{Ages, REPLACED, Usage};
 use crate::segment::{Segment, Sight, Walk};
 use crate::snapshot::{QueueSummary, Snapshot};
 use crate::{Damage, FormatId, IdMap, IdSet, OpenError, QueueId, Replay};
@@ -44,51 +43,63 @@ impl Survey {
     /// Replays what is sound into `state`. With `everything` it reads the whole log, which a repair needs,
     /// and otherwise only from the last snapshot.
     pub fn salvage(
-        self,
+        mut self,
         state: &mut dyn Replay,
         everything: bool,
         progress: Progress,
     ) -> Result<Salvage, OpenError> {
-        let position = self.snapshots.last().copied().unwrap_or(0);
-        let mut snapshot = Snapshot::default();
-        if position > 0 {
-            let segment = &self.segments.from(position)[0];
-            self.walk(segment)?.run(|sight| {
-                if let Sight::Run(run) = sight
-                    && run.position == position
-                {
-                    snapshot = Snapshot::of(&run).unwrap_or_default();
-                }
-                Ok(())
-            })?;
-            state
-                .restore(&snapshot.state)
-                .ok_or(segment.damage(position - segment.base, "the snapshot makes no sense"))?;
+        let (position, snapshot) = self.last_snapshot()?.unwrap_or_default();
+        if position > 0 && state.restore(&snapshot.state).is_none() {
+            return Err(self.segments.from(position)[0]
+                .damage(0, "a snapshot makes no sense")
+                .into());
         }
         let restart = |(id, summary)| {
             (id, Salvaged { summary: QueueSummary { bytes: 0, ..summary }, last: None })
         };
-        let recount = |tally: &Tally| Tally {
-            base: tally.base,
-            first_number: tally.first_number,
-            ..Tally::default()
-        };
+        let segments = self.segments.clone();
+        snapshot.usage.replaced(&segments).for_each(|segment| self.note(segment, 0, 0, REPLACED));
+        let first_numbers: IdMap<_, _> =
+            snapshot.usage.0.iter().map(|tally| (tally.base, tally.first_number)).collect();
         let mut salvage = Salvage {
             survey: self,
             snapshot: position,
             queues: snapshot.queues.into_iter().map(restart).collect(),
-            usage: Usage(snapshot.usage.0.iter().map(recount).collect()),
+            usage: Usage::default(),
             ages: snapshot.ages,
             rejected: IdSet::default(),
             held: RoaringTreemap::new(),
             holding: IdSet::default(),
             missing: (0, 0),
         };
-        let segments = salvage.survey.segments.clone();
+
         for segment in segments.from(if everything { 0 } else { position }) {
+            salvage.start_tally(segment, first_numbers.get(&segment.base).copied());
             salvage.read(segment, state, progress)?;
         }
         Ok(salvage)
+    }
+
+    /// The log's own, unless the checkpoint has a copy of a later one. It comes with the position of its run.
+    fn last_snapshot(&self) -> Result<Option<(u64, Snapshot)>, OpenError> {
+        let own = self.snapshots.last().copied();
+        if let Some(checkpoint) = &self.checkpoint
+            && let position = checkpoint.snapshot_position + BLOCK_HEADER_BYTES as u64
+            && own < Some(position)
+            && let Some(copy) = Snapshot::decode(&checkpoint.snapshot)
+        {
+            return Ok(Some((position, copy)));
+        }
+        let (Some(position), mut snapshot) = (own, None) else { return Ok(None) };
+        self.walk(&self.segments.from(position)[0])?.run(|sight| {
+            if let Sight::Run(run) = sight
+                && run.position == position
+            {
+                snapshot = Snapshot::of(&run);
+            }
+            Ok(())
+        })?;
+        Ok(snapshot.map(|snapshot| (position, snapshot)))
     }
 
     pub(super) fn walk(&self, segment: &Arc<Segment>) -> Result<Walk, OpenError> {
@@ -124,16 +135,21 @@ impl Salvage {
         after.map(|fault| fault.position).max()
     }
 
+    /// `first_number` is the segment's, if the snapshot knows it.
+    fn start_tally(&mut self, segment: &Segment, first_number: Option<u64>) {
+        let all = self.queues.entry(QueueId::NUMBERED).or_default();
+        let is_old = self.survey.segments.from(self.snapshot)[0].base > segment.base;
+        let reached = if is_old { all.last.map_or(0, |(_, next)| next) } else { all.summary.end };
+        let least = self.usage.0.last().map_or(0, |tally| tally.first_number);
+        self.usage.open(segment.base, first_number.unwrap_or(reached.max(least)));
+    }
+
     fn read(
         &mut self,
         segment: &Arc<Segment>,
         state: &mut dyn Replay,
         progress: Progress,
     ) -> Result<(), OpenError> {
-        let next_number = self.queues.get(&QueueId::NUMBERED).map_or(0, |all| all.summary.end);
-        if segment.base > self.snapshot || self.usage.0.is_empty() {
-            self.usage.open(segment.base, next_number);
-        }
         // Without a block's header, its messages count as stored last.
         let mut uptime_ms = self.survey.uptime_ms;
         self.survey.walk(segment)?.run_with(progress, |sight| {
@@ -182,11 +198,7 @@ impl Salvage {
         fits.then_some(())?;
         let (number, stored_ms) = (header.first_number.get(), header.stored_ms.get());
         if let Some(value) = header.hold() {
-            is_new
-                .then(|| {
-                    state.hold(value, number, Now { wall_ms: stored_ms, steady_ms: uptime_ms })
-                })
-                .unwrap_or(Some(()))?;
+            is_new.then(|| state.hold(value, number, uptime_ms)).unwrap_or(Some(()))?;
             self.held.insert(number);
             self.holding.insert(run.queue());
             self.queues.entry(run.queue()).or_default();

@@ -18,6 +18,7 @@ pub struct Survey {
     pub(super) faults: Vec<Fault>,
     /// The positions of the sound snapshots' runs.
     pub(super) snapshots: Vec<u64>,
+    pub(super) checkpoint: Option<Checkpoint>,
     /// What follows this was never acknowledged.
     pub(super) end: u64,
     pub(super) uptime_ms: u64,
@@ -37,14 +38,16 @@ impl Survey {
         let segments = listing.segments.clone();
         // A copy on a read-only volume cannot be synced, and has no need to be.
         let _ = home.disk.open(&segments.last().path).and_then(|file| file.settle());
+        let checkpoint = Checkpoint::read(&home);
         let checkpointed =
-            Checkpoint::read(&home).map(|checkpoint| checkpoint.snapshot_position + 1);
+            checkpoint.as_ref().map(|checkpoint| checkpoint.snapshot_position.saturating_add(1));
         let mut survey = Self {
-            lineage: listing.lineage(&home).unwrap_or_else(|| fastrand::u64(..)),
+            lineage: listing.lineage(&home, &watermark).unwrap_or_else(|| fastrand::u64(..)),
             home,
             segments: segments.clone(),
             faults: Vec::new(),
             snapshots: Vec::new(),
+            checkpoint,
             end: segments.last().base,
             uptime_ms: watermark.uptime_ms.get(),
         };

@@ -44,7 +44,7 @@ impl Entry {
         Self(top | (record.length as u128) << LENGTH_SHIFT | u128::from(run_position))
     }
 
-    /// For an offset whose message was lost to damage. It expires with the run at `position`.
+    /// For an offset whose message was lost to damage. It expires as a run at `position` would.
     pub fn lost(position: u64) -> Self {
         Self(position.into())
     }

@@ -28,13 +28,22 @@ struct Rewritten {
     /// The entries before `next_offset`.
     unwritten: Vec<Entry>,
     next_offset: u64,
+    last_position: u64,
 }
 
 impl QueueTable {
     pub fn start_rebuild(&self) -> Rebuild {
         let views = self.queues.keys().filter_map(|&id| self.view_of_file(id));
         let start = |view: QueueView| {
-            (view.id, Rewritten { next_offset: view.offsets.start, view, unwritten: vec![] })
+            (
+                view.id,
+                Rewritten {
+                    next_offset: view.offsets.start,
+                    view,
+                    unwritten: vec![],
+                    last_position: 0,
+                },
+            )
         };
         let (queues, key_tables) = (views.map(start).collect(), self.keys.tables.clone());
         Rebuild { queues, active: IdSet::default(), unwritten: 0, key_tables }
@@ -124,13 +133,13 @@ impl Rebuild {
                 }
                 _ => Ok(()),
             })?;
-            self.extend(files, QueueId::NUMBERED, numbers.end..numbers.end, &[], segment.base)
+            self.extend(files, QueueId::NUMBERED, numbers.end..numbers.end, &[])
                 .map_err(&failed)?;
         }
         let ends: Vec<_> =
             self.queues.iter().map(|(&id, queue)| (id, queue.view.offsets.end)).collect();
         for (id, last) in ends {
-            self.extend(files, id, last..last, &[], end).map_err(&failed)?;
+            self.extend(files, id, last..last, &[]).map_err(&failed)?;
         }
         self.write(files).map_err(&failed)
     }
@@ -138,7 +147,7 @@ impl Rebuild {
     fn push(&mut self, files: &Files, run: &Run, entries: &[Entry]) -> io::Result<()> {
         run.header
             .indexed_in()
-            .try_for_each(|(id, offsets)| self.extend(files, id, offsets, entries, run.position))
+            .try_for_each(|(id, offsets)| self.extend(files, id, offsets, entries))
     }
 
     /// Every segment has passed its checks, so offsets that none has are those that a repair gave up.
@@ -148,7 +157,6 @@ impl Rebuild {
         id: QueueId,
         offsets: Range<u64>,
         entries: &[Entry],
-        position: u64,
     ) -> io::Result<()> {
         while let Some(queue) = self.queues.get_mut(&id) {
             let (next, end) = (queue.next_offset, offsets.end.min(queue.view.offsets.end));
@@ -158,9 +166,12 @@ impl Rebuild {
             } else if next >= offsets.start {
                 let index = |offset| (offset - offsets.start) as usize;
                 queue.unwritten.extend_from_slice(&entries[index(next)..index(end)]);
+                queue.last_position = entries[0].run_position();
             } else {
                 let lost = (offsets.start.min(end) - next).min(ENTRIES_PER_WRITE as u64);
-                queue.unwritten.resize(before + lost as usize, Entry::lost(position));
+                queue
+                    .unwritten
+                    .resize(before + lost as usize, Entry::lost(queue.last_position + 1));
             }
             let added = queue.unwritten.len() - before;
             queue.next_offset += added as u64;

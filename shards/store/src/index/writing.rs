@@ -68,12 +68,17 @@ impl QueueTable {
     }
 
     /// Makes the write end in a checkpoint for the last snapshot, which must be durable.
-    pub fn add_checkpoint(&mut self, write: &mut IndexWrite, snapshot_position: u64) {
+    pub fn add_checkpoint(
+        &mut self,
+        write: &mut IndexWrite,
+        (snapshot_position, snapshot): (u64, Vec<u8>),
+    ) {
         self.add_keys(write);
         let indexed = self.queues.iter().filter(|(_, queue)| !queue.extents.0.is_empty());
         let new_tables = write.key_tables.iter().map(|(table, _)| table);
         write.checkpoint = Some(Checkpoint {
             snapshot_position,
+            snapshot,
             extents: indexed.map(|(&id, queue)| (id, queue.extents.0.clone())).collect(),
             key_tables: self.keys.tables.iter().chain(new_tables).cloned().collect(),
         });

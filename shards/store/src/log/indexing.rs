@@ -42,9 +42,9 @@ impl<T> Log<T> {
             return None;
         } else if indexing.failed.is_some() {
             indexing.failed.take_if(|(_, retry_ms)| now.steady_ms >= *retry_ms)?.0
-        } else if let Some(position) = self.snapshots.poll_checkpoint(durable) {
+        } else if let Some(snapshot) = self.snapshots.poll_checkpoint(durable) {
             let mut write = self.queues.start_write(durable);
-            self.queues.add_checkpoint(&mut write, position);
+            self.queues.add_checkpoint(&mut write, snapshot);
             indexing.is_checkpointing = true;
             write
         } else if self.queues.wants_write() && durable > indexing.durable {

@@ -8,6 +8,7 @@ use kerolox_runtime::disk::Space;
 
 use super::Log;
 use super::room::Allocated;
+use crate::block::Tip;
 use crate::index::IndexWrite;
 use crate::read::{Window, WindowKey};
 use crate::retention::{Cleaning, Expired};
@@ -40,7 +41,7 @@ pub struct Finished(Outcome);
 pub(super) enum Outcome {
     Allocated(Allocated),
     /// The outer error is a failed sync. After the inner one, the roll can be tried again.
-    Rolled(io::Result<io::Result<Arc<Segment>>>),
+    Rolled(io::Result<io::Result<(Arc<Segment>, Tip)>>),
     Cut(io::Result<()>),
     Indexed(Box<IndexWrite>, io::Result<()>),
     Rebuilt(Result<(), OpenError>),

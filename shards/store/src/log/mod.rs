@@ -67,8 +67,6 @@ pub struct LogOptions {
     pub snapshot_interval_bytes: u64,
     /// Kept allocated after the last message, so that notes can be written on a full disk.
     pub margin_bytes: u64,
-    /// Whether to keep the snapshot before the last and the notes since, for a repair to fall back on.
-    pub keeps_history: bool,
 }
 
 pub enum Action {

@@ -90,7 +90,7 @@ impl<T> Log<T> {
             held,
             spoiled: &self.reclaiming.spoiled,
             end,
-            limit: if self.options.keeps_history { self.snapshots.last.start } else { end },
+
             uptime_ms: self.uptime_ms(now),
             segment_bytes: self.options.segment_bytes,
             free_bytes: self.room.space.free_bytes,
@@ -215,7 +215,7 @@ impl<T> Log<T> {
         self.reclaiming.spoiled.retain(|base| !positions.contains(base));
         let tally = self.usage.merge(positions, self.queues.next_number());
         let Tally { stored_bytes, held_bytes, held_messages, .. } = cleaning.kept;
-        *tally = Tally { stored_bytes, held_bytes, held_messages, ..*tally };
+        *tally = Tally { stored_bytes, held_bytes, held_messages, is_cleaned: true, ..*tally };
     }
 
     pub(super) fn poll_deletion(&mut self) -> Option<Job> {

@@ -17,6 +17,7 @@ use kerolox_runtime::disk::{PAGE_BYTES, Space};
 use super::job::Outcome;
 use super::{Job, Log};
 use crate::batch::Demand;
+use crate::block::{BlockBuilder, Tip};
 use crate::segment::{Kind, Segment};
 use crate::{OpenError, WriteError};
 
@@ -221,27 +222,29 @@ impl<T> Log<T> {
         }
         self.room.roll = Roll::Running;
         let (files, old) = (self.files.clone(), self.segments.last().clone());
-        let new = Segment::new(
-            &files.home,
-            page_end(self.end.tip.position),
-            Kind::Whole,
-            self.queues.next_number(),
-        );
+        let (mut tip, length) = (self.end.tip, self.end.tip.position - old.base);
+        // It says nothing that could change, so that each try writes the same bytes.
+        let closing = BlockBuilder::closing(&mut tip);
+        let new = Segment::new(&files.home, tip.position, Kind::Whole, self.queues.next_number());
         Some(Job::new(move || {
             let file = files.home.disk.open_or_create(&old.path);
             Outcome::Rolled(
-                match file.and_then(|file| file.set_length(new.base - old.base).map(|()| file)) {
-                    Ok(file) => file.sync().map(|()| new.create(&files.home).map(|()| new)),
+                match file.and_then(|file| {
+                    file.set_length(new.base - old.base)
+                        .and_then(|()| file.write_at(&closing, length))
+                        .map(|()| file)
+                }) {
+                    Ok(file) => file.sync().map(|()| new.create(&files.home).map(|()| (new, tip))),
                     Err(error) => Ok(Err(error)),
                 },
             )
         }))
     }
 
-    pub(super) fn handle_rolled(&mut self, rolled: io::Result<Arc<Segment>>, now: Now) {
+    pub(super) fn handle_rolled(&mut self, rolled: io::Result<(Arc<Segment>, Tip)>, now: Now) {
         let room = &mut self.room;
-        let segment = match rolled {
-            Ok(segment) => segment,
+        let (segment, tip) = match rolled {
+            Ok(rolled) => rolled,
             Err(error) => {
                 room.roll = Roll::Failed { retry_ms: now.steady_ms + RETRY_MS };
                 room.hindrance = Some(WriteError::passing(error));
@@ -253,6 +256,6 @@ impl<T> Log<T> {
         Arc::make_mut(&mut self.segments.0).push(segment.clone());
         self.usage.open(segment.base, segment.first_number);
         self.durability.handle_rolled(segment.base);
-        self.end.roll(segment);
+        self.end.roll(segment, tip);
     }
 }

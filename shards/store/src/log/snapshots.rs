@@ -17,7 +17,8 @@ pub(super) struct Snapshots {
     pub last: Range<u64>,
     /// Retention is waiting for one.
     pub is_requested: bool,
-    needs_checkpoint: bool,
+    /// The last one, until its checkpoint is started.
+    unrecorded: Option<Vec<u8>>,
     /// The position of the last one that has its checkpoint.
     pub checkpointed: u64,
     /// There was no room for the last one, so none is due until this time.
@@ -32,7 +33,7 @@ impl Snapshots {
             bytes_since,
             last,
             is_requested: false,
-            needs_checkpoint: false,
+            unrecorded: None,
             checkpointed,
             postponed_ms: None,
         }
@@ -46,9 +47,9 @@ impl Snapshots {
         self.last.end - self.last.start
     }
 
-    pub fn handle_sealed(&mut self, positions: Range<u64>) {
+    pub fn handle_sealed(&mut self, positions: Range<u64>, snapshot: Vec<u8>) {
         (self.bytes_since, self.last) = (0, positions);
-        (self.is_requested, self.needs_checkpoint) = (false, true);
+        (self.is_requested, self.unrecorded) = (false, Some(snapshot));
     }
 
     pub fn postpone(&mut self, now_ms: u64) {
@@ -59,10 +60,9 @@ impl Snapshots {
         self.postponed_ms.take_if(|until_ms| now_ms >= *until_ms);
     }
 
-    /// The position of a snapshot that has become durable.
-    pub fn poll_checkpoint(&mut self, durable: u64) -> Option<u64> {
-        (self.last.end <= durable && std::mem::take(&mut self.needs_checkpoint))
-            .then_some(self.last.start)
+    /// A snapshot that has become durable, with its position.
+    pub fn poll_checkpoint(&mut self, durable: u64) -> Option<(u64, Vec<u8>)> {
+        Some((self.last.start, self.unrecorded.take_if(|_| self.last.end <= durable)?))
     }
 
     pub fn handle_checkpointed(&mut self, position: u64) {
@@ -83,7 +83,7 @@ impl<T> Log<T> {
             && self.failure.is_none()
         {
             // From here on the index no longer has all that the last one lists.
-            self.snapshots.needs_checkpoint = false;
+            self.snapshots.unrecorded = None;
             let queues = self.queues.summarize(&self.segments);
             let snapshot = Snapshot {
                 queues,
@@ -115,6 +115,6 @@ impl<T> Log<T> {
 
     /// Whether no checkpoint is under way, or yet to start.
     pub(super) fn is_checkpointed(&self) -> bool {
-        !self.snapshots.needs_checkpoint && !self.indexing.is_checkpointing
+        self.snapshots.unrecorded.is_none() && !self.indexing.is_checkpointing
     }
 }

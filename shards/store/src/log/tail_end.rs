@@ -111,8 +111,7 @@ impl TailEnd {
     }
 
     /// Moves on to a new segment, the last one having been synced.
-    pub fn roll(&mut self, segment: Arc<Segment>) {
-        let tip = Tip { position: segment.base, ..self.tip };
+    pub fn roll(&mut self, segment: Arc<Segment>, tip: Tip) {
         let new = Self::new(tip, segment, Vec::new(), self.flush, self.segment_bytes);
         *self = Self { writes_are_large: self.writes_are_large, ..new };
     }

@@ -120,7 +120,10 @@ impl<T> Log<T> {
         }
         if is_snapshot {
             self.queues.keys.freeze();
-            self.snapshots.handle_sealed(position..write.end_position);
+            self.snapshots.handle_sealed(
+                position..write.end_position,
+                std::mem::take(&mut batches[0].0.bytes),
+            );
         } else if count > 0 {
             self.snapshots.count(write.block.len().max(keys * KEY_WEIGHT_BYTES));
         }
@@ -174,7 +177,8 @@ impl<T> Log<T> {
 
     pub(super) fn poll_watermark(&mut self, now: Now) -> Option<Job> {
         let durable = self.durability.poll_mark(self.closing, now.steady_ms)?;
-        let (files, watermark) = (self.files.clone(), Watermark::new(durable, self.uptime_ms(now)));
+        let (files, watermark) =
+            (self.files.clone(), Watermark::new(self.files.lineage, durable, self.uptime_ms(now)));
         Some(Job::new(move || {
             // It is only a second opinion.
             let _ = watermark.write(&*files.watermark);

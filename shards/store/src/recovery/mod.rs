@@ -16,12 +16,12 @@ use replay::Replayer;
 use crate::block::Tip;
 use crate::files::{Files, Home, INDEX, WATERMARK};
 use crate::log::{Recovered, Room, TailEnd};
-use crate::retention::Usage;
+use crate::retention::{REPLACED, Usage};
 use crate::scan::{End, scan};
 use crate::segment::{Listing, Segment, Segments};
 use crate::snapshot::Checkpoint;
 use crate::watermark::Watermark;
-use crate::{Log, LogOptions, OpenError, Volume};
+use crate::{Damage, Log, LogOptions, OpenError, Volume};
 
 /// A log that has been read and found sound. Its segments are as they were until it is started.
 pub struct Recovery<T> {
@@ -56,7 +56,7 @@ impl<T> Recovery<T> {
             .and_then(|file| file.settle())
             .map_err(OpenError::at(&last.path))?;
         let files = Files {
-            lineage: listing.lineage(&home).unwrap_or_else(|| fastrand::u64(..)),
+            lineage: listing.lineage(&home, &watermark).unwrap_or_else(|| fastrand::u64(..)),
             index: home.disk.open_or_create(&home.path(INDEX)).map_err(&failed)?,
             watermark: home.disk.open_or_create(&home.path(WATERMARK)).map_err(&failed)?,
             home,
@@ -83,7 +83,8 @@ impl<T> Recovery<T> {
             bytes,
             ..
         } = replay;
-        let segments = listing.segments.with_numbers(&files.home, &mut usage, queues.next_number());
+        let segments =
+            listing.segments.with_numbers(&files.home, &mut usage, queues.next_number())?;
 
         let (is_torn, room) =
             (end.torn, Room::new(files.home.disk.space(&directory).map_err(&failed)?));
@@ -116,16 +117,21 @@ impl<T> Recovery<T> {
 
 impl Segments {
     /// Gives each segment its first number, and leaves `usage` with one tally for each.
-    pub(crate) fn with_numbers(&self, home: &Home, usage: &mut Usage, next_number: u64) -> Self {
+    pub(crate) fn with_numbers(
+        &self,
+        home: &Home,
+        usage: &mut Usage,
+        next_number: u64,
+    ) -> Result<Self, Damage> {
+        if let Some(segment) = usage.replaced(self).next() {
+            return Err(segment.damage(0, REPLACED));
+        }
         let number = |(segment, positions, _): (&Arc<Segment>, _, _)| {
-            Segment::new(
-                home,
-                segment.base,
-                segment.kind,
-                usage.merge(positions, next_number).first_number,
-            )
+            let tally = usage.merge(positions, next_number);
+            tally.is_cleaned = !segment.is_whole();
+            Segment::new(home, segment.base, segment.kind, tally.first_number)
         };
-        Self(Arc::new(self.spans().map(number).collect()))
+        Ok(Self(Arc::new(self.spans().map(number).collect())))
     }
 }
 

@@ -1,7 +1,5 @@
 //! Applies the blocks after a snapshot, to the log's own state and to its owner's.
 
-use kerolox_runtime::Now;
-
 use super::start::Start;
 use crate::block::Run;
 use crate::files::Files;
@@ -17,9 +15,9 @@ pub trait Replay {
     fn restore(&mut self, snapshot: &[u8]) -> Option<()>;
     /// Applies a [`crate::Batch::note`].
     fn apply(&mut self, note: &[u8]) -> Option<()>;
-    /// Learns of a held record, by the owner's value and its message number. It was stored at `when`,
-    /// whose steady time is by [the log's clock](crate::Log::uptime_ms).
-    fn hold(&mut self, value: u64, number: u64, when: Now) -> Option<()>;
+    /// Learns of a held record, by the owner's value and its message number. It was stored at
+    /// `uptime_ms` by [the log's clock](crate::Log::uptime_ms).
+    fn hold(&mut self, value: u64, number: u64, uptime_ms: u64) -> Option<()>;
 }
 
 pub(super) struct Replayer<'a> {
@@ -96,10 +94,10 @@ impl<'a> Replayer<'a> {
         }
         // A queue that has only held messages is one that the log has used.
         self.queues.for_append(run.queue())?;
-        let when = Now { wall_ms: stored_ms, steady_ms: self.uptime_ms };
-        header
-            .hold()
-            .map_or(Some(()), |value| self.state.hold(value, header.first_number.get(), when))
+
+        header.hold().map_or(Some(()), |value| {
+            self.state.hold(value, header.first_number.get(), self.uptime_ms)
+        })
     }
 
     /// On a full disk the entries stay in memory, and the running log tries again.

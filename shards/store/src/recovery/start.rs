@@ -51,7 +51,7 @@ pub(super) fn find(
         tracing::warn!(directory = ?home.directory, "the index or its checkpoint is missing; rebuilding them");
         queues.build(
             files,
-            &segments.with_numbers(home, &mut snapshot.usage, queues.next_number()),
+            &segments.with_numbers(home, &mut snapshot.usage, queues.next_number())?,
             position,
         )?;
     }

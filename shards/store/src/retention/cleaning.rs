@@ -54,7 +54,7 @@ pub struct Cleaning {
 
 impl Cleaning {
     pub fn new(home: Home, lineage: u64, inputs: Vec<Input>, wanted: Arc<Wanted>) -> Self {
-        let output = Rewriting::new(home.clone());
+        let output = Rewriting::new(home.clone(), lineage);
         Self {
             home,
             lineage,

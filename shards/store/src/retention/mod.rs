@@ -18,7 +18,7 @@ pub(crate) use ages::Ages;
 pub(crate) use cleaning::Cleaning;
 pub(crate) use expiry::{Expired, Expiry};
 pub(crate) use plan::{Plan, Planner};
-pub(crate) use usage::{Tally, Usage};
+pub(crate) use usage::{REPLACED, Tally, Usage};
 pub use volume::{DiskPolicy, Volume};
 
 /// How long one queue keeps its messages. The default is for ever.

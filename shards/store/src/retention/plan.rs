@@ -34,9 +34,8 @@ pub struct Planner<'a> {
     pub held: RoaringTreemap,
     /// The first positions of segments that could not be cleaned.
     pub spoiled: &'a IdSet<u64>,
-    /// Where the log ends, and the position that nothing may be dropped past.
+    /// Where the log ends.
     pub end: u64,
-    pub limit: u64,
     pub uptime_ms: u64,
     pub segment_bytes: u64,
     pub free_bytes: u64,
@@ -67,10 +66,7 @@ struct Assessed<'a> {
 impl<'a> Planner<'a> {
     /// Whether to end the segment that is being written, so that it can be deleted or cleaned.
     pub fn wants_roll(&self) -> bool {
-        let Some(last) = self.assess_all().last().filter(|last| last.positions.end <= self.limit)
-        else {
-            return false;
-        };
+        let Some(last) = self.assess_all().last() else { return false };
         let is_large = self.is_large(last.positions.end - last.positions.start);
         self.is_mostly_dead(&last) && (is_large || self.is_settled(&last))
     }
@@ -84,7 +80,7 @@ impl<'a> Planner<'a> {
     ) -> Option<Plan> {
         let mut all: Vec<_> = self.assess_all().collect();
         all.pop();
-        all.retain(|assessed| assessed.positions.end <= self.limit);
+
         let mut groups = deletions(&mut all);
         let deletes = groups.len();
         groups.extend(self.cleanings(&mut all));

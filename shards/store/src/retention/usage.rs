@@ -1,10 +1,14 @@
 //! How much of each segment is still wanted.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::block::RunHeader;
+use crate::segment::{Segment, Segments};
+
+pub const REPLACED: &str = "the cleaned file that replaced this one is missing";
 
 /// Its bytes are those of records, without the headers around them.
 #[derive(Debug, Clone, Copy, Default, Archive, Serialize, Deserialize)]
@@ -21,6 +25,7 @@ pub struct Tally {
     pub held_messages: u64,
     /// When expiry last came here, by the log's clock.
     pub expired_ms: u64,
+    pub is_cleaned: bool,
 }
 
 impl Tally {
@@ -71,6 +76,23 @@ impl Usage {
     pub fn at(&mut self, position: u64) -> &mut Tally {
         let after = self.0.partition_point(|tally| tally.base <= position);
         &mut self.0[after.saturating_sub(1)]
+    }
+
+    /// The segments that a cleaned file is known to have replaced. If they are what is left, that file has
+    /// been lost, and neither the index nor the tallies describe them.
+    pub fn replaced<'a>(
+        &'a self,
+        segments: &'a Segments,
+    ) -> impl Iterator<Item = &'a Arc<Segment>> {
+        let is_replaced = |(segment, positions, _): &(&Arc<Segment>, Range<u64>, _)| {
+            let after = self.0.partition_point(|tally| tally.base <= segment.base);
+            let (own, next) = (after.checked_sub(1).map(|own| &self.0[own]), self.0.get(after));
+            own.zip(next).is_some_and(|(own, next)| {
+                own.is_cleaned
+                    && (segment.is_whole() || own.base < segment.base || positions.end < next.base)
+            })
+        };
+        segments.spans().filter(is_replaced).map(|(segment, ..)| segment)
     }
 
     /// Makes one tally of those of a stretch that is now one segment. `next_number` is the log's.

@@ -1,5 +1,5 @@
 //! Finding things in a cleaned segment. The file has its runs, a table of their keys, a row for each
-//! run, and a footer. It needs nothing from the index, and takes no memory while nobody reads it.
+//! run, and two trailers. It needs nothing from the index, and takes no memory while nobody reads it.
 
 use std::ops::Range;
 
@@ -15,6 +15,8 @@ use crate::{Damage, ReadError};
 pub const ROW_BYTES: u64 = size_of::<Row>() as u64;
 /// A page of them.
 const ROWS_PER_READ: u64 = 128;
+/// After the rows, and in their form: one that describes the keys, and one that has the log's lineage.
+pub const TRAILERS: u64 = 2;
 const NOT_HELD: u64 = u64::MAX;
 
 /// Where one run is. Rows ascend by position and by number alike.
@@ -34,10 +36,12 @@ impl Row {
         Self::new([position, run.first_number.get(), run.hold().unwrap_or(NOT_HELD)], at)
     }
 
-    /// The footer has the form of a row.
-    pub(super) fn footer(keys: Option<&Table>, runs_length: u32) -> Self {
+    pub(super) fn trailers(keys: Option<&Table>, runs_length: u32, lineage: u64) -> [Self; 2] {
         let describe = |table: &Table| [table.keys, table.earliest_ms, table.latest_ms];
-        Self::new(keys.map_or([0, u64::MAX, 0], describe), runs_length)
+        [
+            Self::new(keys.map_or([0, u64::MAX, 0], describe), runs_length),
+            Self::new([lineage, 0, 0], 0),
+        ]
     }
 
     fn new(words: [u64; 3], at: u32) -> Self {
@@ -92,11 +96,15 @@ impl<'a> Cleaned<'a> {
     }
 
     pub fn keys(&self) -> Result<Table, ReadError> {
-        let footer = self.read(self.runs..self.runs + 1)?[0];
+        let trailer = self.read(self.runs..self.runs + 1)?[0];
         let (keys, times_ms) =
-            (footer.position.get(), (footer.first_number.get(), footer.hold.get()));
+            (trailer.position.get(), (trailer.first_number.get(), trailer.hold.get()));
         self.segment.key_times_ms.get_or_init(|| times_ms);
-        Ok(Table::in_segment(footer.at.get().into(), keys, times_ms))
+        Ok(Table::in_segment(trailer.at.get().into(), keys, times_ms))
+    }
+
+    pub fn lineage(&self) -> Result<u64, ReadError> {
+        Ok(self.read(self.runs + 1..self.runs + 2)?[0].position.get())
     }
 
     fn last_up_to(&mut self, wanted: u64, key: fn(&Row) -> u64) -> Result<Option<Row>, ReadError> {
@@ -136,5 +144,5 @@ impl<'a> Cleaned<'a> {
 
 /// `None` if the file is too short to have that many.
 pub(super) fn rows_at(length: u64, runs: u64) -> Option<u64> {
-    length.checked_sub(runs.checked_add(1)?.checked_mul(ROW_BYTES)?)
+    length.checked_sub(runs.checked_add(TRAILERS)?.checked_mul(ROW_BYTES)?)
 }

@@ -8,9 +8,11 @@ use std::sync::Arc;
 use kerolox_runtime::disk::PAGE_BYTES;
 use zerocopy::FromBytes;
 
-use super::{Kind, Segment, Segments};
+use super::input::Input;
+use super::{Cleaned, Kind, Segment, Segments};
 use crate::block::{BLOCK_HEADER_BYTES, BlockHeader, MAGIC};
 use crate::files::{DRAFT_EXTENSION, Home};
+use crate::watermark::Watermark;
 use crate::{Damage, OpenError};
 
 const SEARCHED_BYTES: u64 = 1 << 20;
@@ -89,34 +91,32 @@ impl Listing {
         })
     }
 
-    /// The lineage of the log's blocks, or `None` if none is intact. A block that starts a file is
-    /// trusted first, since any other could be a message's body.
-    pub fn lineage(&self, home: &Home) -> Option<u64> {
-        let whole = || self.segments.0.iter().rev().filter(|segment| segment.is_whole());
-        let search = |segment: &Segment, limit: u64| {
-            let file = home.disk.open(&segment.path).ok()?;
-            let length = file.length().ok()?.min(limit);
-            (0..length).step_by(SEARCHED_BYTES as usize).find_map(|start| {
-                let mut bytes = vec![
-                    0;
-                    (length - start).min(SEARCHED_BYTES + BLOCK_HEADER_BYTES as u64)
-                        as usize
-                ];
-                // A page that cannot be read stays zero.
-                for (at, page) in (start..)
-                    .step_by(PAGE_BYTES as usize)
-                    .zip(bytes.chunks_mut(PAGE_BYTES as usize))
-                {
-                    let _ = file.read_at(page, at);
-                }
-                memchr::memmem::find_iter(&bytes, &MAGIC).find_map(|at| {
-                    let (header, _) = BlockHeader::ref_from_prefix(&bytes[at..]).ok()?;
-                    let position = segment.base + start + at as u64;
-                    header.is_at(home.log, position).then(|| header.lineage.get())
-                })
-            })
+    /// No run can be verified without the log's lineage, so it is in several places. A block that does
+    /// not start a file is trusted last, since it could be a message's body.
+    pub fn lineage(&self, home: &Home, watermark: &Watermark) -> Option<u64> {
+        let newest = || self.segments.0.iter().rev();
+        let search = |limit: u64| {
+            newest()
+                .filter(|segment| segment.is_whole())
+                .find_map(|segment| search(home, segment, limit))
         };
-        let at_a_start = whole().find_map(|segment| search(segment, BLOCK_HEADER_BYTES as u64));
-        at_a_start.or_else(|| whole().find_map(|segment| search(segment, u64::MAX)))
+        let of_cleaned =
+            |segment: &Arc<Segment>| Cleaned::open(segment, &*home.disk).ok()??.lineage().ok();
+        search(BLOCK_HEADER_BYTES as u64)
+            .or_else(|| newest().find_map(of_cleaned))
+            .or(Some(watermark.lineage.get()).filter(|_| watermark.durable > 0))
+            .or_else(|| search(u64::MAX))
     }
+}
+
+/// The lineage of the first intact block in the first `limit` bytes of a whole segment.
+fn search(home: &Home, segment: &Segment, limit: u64) -> Option<u64> {
+    let mut input = Input::open(home, segment, limit).ok()?;
+    (0..input.length).step_by(SEARCHED_BYTES as usize).find_map(|start| {
+        let bytes = input.get(start..start + SEARCHED_BYTES + BLOCK_HEADER_BYTES as u64);
+        memchr::memmem::find_iter(bytes, &MAGIC).find_map(|at| {
+            let (header, _) = BlockHeader::ref_from_prefix(&bytes[at..]).ok()?;
+            header.is_at(home.log, segment.base + start + at as u64).then(|| header.lineage.get())
+        })
+    })
 }

@@ -5,6 +5,7 @@
 //! finds them. Once nothing in a stretch of the log is live, an empty cleaned file stands for it.
 
 mod cleaned;
+mod input;
 mod listing;
 mod rewriting;
 mod walk;
@@ -18,6 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use kerolox_runtime::disk::{Disk, Mapping};
 
 pub use cleaned::{Cleaned, Row};
+pub use input::Input;
 pub use listing::Listing;
 pub use rewriting::Rewriting;
 pub use walk::{Fault, Sight, Walk};

@@ -18,6 +18,7 @@ const SYNC_BYTES: u64 = 2 << 20;
 
 pub struct Rewriting {
     home: Home,
+    lineage: u64,
     /// There is none while there are no runs, so that deleting needs no room.
     draft: Option<Draft>,
     unwritten: Vec<u8>,
@@ -27,8 +28,16 @@ pub struct Rewriting {
 }
 
 impl Rewriting {
-    pub fn new(home: Home) -> Self {
-        Self { home, draft: None, unwritten: vec![], written: 0, rows: vec![], keys: vec![] }
+    pub fn new(home: Home, lineage: u64) -> Self {
+        Self {
+            home,
+            lineage,
+            draft: None,
+            unwritten: vec![],
+            written: 0,
+            rows: vec![],
+            keys: vec![],
+        }
     }
 
     /// Runs of messages, in the order of their positions.
@@ -60,7 +69,7 @@ impl Rewriting {
             table.write(&*draft.file, &self.keys)?;
             end = table.bytes().end;
         }
-        self.rows.push(Row::footer(table.as_ref(), runs_length));
+        self.rows.extend(Row::trailers(table.as_ref(), runs_length, self.lineage));
         draft.file.write_at(self.rows.as_bytes(), end)?;
         draft.file.sync()?;
         self.home.disk.rename(&draft.path, &segment.path).map(|()| segment)

@@ -1,23 +1,18 @@
 //! Reads every run of one segment that is still as it was written, and says what lies between them.
 //! Unlike [`crate::scan`] it goes on past damage, and it can be left and taken up again.
 
-use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use kerolox_runtime::disk::{File, PAGE_BYTES};
+use kerolox_runtime::disk::PAGE_BYTES;
 use zerocopy::FromBytes;
 
-use super::cleaned::{ROW_BYTES, rows_at};
+use super::cleaned::{ROW_BYTES, TRAILERS, rows_at};
+use super::input::Input;
 use super::{Kind, Row, Segment};
 use crate::block::{self, BLOCK_HEADER_BYTES, BlockHeader, RUN_HEADER_BYTES, Run, RunHeader};
 use crate::files::Home;
 use crate::{Damage, OpenError};
-
-const READ_BYTES: u64 = 256 << 10;
-const SECTOR_BYTES: usize = 512;
-/// What stands in for a sector that cannot be read. Zeros could pass for padding.
-const UNREADABLE: u8 = 0xFF;
 
 pub enum Sight<'a> {
     /// An intact header, whatever became of the block's runs.
@@ -80,7 +75,7 @@ impl Walk {
 
     /// How much of the file it has been through.
     pub fn read_bytes(&self) -> u64 {
-        self.input.start + self.input.buffer.len() as u64
+        self.input.read_bytes()
     }
 
     pub fn run(
@@ -170,12 +165,17 @@ impl Walk {
     fn next_stretch(&mut self, visit: Visit) -> Result<bool, OpenError> {
         let (start, length) = (self.cursor, self.input.length);
         let expected_length = self.end.map(|end| end - self.segment.base);
-        let may_end = self.input.file.is_some()
-            && expected_length.is_none_or(|expected| expected < start + PAGE_BYTES);
+        let may_end =
+            self.input.file.is_some() && expected_length.is_none_or(|expected| expected <= start);
         if may_end && self.input.is_zero(start..length) {
             return Ok(false);
         }
-        let torn_from = Some(self.segment.base + start).filter(|_| self.input.file.is_some());
+        // A write that never finished does not leave an intact header of some other place.
+        let header =
+            BlockHeader::read_from_bytes(self.input.get(start..start + BLOCK_HEADER_BYTES as u64));
+        let is_misplaced = header.is_ok_and(|header| header.is_intact());
+        let torn_from =
+            (self.input.file.is_some() && !is_misplaced).then_some(self.segment.base + start);
         let (mut bad_from, mut at) = (start, start);
         self.previous = None;
         while at < length && self.header_at(at).is_none() {
@@ -215,7 +215,7 @@ impl Walk {
         self.cursor += 1;
         match Row::read_from_bytes(self.rows.get(bytes.clone())).ok().filter(Row::is_intact) {
             None => visit(self.fault(bytes, "the table of runs fails its checksum", None))?,
-            Some(_footer) if self.cursor > runs => {}
+            Some(_trailer) if self.cursor > runs => {}
             Some(row) => {
                 let at = u64::from(row.at.get());
                 self.position = row.position.get();
@@ -230,7 +230,7 @@ impl Walk {
                 }
             }
         }
-        Ok(self.cursor <= runs)
+        Ok(self.cursor < runs + TRAILERS)
     }
 
     fn header_at(&mut self, at: u64) -> Option<BlockHeader> {
@@ -260,71 +260,6 @@ impl Walk {
             length: bytes.end - bytes.start,
             position: if is_whole { self.segment.base + bytes.start } else { self.position },
             torn_from,
-        })
-    }
-}
-
-/// A file that is read mostly forwards, bad sectors and all.
-#[derive(Default)]
-struct Input {
-    file: Option<Box<dyn File>>,
-    length: u64,
-    start: u64,
-    buffer: Vec<u8>,
-    /// Spans the bad sectors that have yet to be reported.
-    unreadable: Option<Range<u64>>,
-}
-
-impl Input {
-    fn open(home: &Home, segment: &Segment, limit: u64) -> io::Result<Self> {
-        match home.disk.open(&segment.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) => Err(error),
-            Ok(file) => {
-                Ok(Self { length: file.length()?.min(limit), file: Some(file), ..Self::default() })
-            }
-        }
-    }
-
-    /// As much of the range as the file has.
-    fn get(&mut self, range: Range<u64>) -> &[u8] {
-        let range = range.start.min(self.length)..range.end.min(self.length);
-        let held_to = self.start + self.buffer.len() as u64;
-        if range.start < self.start || range.start > held_to {
-            (self.start, self.buffer) = (range.start, Vec::new());
-            self.read_to(range.end);
-        } else if range.end > held_to {
-            self.buffer.drain(..(range.start - self.start) as usize);
-            self.start = range.start;
-            self.read_to(range.end);
-        }
-        &self.buffer[(range.start - self.start) as usize..(range.end - self.start) as usize]
-    }
-
-    fn read_to(&mut self, end: u64) {
-        let (Some(file), kept) = (&self.file, self.buffer.len()) else { return };
-        let from = self.start + kept as u64;
-        let end = end.max(from + READ_BYTES).next_multiple_of(PAGE_BYTES).min(self.length);
-        self.buffer.resize((end - self.start) as usize, 0);
-        if file.read_at(&mut self.buffer[kept..], from).is_ok() {
-            return;
-        }
-        let mut at = from;
-        while at < end {
-            let next = (at + 1).next_multiple_of(SECTOR_BYTES as u64).min(end);
-            let sector = &mut self.buffer[(at - self.start) as usize..(next - self.start) as usize];
-            if file.read_at(sector, at).is_err() {
-                sector.fill(UNREADABLE);
-                self.unreadable.get_or_insert(at..next).end = next;
-            }
-            at = next;
-        }
-    }
-
-    fn is_zero(&mut self, range: Range<u64>) -> bool {
-        range.clone().step_by(READ_BYTES as usize).all(|at| {
-            self.get(at..(at + READ_BYTES).min(range.end)).iter().fold(0, |any, byte| any | byte)
-                == 0
         })
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use kerolox_runtime::Now;
 use kerolox_simulation::Machine;
 use kerolox_simulation::record::{self, Record};
 use kerolox_store::{
@@ -21,7 +20,6 @@ pub fn options(flush: Flush) -> LogOptions {
         cache_bytes: 64 << 10,
         snapshot_interval_bytes: 1 << 30,
         margin_bytes: 16 << 10,
-        keeps_history: false,
     }
 }
 
@@ -40,7 +38,7 @@ impl Replay for Notes {
         Some(())
     }
 
-    fn hold(&mut self, value: u64, _: u64, _: Now) -> Option<()> {
+    fn hold(&mut self, value: u64, _: u64, _: u64) -> Option<()> {
         self.apply(&[value as u8])
     }
 }

@@ -6,6 +6,8 @@ use super::*;
 use crate::message::MessageRequest;
 use crate::{Hold, Outcome};
 
+const TRANSACTION: Hold = Hold::Transaction { wait_ms: 6_000 };
+
 impl Rig {
     fn submit_held(&mut self, serial: u64, hold: Hold) {
         let mut batch = Batch::default();
@@ -31,10 +33,6 @@ impl Rig {
 
     fn timer(&self, delay_ms: u64) -> Hold {
         Hold::Timer { due_ms: self.machine.now.wall_ms + delay_ms }
-    }
-
-    fn transaction(&self) -> Hold {
-        Hold::Transaction { check_ms: self.machine.now.wall_ms + 6_000 }
     }
 
     fn settle(&mut self, number: u64, outcome: Outcome) {
@@ -105,7 +103,7 @@ fn a_timer_can_be_recalled_once_and_only_while_it_waits() {
 #[test]
 fn a_transactions_first_outcome_is_final() {
     let mut rig = Rig::new();
-    let [committed, rolled_back] = [1, 2].map(|serial| rig.hold(serial, rig.transaction()));
+    let [committed, rolled_back] = [1, 2].map(|serial| rig.hold(serial, TRANSACTION));
     assert!(rig.serials().is_empty());
     rig.settle(committed, Outcome::Commit);
     rig.settle(rolled_back, Outcome::Rollback);
@@ -121,7 +119,7 @@ fn a_transactions_first_outcome_is_final() {
 #[test]
 fn only_answered_checks_count_and_an_abandoned_transaction_can_still_be_settled() {
     let mut rig = Rig::new();
-    let number = rig.hold(1, rig.transaction());
+    let number = rig.hold(1, TRANSACTION);
     assert_eq!((rig.checks_in(5_000), rig.checks_in(1_000), rig.checks_in(300_000)), (0, 1, 10));
     rig.settle(number, Outcome::Unknown);
     assert_eq!(rig.checks_in(30_000), 1);

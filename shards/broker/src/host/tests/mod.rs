@@ -20,7 +20,6 @@ const OPTIONS: LogOptions = LogOptions {
     cache_bytes: 1 << 20,
     snapshot_interval_bytes: 2 << 10,
     margin_bytes: 4 << 10,
-    keeps_history: false,
 };
 
 const POLICIES: Policies = Policies {
