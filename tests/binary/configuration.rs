@@ -38,6 +38,9 @@ fn the_defaults_are_durable_and_on_loopback() -> Result<()> {
         "listenPort=10911\n",
         "flushDiskType=SYNC_FLUSH\n",
         "storePathRootDir=/home/u/kerolox-store\n",
+        "fileReservedTime=72\n",
+        "deadLetterReservedTime=336\n",
+        "cleanFileForciblyEnable=false\n",
     ];
     assert_mentions(&load(b"", &[])?.0, &defaults);
     Ok(())
@@ -81,20 +84,38 @@ fn the_command_line_overrides_the_file() -> Result<()> {
 }
 
 #[test]
+fn retention_is_in_hours_or_has_a_unit_and_dead_letters_keep_longer() -> Result<()> {
+    let cases = [
+        ("fileReservedTime = 48", "fileReservedTime=48\ndeadLetterReservedTime=336\n"),
+        ("fileReservedTime=30d", "fileReservedTime=720\ndeadLetterReservedTime=1440\n"),
+        ("fileReservedTime=90 m", "fileReservedTime=5400s\n"),
+        ("fileReservedTime=0", "fileReservedTime=10s\n"),
+        ("deleteWhen = 4; 16;", "deleteWhen=04;16\n"),
+    ];
+    for (line, meaning) in cases {
+        assert_mentions(&load(line.as_bytes(), &[])?.0, &[meaning]);
+    }
+    Ok(())
+}
+
+#[test]
 fn keys_that_do_nothing_are_each_warned_of_once() -> Result<()> {
-    let file = "brokerId = 0\nbrokerRole = ASYNC_MASTER\ndeleteWhen = 04\nsendMessageThreadPoolNums=8\nlistnPort=1\nlistnPort=2\n";
+    let file = "brokerId = 0\nbrokerRole = ASYNC_MASTER\ndeleteWhen = 04\ncleanResourceInterval=1\nsendMessageThreadPoolNums=8\nlistnPort=1\nlistnPort=2\n";
     let (_, warnings) = load(file.as_bytes(), &[])?;
     assert_eq!((warnings.lines().count(), warnings.matches("listnPort").count()), (3, 1));
     assert_mentions(
         &warnings,
-        &["deleteWhen: there is no retention", "Nums: they tune the JVM", "listnPort: unknown"],
+        &["Interval: deletion paces itself", "Nums: they tune the JVM", "listnPort: unknown"],
     );
     Ok(())
 }
 
 #[test]
 fn a_bad_or_unsafe_setting_stops_start_up_and_names_its_key_and_line() -> Result<()> {
-    let cases: [(&[u8], &str); 17] = [
+    let cases: [(&[u8], &str); 20] = [
+        (b"fileReservedTime=1.5", "whole number of hours"),
+        (b"fileReservedTime=-1", "whole number of hours"),
+        (b"deleteWhen=24", "from 00 to 23"),
         (b"listenPort=70000", "from 3 to 65535"),
         (b"listenPort=10911 # the usual", "a comment needs a line of its own"),
         (b"flushDiskType=SYNC", "expected SYNC_FLUSH or ASYNC_FLUSH"),

@@ -43,7 +43,7 @@ fn sigterm_answers_every_send_that_it_stores_and_ends_long_polls() -> Result<()>
 }
 
 #[test]
-fn a_write_that_fails_is_refused_and_what_came_before_is_kept() -> Result<()> {
+fn a_file_that_may_not_grow_refuses_sends_and_keeps_what_came_before() -> Result<()> {
     for flush in ["flushDiskType=SYNC_FLUSH", "flushDiskType=ASYNC_FLUSH"] {
         let mut server =
             Server::started(&["prlimit", "--fsize=2097152", KEROLOX], &["cores=1", flush])?;
@@ -59,10 +59,10 @@ fn a_write_that_fails_is_refused_and_what_came_before_is_kept() -> Result<()> {
         }
         let refusal = send()?;
         assert_eq!(refusal.head.code, response::SERVICE_NOT_AVAILABLE);
-        assert_mentions(&refusal.remark, &["cannot be written"]);
+        assert_mentions(&refusal.remark, &["cannot be written for now"]);
         assert_eq!(read_queue(&mut client, "t", 0)?.len(), acknowledged);
         drop(client);
-        assert_eq!(server.terminate()?.code(), Some(1));
+        assert!(server.terminate()?.success());
 
         server.start()?;
         assert_eq!(read_queue(&mut connect(&server)?, "t", 0)?.len(), acknowledged);

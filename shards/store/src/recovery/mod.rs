@@ -64,7 +64,7 @@ impl<T> Recovery<T> {
             closing: false.into(),
         };
 
-        let start = start::find(&files, &listing.segments, checkpoint)?;
+        let start = start::find(&files, &listing.segments, checkpoint, options)?;
         let position = start.position;
         let mut replay = Replayer::new(&files, state, start);
         let end =

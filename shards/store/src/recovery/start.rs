@@ -5,14 +5,14 @@
 //! | its snapshot is in the last stretch of whole segments | long enough | there |
 //! | the same | missing or short | there, with the index built again |
 //! | missing, damaged, or so old that its snapshot has been cleaned away | | at the last snapshot, with the index built again |
-//! | the same, and there is no snapshot | | at position 0, or damage if anything has been cleaned |
+//! | the same, and the log is short or has no snapshot | | at position 0, or damage if anything has been cleaned |
 
 use crate::files::{CHECKPOINT, Files};
 use crate::index::QueueTable;
 use crate::scan::{Reader, scan};
 use crate::segment::Segments;
 use crate::snapshot::{Checkpoint, Snapshot};
-use crate::{FormatId, OpenError, QueueId};
+use crate::{FormatId, LogOptions, OpenError, QueueId};
 
 pub(super) struct Start {
     pub position: u64,
@@ -24,12 +24,14 @@ pub(super) fn find(
     files: &Files,
     segments: &Segments,
     checkpoint: Option<Checkpoint>,
+    options: LogOptions,
 ) -> Result<Start, OpenError> {
     let (home, failed) = (&files.home, OpenError::at(&files.home.directory));
     let checkpoint =
         checkpoint.filter(|checkpoint| checkpoint.snapshot_position >= segments.whole_from());
     let position = match &checkpoint {
         Some(checkpoint) => Some(checkpoint.snapshot_position),
+        None if is_short(files, segments, options) => None,
         None => last_snapshot(files, segments)?,
     };
     let snapshot = position.map(|position| read_snapshot(files, segments, position)).transpose()?;
@@ -56,6 +58,13 @@ pub(super) fn find(
         )?;
     }
     Ok(Start { position, queues, has_checkpoint })
+}
+
+/// A short log can be replayed whole even on a disk that has no room for its index.
+fn is_short(files: &Files, segments: &Segments, options: LogOptions) -> bool {
+    let length = files.home.disk.open(&segments.last().path).and_then(|file| file.length());
+    let end = length.map_or(u64::MAX, |length| segments.last().base + length);
+    segments.whole_from() == 0 && end / 2 <= options.snapshot_interval_bytes
 }
 
 fn last_snapshot(files: &Files, segments: &Segments) -> Result<Option<u64>, OpenError> {

@@ -3,5 +3,7 @@
 mod crashes;
 mod damage;
 mod reading;
+mod retention;
 mod rig;
+mod room;
 mod writing;

@@ -57,6 +57,8 @@ pub struct Rig {
     /// With their offsets and handles filled in, and the time of the acknowledgement.
     pub acknowledged: BTreeMap<QueueId, Vec<(Record, u64)>>,
     pub refused: usize,
+    /// The numbers of the records that are held.
+    pub held: Vec<u64>,
     serial: u64,
 }
 
@@ -64,7 +66,16 @@ impl Rig {
     pub fn new(seed: u64, options: LogOptions) -> Self {
         let (mut machine, mut notes) = (Machine::new(seed), Notes::default());
         let log = machine.open(options, &mut notes).unwrap();
-        Self { machine, options, log, notes, acknowledged: BTreeMap::new(), refused: 0, serial: 0 }
+        Self {
+            machine,
+            options,
+            log,
+            notes,
+            acknowledged: BTreeMap::new(),
+            refused: 0,
+            held: Vec::new(),
+            serial: 0,
+        }
     }
 
     pub fn reopen(&mut self) -> Result<(), OpenError> {
@@ -96,8 +107,12 @@ impl Rig {
 
     /// Stores `blocks` blocks of `records` records each in [`QUEUE`].
     pub fn fill(&mut self, blocks: usize, records: usize, length: u32) {
+        self.fill_queue(QUEUE, blocks, records, length);
+    }
+
+    pub fn fill_queue(&mut self, queue: QueueId, blocks: usize, records: usize, length: u32) {
         for _ in 0..blocks {
-            let records = (0..records).map(|_| (QUEUE, self.record(length, b'a'))).collect();
+            let records = (0..records).map(|_| (queue, self.record(length, b'a'))).collect();
             self.submit(records);
             self.settle();
         }
@@ -108,12 +123,23 @@ impl Rig {
         while self.machine.step(&mut self.log) {
             self.collect();
         }
+        self.collect();
     }
 
     pub fn wait(&mut self, ms: u64) {
         self.machine.now = self.machine.now.after(ms);
         self.log.handle_tick(self.machine.now);
         self.settle();
+    }
+
+    /// A tick at a time, as on a core.
+    pub fn pass(&mut self, ms: u64) {
+        (0..ms / 20).for_each(|_| self.wait(20));
+    }
+
+    /// What the log's files take, derived ones included.
+    pub fn disk_bytes(&self) -> usize {
+        self.machine.disk.paths().iter().map(|path| self.machine.disk.read(path).len()).sum()
     }
 
     pub fn collect(&mut self) {
@@ -138,7 +164,7 @@ impl Rig {
                     .push((record, self.machine.now.steady_ms));
             }
         }
-        self.log.offer_holds(self.machine.now, Default::default);
+        self.log.offer_holds(self.machine.now, || self.held.iter().copied().collect());
         self.log.offer_snapshot(|| self.notes.0.clone());
     }
 

@@ -1,0 +1,50 @@
+//! A disk that is full.
+
+use kerolox_store::{Flush, LogOptions};
+
+use crate::rig::{QUEUE, Rig, options};
+
+fn leave_free(rig: &Rig, free_bytes: u64) {
+    let used_bytes = rig.disk_bytes() as u64;
+    rig.machine
+        .disk
+        .faults(|faults| faults.taken_bytes = faults.capacity_bytes - used_bytes - free_bytes);
+}
+
+#[test]
+fn sends_stop_at_the_reserve_and_resume_when_there_is_room() {
+    let mut rig = Rig::new(1, options(Flush::Sync));
+    rig.machine.policy.reserve_bytes = Some(1 << 20);
+    leave_free(&rig, 4 << 20);
+    rig.reopen().unwrap();
+    rig.fill(400, 1, 10_000);
+    assert!((280..=320).contains(&rig.acknowledged[&QUEUE].len()), "{} were refused", rig.refused);
+    rig.reopen().unwrap();
+    rig.check();
+
+    let refused = rig.refused;
+    leave_free(&rig, 2 << 20);
+    rig.pass(200);
+    rig.fill(1, 1, 10_000);
+    assert_eq!(rig.refused, refused);
+}
+
+#[test]
+fn without_a_free_byte_notes_use_the_margin_and_then_wait_and_none_is_dropped() {
+    let mut rig = Rig::new(1, LogOptions { margin_bytes: 16 << 10, ..options(Flush::Sync) });
+    rig.fill(1, 1, 100);
+    leave_free(&rig, 0);
+    rig.pass(2_000);
+    for note in (0..=255).cycle().take(512) {
+        rig.submit_note(note);
+        rig.fill(1, 1, 100);
+    }
+    assert!((100..512).contains(&rig.notes.0.len()) && rig.log.blockage().is_some());
+    assert_eq!(rig.refused, 512);
+
+    leave_free(&rig, 1 << 30);
+    rig.pass(200);
+    rig.reopen().unwrap();
+    assert!(rig.notes.0.iter().copied().eq((0..=255).cycle().take(512)));
+    rig.check();
+}
