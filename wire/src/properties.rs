@@ -1,5 +1,8 @@
 //! Message properties: `name 0x01 value 0x02`, repeated. The last 0x02 may be left out.
 
+use std::cell::{Cell, OnceCell};
+use std::collections::HashMap;
+
 pub const MAX_BYTES: usize = i16::MAX as usize;
 
 pub const CHECK_IMMUNITY_TIME_IN_SECONDS: &[u8] = b"CHECK_IMMUNITY_TIME_IN_SECONDS";
@@ -53,6 +56,42 @@ pub fn get<'a>(mut properties: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
     }
 }
 
+/// Like [`get`], for a caller that may ask one message for thousands of names.
+pub struct Lookup<'a> {
+    properties: &'a [u8],
+    scans: Cell<u32>,
+    table: OnceCell<HashMap<&'a [u8], &'a [u8]>>,
+}
+
+impl<'a> Lookup<'a> {
+    /// About what making the table costs.
+    const MAX_SCANS: u32 = 32;
+
+    #[inline]
+    pub fn new(properties: &'a [u8]) -> Self {
+        Self { properties, scans: Cell::new(0), table: OnceCell::new() }
+    }
+
+    #[inline]
+    pub fn get(&self, name: &[u8]) -> Option<&'a [u8]> {
+        if self.scans.get() == Self::MAX_SCANS {
+            return self.get_from_table(name);
+        }
+        self.scans.update(|scans| scans + 1);
+        get(self.properties, name)
+    }
+
+    #[cold]
+    fn get_from_table(&self, name: &[u8]) -> Option<&'a [u8]> {
+        let table = self.table.get_or_init(|| {
+            let mut table = HashMap::new();
+            iter(self.properties).for_each(|(name, value)| _ = table.entry(name).or_insert(value));
+            table
+        });
+        table.get(name).copied()
+    }
+}
+
 /// Whether `text` can be a name or a value, which have no way to escape the separators.
 pub fn can_hold(text: &str) -> bool {
     !text.bytes().any(|byte| byte == AFTER_NAME || byte == AFTER_VALUE)
@@ -74,4 +113,14 @@ pub fn unique_id(bits: u128) -> [u8; 32] {
     let mut id = [0; 32];
     const_hex::encode_to_slice_upper(bits.to_be_bytes(), &mut id).expect("two digits a byte");
     id
+}
+
+#[test]
+fn a_lookup_stops_scanning_and_gives_the_same_answers() {
+    let properties = b"a\x01first\x02bare\x02a\x01second\x02b\x01\x02c\x01x\x01y";
+    let lookup = Lookup::new(properties);
+    for name in ["a", "bare", "b", "c", "x"].repeat(100) {
+        assert_eq!(lookup.get(name.as_bytes()), get(properties, name.as_bytes()));
+    }
+    assert_eq!(lookup.scans.get(), Lookup::MAX_SCANS);
 }

@@ -9,6 +9,8 @@ mod lexer;
 mod parser;
 mod value;
 
+use std::cmp::Ordering;
+
 pub use error::ParseError;
 
 use error::Problem;
@@ -22,11 +24,15 @@ pub const MAX_TEXT_BYTES: usize = 32 * 1024;
 /// bounds the stack for parsing, evaluating and dropping.
 pub const MAX_NESTING_DEPTH: usize = 64;
 
-/// A parsed filter. Two are equal if they were parsed from the same text.
+/// A longer value is not a number. Reading one for each of a filter's terms would take too long.
+pub const MAX_NUMBER_BYTES: usize = 256;
+
+/// A parsed filter. Two compare as the texts that they were parsed from.
 #[derive(Debug)]
 pub struct Selector {
     text: Box<str>,
     condition: Expression,
+    steps: usize,
 }
 
 impl Selector {
@@ -35,7 +41,13 @@ impl Selector {
         if text.len() > MAX_TEXT_BYTES {
             return Err(Problem::TooLong.at(MAX_TEXT_BYTES));
         }
-        Ok(Selector { condition: parser::parse(text)?, text: text.into() })
+        let (condition, steps) = parser::parse(text)?;
+        Ok(Selector { text: text.into(), condition, steps })
+    }
+
+    /// How much work one message can take: the filter's tokens, with an `IN` list as one.
+    pub fn steps(&self) -> usize {
+        self.steps
     }
 
     /// Whether the filter is true of a message, whose properties `property` looks up by name.
@@ -52,3 +64,15 @@ impl PartialEq for Selector {
 }
 
 impl Eq for Selector {}
+
+impl Ord for Selector {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.text.cmp(&other.text)
+    }
+}
+
+impl PartialOrd for Selector {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}

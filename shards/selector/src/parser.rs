@@ -27,10 +27,12 @@ type Parsed<T = Expression> = Result<T, ParseError>;
 
 /// Stops at the first token that cannot continue the condition. Apache does not insist on the
 /// end of the text, and a subscription that it accepts must be accepted here.
-pub(crate) fn parse(text: &str) -> Parsed {
+/// Also returns [`crate::Selector::steps`].
+pub(crate) fn parse(text: &str) -> Parsed<(Expression, usize)> {
     let mut lexer = Lexer::new(text);
     let (token, offset) = lexer.next_token()?;
-    condition(Parser { lexer, token, offset, depth: 0 }.or()?, offset)
+    let mut parser = Parser { lexer, token, offset, depth: 0, steps: 0 };
+    Ok((condition(parser.or()?, offset)?, parser.steps))
 }
 
 struct Parser<'t> {
@@ -39,6 +41,7 @@ struct Parser<'t> {
     token: Token<'t>,
     offset: usize,
     depth: usize,
+    steps: usize,
 }
 
 impl Parser<'_> {
@@ -139,11 +142,13 @@ impl Parser<'_> {
         }
         self.advance()?;
         self.expect("(")?;
+        let steps = self.steps;
         let mut members = vec![self.string()?];
         while self.accept(",")? {
             members.push(self.string()?);
         }
         self.expect(")")?;
+        self.steps = steps;
         members.sort_unstable();
         Ok(tested(left, Test::In(members), negated))
     }
@@ -206,6 +211,7 @@ impl Parser<'_> {
 
     fn advance(&mut self) -> Parsed<()> {
         (self.token, self.offset) = self.lexer.next_token()?;
+        self.steps += 1;
         Ok(())
     }
 

@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::str::FromStr;
 
+use crate::MAX_NUMBER_BYTES;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Value<'v> {
     /// A missing property, or the unknown of three-valued logic.
@@ -108,13 +110,20 @@ impl Number {
 }
 
 fn parse<T: FromStr>(text: &[u8]) -> Result<T, Inconvertible> {
-    str::from_utf8(text).ok().and_then(|text| text.parse().ok()).ok_or(Inconvertible)
+    numeral(text)?.parse().map_err(|_| Inconvertible)
+}
+
+fn numeral(text: &[u8]) -> Result<&str, Inconvertible> {
+    if text.len() > MAX_NUMBER_BYTES {
+        return Err(Inconvertible);
+    }
+    str::from_utf8(text).map_err(|_| Inconvertible)
 }
 
 /// Java allows padding and a type suffix, and has one spelling each for infinity and NaN.
 /// Its hexadecimal form is left out.
 fn java_double(text: &[u8]) -> Result<Number, Inconvertible> {
-    let text = str::from_utf8(text).map_err(|_| Inconvertible)?.trim_matches(|c| c <= ' ');
+    let text = numeral(text)?.trim_matches(|c| c <= ' ');
     let number = match text.strip_prefix(['+', '-']).unwrap_or(text).as_bytes() {
         // The sign would decide which end of the order it takes.
         b"NaN" => f64::NAN.abs(),

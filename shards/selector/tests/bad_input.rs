@@ -1,6 +1,6 @@
 //! No text may panic or exhaust the stack, and a refusal says what is wrong and where.
 
-use kerolox_selector::{MAX_NESTING_DEPTH, MAX_TEXT_BYTES, Selector};
+use kerolox_selector::{MAX_NESTING_DEPTH, MAX_NUMBER_BYTES, MAX_TEXT_BYTES, Selector};
 
 #[test]
 fn refusals_say_what_and_where() {
@@ -55,4 +55,15 @@ fn random_text_never_panics() {
         }
     }
     assert!(accepted > 1000, "only {accepted} texts were evaluated");
+}
+
+#[test]
+fn a_value_past_the_limit_is_not_a_number() {
+    for text in ["a = 7", "a > 6.5", "a >= a"] {
+        let matches = |width: usize| {
+            let value = format!("{:0width$}", 7);
+            Selector::parse(text).unwrap().matches(|_| Some(value.as_bytes()))
+        };
+        assert!(matches(MAX_NUMBER_BYTES) && !matches(MAX_NUMBER_BYTES + 1));
+    }
 }
