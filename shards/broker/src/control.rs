@@ -162,9 +162,7 @@ impl Control {
     ) {
         let mut updates = Vec::new();
         for GroupChange { group, subscriptions, rebalance } in changes {
-            if rebalance
-                && self.notices.request(&group, self.members.peers(&group).count(), now.steady_ms)
-            {
+            if rebalance && self.notices.request(&group, self.members.size(&group), now.steady_ms) {
                 self.notify(&group, out);
             }
             updates.push(Update::Subscriptions(group, Arc::new(subscriptions)));

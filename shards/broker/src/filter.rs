@@ -6,7 +6,7 @@ use kerolox_selector::Selector;
 use kerolox_store::TagFilter;
 
 /// A message is wanted if it has one of the tags, or any of the selectors matches it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Filter {
     tags: Option<TagFilter>,
     selectors: Vec<Arc<Selector>>,
@@ -35,6 +35,11 @@ impl Filter {
     /// The same filter in the form that the index can apply, if it has one.
     pub fn indexed(&self) -> Option<&TagFilter> {
         self.tags.as_ref().filter(|_| self.selectors.is_empty())
+    }
+
+    /// The [`Selector::steps`] of all its selectors.
+    pub fn steps(&self) -> usize {
+        self.selectors.iter().map(|selector| selector.steps()).sum()
     }
 
     /// `property` looks a name up in the message, whose tag is the property named `tag`.

@@ -1,10 +1,14 @@
 //! Who is in each consumer group now, and what they subscribe to. It is learnt from heartbeats and
 //! never stored.
 
+mod demand;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+
+use demand::Demand;
 
 use crate::Filter;
 
@@ -48,9 +52,15 @@ pub(crate) struct GroupChange {
 }
 
 #[derive(Default)]
-pub(crate) struct Members {
+struct Roster {
     /// Each membership, with when it was last renewed.
-    groups: HashMap<Arc<str>, BTreeMap<PeerId, (Membership, u64)>>,
+    members: BTreeMap<PeerId, (Membership, u64)>,
+    demand: Demand,
+}
+
+#[derive(Default)]
+pub(crate) struct Members {
+    groups: HashMap<Arc<str>, Roster>,
     by_peer: BTreeSet<(PeerId, Arc<str>)>,
 }
 
@@ -63,14 +73,19 @@ impl Members {
     ) -> Option<GroupChange> {
         let group = membership.group.clone();
         self.by_peer.insert((peer, group.clone()));
-        let members = self.groups.entry(group.clone()).or_default();
+        let Roster { members, demand } = self.groups.entry(group.clone()).or_default();
         let old = members.insert(peer, (membership, now_ms)).map(|(old, _)| old);
         let new = &members[&peer].0;
+        if old.as_ref() == Some(new) {
+            return None;
+        }
+        old.iter().for_each(|old| demand.remove(&old.subscriptions));
+        demand.add(&new.subscriptions);
         let same_share = |old: &Membership| {
             old.client_id == new.client_id && old.subscriptions.keys().eq(new.subscriptions.keys())
         };
         let rebalance = !old.as_ref().is_some_and(same_share);
-        (old.as_ref() != Some(new)).then(|| self.describe(group, rebalance))
+        Some(self.describe(group, rebalance))
     }
 
     pub fn leave(&mut self, peer: PeerId, group: Arc<str>) -> Option<GroupChange> {
@@ -84,7 +99,7 @@ impl Members {
     }
 
     pub fn expire(&mut self, now_ms: u64) -> Vec<GroupChange> {
-        let members = self.groups.values().flatten();
+        let members = self.groups.values().flat_map(|roster| &roster.members);
         let silent = members.filter(|(_, (_, renewed_ms))| now_ms >= renewed_ms + MEMBER_LIFE_MS);
         self.leave_all(silent.map(|(&peer, (member, _))| (peer, member.group.clone())).collect())
     }
@@ -93,6 +108,10 @@ impl Members {
     /// second copy would go unread.
     pub fn client_ids(&self, group: &str) -> BTreeSet<Arc<str>> {
         self.members(group).map(|(_, member)| member.client_id.clone()).collect()
+    }
+
+    pub fn size(&self, group: &str) -> usize {
+        self.groups.get(group).map_or(0, |roster| roster.members.len())
     }
 
     pub fn peers(&self, group: &str) -> impl Iterator<Item = PeerId> {
@@ -105,7 +124,7 @@ impl Members {
         fn wants(member: &Membership) -> impl Iterator<Item = impl PartialEq> {
             member.subscriptions.iter().map(|(topic, wanted)| (topic, &wanted.filter))
         }
-        if self.client_ids(group).len() < self.members(group).count() {
+        if self.client_ids(group).len() < self.size(group) {
             return Some("two members have the same client id, so they read the same queues");
         }
         let differ = self.members(group).any(|(_, member)| !wants(member).eq(wants(first)));
@@ -115,11 +134,9 @@ impl Members {
     fn leave_all(&mut self, leaving: Vec<(PeerId, Arc<str>)>) -> Vec<GroupChange> {
         let mut changed = BTreeSet::new();
         for (peer, group) in leaving.iter().filter_map(|member| self.by_peer.take(member)) {
-            if self
-                .groups
-                .get_mut(&group)
-                .is_some_and(|members| members.remove(&peer).is_some() && members.is_empty())
-            {
+            let Some(Roster { members, demand }) = self.groups.get_mut(&group) else { continue };
+            members.remove(&peer).inspect(|(member, _)| demand.remove(&member.subscriptions));
+            if members.is_empty() {
                 self.groups.remove(&group);
             }
             changed.insert(group);
@@ -128,26 +145,13 @@ impl Members {
     }
 
     fn members(&self, group: &str) -> impl Iterator<Item = (PeerId, &Membership)> {
-        self.groups.get(group).into_iter().flatten().map(|(&peer, (member, _))| (peer, member))
+        let members = self.groups.get(group).into_iter().flat_map(|roster| &roster.members);
+        members.map(|(&peer, (member, _))| (peer, member))
     }
 
     fn describe(&self, group: Arc<str>, rebalance: bool) -> GroupChange {
-        let mut subscriptions = Subscriptions::new();
-        for (topic, wanted) in self.members(&group).flat_map(|(_, member)| &member.subscriptions) {
-            let Some(merged) = subscriptions.get_mut(topic) else {
-                subscriptions.insert(topic.clone(), wanted.clone());
-                continue;
-            };
-            merged.version = merged.version.max(wanted.version);
-            merged.broadcast |= wanted.broadcast;
-            // Where members disagree, nothing that any of them wants is passed over.
-            match (&mut merged.filter, &wanted.filter) {
-                (Ok(merged), Ok(wanted)) => merged.include(wanted),
-                (Ok(_), Err(_)) => merged.filter = wanted.filter.clone(),
-                (Err(_), _) => {}
-            }
-        }
-
+        let subscriptions =
+            self.groups.get(&group).map(|roster| roster.demand.merged()).unwrap_or_default();
         GroupChange { group, subscriptions, rebalance }
     }
 }
@@ -196,6 +200,23 @@ mod tests {
         let alone = members.leave(B, "g".into()).unwrap();
         assert_eq!(members.conflict("g"), None);
         assert_eq!(alone.subscriptions["topic"], wanting("x", 1));
+    }
+
+    #[test]
+    fn too_many_different_filters_are_not_merged_until_their_members_leave() {
+        let (mut members, peer) = (Members::default(), |serial| PeerId { core: 0, serial });
+        let merged = |change: Option<GroupChange>| change.unwrap().subscriptions["topic"].clone();
+        let is_filtered = |serial| serial <= demand::MAX_MERGED_FILTERS as u64;
+        for serial in 1..=10_000 {
+            let own = wanting(&serial.to_string(), serial as i64);
+            let all = merged(members.renew(peer(serial), member("m", own), 0));
+            assert_eq!(all.filter != Ok(Filter::default()), is_filtered(serial));
+        }
+        for left in (1..10_000).rev() {
+            let all = merged(members.leave(peer(left + 1), "g".into()));
+            assert_eq!(all.filter != Ok(Filter::default()), is_filtered(left));
+            assert_eq!(all.version, left as i64);
+        }
     }
 
     #[test]
