@@ -1,7 +1,7 @@
 //! Bad input gets a clear error, and costs at most its own connection.
 
 use anyhow::Result;
-use kerolox_harness::RawClient;
+use kerolox_harness::{RawClient, Reply};
 use kerolox_wire::code::{request, response};
 use kerolox_wire::{Encoding, batch};
 
@@ -188,5 +188,98 @@ fn a_reader_that_never_reads_holds_up_nobody() -> Result<()> {
     assert!(
         codes.contains(&response::SUCCESS) && codes.contains(&response::PULL_RETRY_IMMEDIATELY)
     );
+    Ok(())
+}
+
+fn assert_over_limit(reply: Reply, what: &str) {
+    assert_eq!(reply.head.code, response::INVALID_PARAMETER, "{what}");
+    assert_mentions(&reply.remark, &["at most", what]);
+}
+
+fn list(count: usize, item: impl Fn(usize) -> String) -> String {
+    Vec::from_iter((0..count).map(item)).join(",")
+}
+
+#[test]
+fn every_json_body_is_limited_and_the_largest_topic_can_be_locked() -> Result<()> {
+    let server = broker(&[])?;
+    let mut client = connect(&server)?;
+    let limits: [(&[i32], usize); 3] =
+        [(&[200_151], 256), (&[34, 46, 200, 400, 401], 2_048), (&[41, 42], 4_096)];
+    for (codes, kib) in limits {
+        for &code in codes {
+            let reply = client.call(code, &[], &vec![b' '; (kib << 10) + 1])?;
+            assert_over_limit(reply, &format!("{kib} KiB"));
+        }
+    }
+    let (topic, name) = ("t".repeat(127), "b".repeat(80));
+    let queues =
+        list(16_384, |id| format!(r#"{{"topic":"{topic}","brokerName":"{name}","queueId":{id}}}"#));
+    let body = format!(r#"{{"consumerGroup":"g","clientId":"c","mqSet":[{queues}]}}"#);
+    client.call(request::LOCK_BATCH_MQ, &[], body.as_bytes())?.success().map(drop)
+}
+
+#[test]
+fn what_one_connection_registers_is_limited() -> Result<()> {
+    let server = broker(&[])?;
+    let beat = |client: &mut RawClient, set: &str, groups: String| {
+        let body = format!(r#"{{"clientID":"c","{set}DataSet":[{groups}]}}"#);
+        client.call(request::HEART_BEAT, &[], body.as_bytes())
+    };
+    let groups = |count| list(count, |n| format!(r#"{{"groupName":"g{n}"}}"#));
+    let subscribing = |group: &str, count, kind: &str, bytes: usize| {
+        let all = list(count, |n| {
+            let text = format!("{:bytes$}", format!("{group}{n}"));
+            format!(r#"{{"topic":"t{n}","expressionType":"{kind}","subString":"{text}"}}"#)
+        });
+        format!(r#"{{"groupName":"{group}","subscriptionDataSet":[{all}]}}"#)
+    };
+
+    let client = &mut connect(&server)?;
+    beat(client, "producer", groups(1_023))?.success()?;
+    assert_over_limit(beat(client, "producer", groups(1_024))?, "1024 client ids and producer");
+    assert_over_limit(client.call(request::HEART_BEAT, &[], br#"{"clientID":"d"}"#)?, "client ids");
+    client.send("t", 0, "TRAN_MSG\x01true\x02PGROUP\x01another", b"half");
+    assert_over_limit(client.reply()?, "producer groups");
+    client.call(request::UNREGISTER_CLIENT, &[("producerGroup", "g0")], b"")?.success()?;
+    client.call(request::HEART_BEAT, &[], br#"{"clientID":"d"}"#)?.success()?;
+
+    assert_over_limit(beat(client, "consumer", groups(1_025))?, "1024 consumer groups");
+    let many = list(32_769, |_| r#"{"topic":"t"}"#.into());
+    let many = format!(r#"{{"groupName":"a","subscriptionDataSet":[{many}]}}"#);
+    assert_over_limit(beat(client, "consumer", many)?, "32768 subscriptions");
+    for (count, kind, what) in [(40, "TAG", "bytes of subscriptions"), (5, "SQL92", "SQL92")] {
+        let client = &mut connect(&server)?;
+        for _ in 0..2 {
+            beat(client, "consumer", subscribing("a", count, kind, 32_000))?.success()?;
+        }
+        assert_over_limit(beat(client, "consumer", subscribing("b", count, kind, 32_000))?, what);
+        client.call(request::UNREGISTER_CLIENT, &[("consumerGroup", "a")], b"")?.success()?;
+        beat(client, "consumer", subscribing("b", count, kind, 32_000))?.success()?;
+    }
+    Ok(())
+}
+
+fn pull_by_sql(client: &mut RawClient, queue: u32, text: &'static str, wait_ms: u64) {
+    client.pull("t", queue, 0, |pull| {
+        (pull.expression_type, pull.expression, pull.wait_ms) = ("SQL92", Some(text), wait_ms);
+    });
+}
+
+#[test]
+fn a_long_filter_looks_through_less_and_only_so_many_can_wait() -> Result<()> {
+    let server = broker(&[])?;
+    let client = &mut connect(&server)?;
+    (0..100).for_each(|_| client.send("t", 0, "a\x01x", b"body"));
+    (0..100).try_for_each(|_| client.reply()?.success().map(drop))?;
+    let long_list = format!("a IN ({})", list(4_000, |n| format!("'{n}'")));
+    for (text, looked_at) in
+        [("a = 'y'".into(), 100), (long_list, 100), ("a=".repeat(16_384 - 1) + "a", 2)]
+    {
+        pull_by_sql(client, 0, text.leak(), 0);
+        assert_eq!(client.reply()?.number("nextBeginOffset")?, looked_at);
+    }
+    (0..9).for_each(|n| pull_by_sql(client, 1, format!("a{n:<32000}").leak(), 60_000));
+    assert_over_limit(client.reply()?, "SQL92 filters in use");
     Ok(())
 }

@@ -25,9 +25,9 @@ impl From<TagFilter> for Filter {
     }
 }
 
-impl From<Selector> for Filter {
-    fn from(selector: Selector) -> Self {
-        Self { tags: None, selectors: vec![Arc::new(selector)] }
+impl From<Arc<Selector>> for Filter {
+    fn from(selector: Arc<Selector>) -> Self {
+        Self { tags: None, selectors: vec![selector] }
     }
 }
 

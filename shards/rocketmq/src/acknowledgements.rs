@@ -7,15 +7,14 @@ use base64::engine::general_purpose::STANDARD;
 use futures_util::future::try_join_all;
 use kerolox_broker::{Extension, GroupId};
 use kerolox_runtime::Now;
-use kerolox_wire::body::{self, BatchAcks};
+use kerolox_wire::body::BatchAcks;
 use kerolox_wire::code::response;
-use kerolox_wire::{FieldError, Frame, Refusal};
+use kerolox_wire::{FieldError, Frame};
 
+use crate::json;
 use crate::pop::{ORDERED, invisible_ms, lease_fields};
 use crate::refused::Refused;
 use crate::session::Session;
-
-const MAX_BATCH_ACK_BYTES: usize = 256 << 10;
 
 const MAX_BATCH_ACKS: usize = 16 << 10;
 
@@ -31,14 +30,7 @@ impl Session {
     }
 
     pub fn acknowledge_batch(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
-        if frame.body.len() > MAX_BATCH_ACK_BYTES {
-            return Err(Refused::new(
-                response::INVALID_PARAMETER,
-                "a batch of acknowledgements has at most 256 KiB",
-            ));
-        }
-        let (head, BatchAcks { acks }) =
-            (frame.head, body::decode(frame.body).map_err(Refusal::from)?);
+        let (head, BatchAcks { acks }) = (frame.head, json::decode(frame)?);
         let (mut batches, mut room) = (Vec::new(), MAX_BATCH_ACKS);
         for ack in acks {
             let bits = STANDARD.decode(&ack.bits).map_err(|_| FieldError::Invalid("bitSet"))?;

@@ -9,6 +9,7 @@ use kerolox_wire::names::{self, AUTO_CREATE_TOPIC};
 use kerolox_wire::{FieldError, Frame, Refusal};
 
 use crate::attributes;
+use crate::json;
 use crate::refused::Refused;
 use crate::registrar::describe;
 use crate::session::Session;
@@ -55,8 +56,7 @@ impl Session {
     }
 
     pub fn put_group(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
-        let (head, config) =
-            (frame.head, body::decode::<GroupConfig>(frame.body).map_err(Refusal::from)?);
+        let (head, config) = (frame.head, json::decode::<GroupConfig>(frame)?);
         names::check_group(&config.group_name).map_err(Refusal::from)?;
         if config.retry_queue_nums > MAX_QUEUES {
             return Err(Error::TooManyQueues.into());

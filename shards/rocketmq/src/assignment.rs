@@ -10,6 +10,7 @@ use kerolox_wire::code::response;
 use kerolox_wire::names::{self, RETRY_PREFIX};
 use kerolox_wire::{Frame, Refusal};
 
+use crate::json;
 use crate::refused::Refused;
 use crate::session::Session;
 
@@ -23,8 +24,7 @@ enum Strategy {
 
 impl Session {
     pub async fn set_mode(&self, frame: &Frame<'_>) -> Result<(), Refused> {
-        let SetMode { topic, consumer_group, mode } =
-            body::decode(frame.body).map_err(Refusal::from)?;
+        let SetMode { topic, consumer_group, mode } = json::decode(frame)?;
         names::check_topic(&topic).map_err(Refusal::from)?;
         if topic.starts_with(RETRY_PREFIX) {
             return Err(Refused::forbidden("a retry topic is always pulled".to_owned()));
@@ -35,8 +35,7 @@ impl Session {
     }
 
     pub fn assign(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
-        let (head, request): (_, AssignmentRequest) =
-            (frame.head, body::decode(frame.body).map_err(Refusal::from)?);
+        let (head, request): (_, AssignmentRequest) = (frame.head, json::decode(frame)?);
         names::check_topic(&request.topic).map_err(Refusal::from)?;
         let catalog = self.front.broker.catalog();
         let interest = catalog

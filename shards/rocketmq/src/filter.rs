@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use kerolox_broker::{
-    Broker, Error, Filter, Found, Limits, MAX_WAIT_MS, Place, Pull, Pulled, Selector, TagFilter,
+    Broker, Error, Filter, Found, Limits, MAX_WAIT_MS, Place, Pull, Pulled, TagFilter,
 };
 use kerolox_runtime::Now;
 use kerolox_runtime::net::Part;
@@ -12,22 +12,38 @@ use kerolox_wire::properties;
 use kerolox_wire::pull::{self, SQL_EXPRESSION, TAG_EXPRESSION};
 use kerolox_wire::record::{self, Record};
 
-const MAX_TAG_EXPRESSION_BYTES: usize = 32 << 10;
+use crate::refused::Refused;
+use crate::selectors::Selectors;
+
+const MAX_EXPRESSION_BYTES: usize = 32 << 10;
 const CACHE_LINE_BYTES: usize = 64;
 /// What a selector looks through in one turn on its core.
 const SELECTED_AT_ONCE: Limits = Limits { records: 512, bytes: 512 << 10 };
+/// That is for a filter of up to this many steps. A longer one looks through that much less.
+const USUAL_STEPS: usize = 128;
 
-pub(crate) fn parse(expression_type: &str, expression: &str) -> Result<Filter, Arc<str>> {
-    match expression_type {
-        TAG_EXPRESSION if expression.len() > MAX_TAG_EXPRESSION_BYTES => {
-            Err("a tag expression has at most 32 KiB".into())
+/// The inner error is the expression's own fault.
+pub(crate) fn parse(
+    expression_type: &str,
+    expression: &str,
+    selectors: &mut Selectors,
+) -> Result<Result<Filter, Arc<str>>, Refused> {
+    Ok(match expression_type {
+        TAG_EXPRESSION | SQL_EXPRESSION if expression.len() > MAX_EXPRESSION_BYTES => {
+            Err("a filter's expression has at most 32 KiB".into())
         }
         TAG_EXPRESSION => Ok(TagFilter::any_of(pull::tags(expression)).into()),
-        SQL_EXPRESSION => match Selector::parse(expression) {
-            Ok(selector) => Ok(selector.into()),
-            Err(error) => Err(error.to_string().into()),
-        },
+        SQL_EXPRESSION => selectors.parse(expression)?.map(Filter::from),
         _ => Err("the expression type is neither TAG nor SQL92".into()),
+    })
+}
+
+/// How much the filter may be applied to in one turn on its core.
+pub(crate) fn turn_limits(filter: &Filter) -> Limits {
+    let turns = filter.steps().div_ceil(USUAL_STEPS).max(1);
+    Limits {
+        records: (SELECTED_AT_ONCE.records as usize).div_ceil(turns) as u32,
+        bytes: SELECTED_AT_ONCE.bytes.div_ceil(turns),
     }
 }
 
@@ -42,11 +58,10 @@ pub(crate) async fn pull(
         return broker.pull(place, Pull { filter: tags.clone(), ..pull }).await;
     }
     let (start, deadline_ms) = (pull.offset, Now::read().steady_ms + pull.wait_ms.min(MAX_WAIT_MS));
-    let mut caught_up = false;
+    let (limits, mut caught_up) = (turn_limits(filter), false);
     loop {
-        let mut pulled = broker
-            .pull(place, Pull { limits: SELECTED_AT_ONCE, filter: TagFilter::default(), ..pull })
-            .await?;
+        let mut pulled =
+            broker.pull(place, Pull { limits, filter: TagFilter::default(), ..pull }).await?;
         let Some(found) = pulled.found.as_mut().ok().filter(|found| !found.parts.is_empty()) else {
             return Ok(pulled);
         };
@@ -91,7 +106,8 @@ fn select(all: &Found, filter: &Filter, found: &mut Found) {
 }
 
 pub(crate) fn accepts(filter: &Filter, record: &Record) -> bool {
-    filter.accepts(properties::TAGS, |name| properties::get(record.properties, name))
+    let lookup = properties::Lookup::new(record.properties);
+    filter.accepts(properties::TAGS, |name| lookup.get(name))
 }
 
 /// Each record in a part, with the way to make a part of it alone.

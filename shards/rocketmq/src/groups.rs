@@ -1,22 +1,22 @@
 //! Consumer groups as their members see them: joining, leaving and listing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 use kerolox_broker::{Addressee, Group, Membership, Subscription, TopicSettings};
+use kerolox_runtime::Now;
 use kerolox_wire::body::{self, ClientConfig, Consumer, ConsumerList, Heartbeat};
 use kerolox_wire::code::response;
 use kerolox_wire::names::{self, RETRY_PREFIX, TOOLS_GROUP};
 use kerolox_wire::{Frame, Refusal};
 
 use crate::filter;
+use crate::json;
 use crate::refused::Refused;
+use crate::selectors::Selectors;
 use crate::session::Session;
-
-/// Some ten thousand subscriptions.
-const MAX_HEARTBEAT_BYTES: usize = 2 << 20;
 
 impl Session {
     /// The group, which is created if it is new and the settings allow that.
@@ -39,24 +39,21 @@ impl Session {
     }
 
     pub async fn heartbeat(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
-        if frame.body.len() > MAX_HEARTBEAT_BYTES {
-            return Err(Refused::new(response::INVALID_PARAMETER, "a heartbeat has at most 2 MiB"));
-        }
-        let Heartbeat { client_id, consumers, producers } =
-            body::decode(frame.body).map_err(Refusal::from)?;
+        let Heartbeat { client_id, mut consumers, producers } = json::decode(frame)?;
         names::check_client_id(&client_id)?;
         let (broker, client_id) = (&self.front.broker, Arc::<str>::from(client_id));
-        broker.answer_to(self.peer, Addressee::Client(client_id.clone()));
-        for producer in
-            producers.iter().filter(|producer| names::check_group(&producer.group).is_ok())
-        {
-            broker.answer_to(self.peer, Addressee::ProducerGroup(producer.group.as_str().into()));
-        }
+        let producer_groups = producers
+            .iter()
+            .filter(|producer| names::check_group(&producer.group).is_ok())
+            .map(|producer| Addressee::ProducerGroup(producer.group.as_str().into()));
+        let own =
+            BTreeSet::from_iter(producer_groups.chain([Addressee::Client(client_id.clone())]));
+        self.answer_to(Vec::from_iter(own))?;
+        consumers.retain(|consumer| names::check_group(&consumer.group).is_ok());
+        let wanted = self.enrol(&client_id, consumers)?;
 
         let (mut memberships, mut created_topic) = (Vec::new(), false);
-        for (name, consumer) in
-            BTreeMap::from_iter(consumers.into_iter().map(|c| (c.group.clone(), c)))
-        {
+        for (name, membership) in wanted {
             // A group that is refused must not keep the client out of its others. Its pulls say why.
             let Ok(group) = self.group(&name).await else { continue };
             let (retries, queues) = (format!("{RETRY_PREFIX}{name}"), group.settings.retry_queues);
@@ -65,15 +62,14 @@ impl Session {
                 created_topic |=
                     broker.ensure_topic(&retries, TopicSettings::with_queues(queues)).await.is_ok();
             }
-            let topics =
-                consumer.subscriptions.iter().map(|subscription| subscription.topic.as_str());
+            let topics = membership.subscriptions.keys().map(String::as_str);
             let is_new = |topic: &&str| {
                 broker.catalog().interest(group.id, topic).is_none()
                     && names::check_topic(topic).is_ok()
             };
             join_all(topics.filter(is_new).map(|topic| broker.put_interest(group.id, topic, None)))
                 .await;
-            memberships.push(membership(&client_id, consumer));
+            memberships.push(membership);
         }
         let (head, refiltered) =
             (frame.head, memberships.iter().any(|new| self.changes_a_filter(new)));
@@ -90,6 +86,33 @@ impl Session {
         })
     }
 
+    pub fn answer_to(&self, names: Vec<Addressee>) -> Result<(), Refused> {
+        let broker = &self.front.broker;
+        self.enrolment.borrow_mut().add_names(&names, Now::read().steady_ms, |silent| {
+            self.transaction_group.take();
+            broker.stop_answering_to(self.peer, silent);
+        })?;
+        names.into_iter().for_each(|name| broker.answer_to(self.peer, name));
+        Ok(())
+    }
+
+    /// Each group's membership, if all of them are within the connection's limits.
+    fn enrol(
+        &self,
+        client_id: &Arc<str>,
+        consumers: Vec<Consumer>,
+    ) -> Result<BTreeMap<Arc<str>, Membership>, Refused> {
+        let mut enrolment = self.enrolment.borrow_mut();
+        let joined = enrolment.with_groups(&consumers, Now::read().steady_ms)?;
+        let mut memberships = BTreeMap::new();
+        for consumer in consumers {
+            let membership = membership(client_id, consumer, &mut self.selectors.borrow_mut())?;
+            memberships.insert(membership.group.clone(), membership);
+        }
+        enrolment.groups = joined;
+        Ok(memberships)
+    }
+
     fn changes_a_filter(&self, new: &Membership) -> bool {
         new.subscriptions.iter().any(|(topic, wanted)| {
             self.front
@@ -102,10 +125,15 @@ impl Session {
     pub fn unregister(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         if let Some(group) = frame.fields.optional_text("producerGroup")? {
             self.transaction_group.take();
-            self.front.broker.stop_answering_to(self.peer, Addressee::ProducerGroup(group.into()));
+            let name = Addressee::ProducerGroup(group.into());
+            self.enrolment.borrow_mut().remove_name(&name);
+            self.front.broker.stop_answering_to(self.peer, name);
         }
         let (head, group) =
-            (frame.head, frame.fields.optional_text("consumerGroup")?.map(Arc::from));
+            (frame.head, frame.fields.optional_text("consumerGroup")?.map(Arc::<str>::from));
+        if let Some(group) = &group {
+            self.enrolment.borrow_mut().groups.remove(group);
+        }
         self.later(head, async move |session| {
             if let Some(group) = group {
                 session.front.broker.leave(session.peer, group).await?;
@@ -131,23 +159,21 @@ impl Session {
     }
 
     pub fn check_filter(&self, frame: &Frame) -> Result<(), Refused> {
-        let ClientConfig { subscription } = body::decode(frame.body).map_err(Refusal::from)?;
+        let ClientConfig { subscription } = json::decode(frame)?;
         self.parse_filter(subscription.expression_type(), &subscription.expression)?;
         self.succeed(frame.head)
     }
 }
 
-fn membership(client_id: &Arc<str>, consumer: Consumer) -> Membership {
-    let subscriptions = consumer.subscriptions.into_iter().map(|wanted| {
-        let filter = filter::parse(wanted.expression_type(), &wanted.expression);
-        (
-            wanted.topic,
-            Subscription { version: wanted.version, filter, broadcast: consumer.broadcast },
-        )
-    });
-    Membership {
-        group: consumer.group.into(),
-        client_id: client_id.clone(),
-        subscriptions: subscriptions.collect(),
+fn membership(
+    client_id: &Arc<str>,
+    Consumer { group, broadcast, subscriptions: wanted }: Consumer,
+    selectors: &mut Selectors,
+) -> Result<Membership, Refused> {
+    let mut subscriptions = BTreeMap::new();
+    for one in wanted {
+        let filter = filter::parse(one.expression_type(), &one.expression, selectors)?;
+        subscriptions.insert(one.topic, Subscription { version: one.version, filter, broadcast });
     }
+    Ok(Membership { group: group.into(), client_id: client_id.clone(), subscriptions })
 }

@@ -1,18 +1,20 @@
 //! The front end for RocketMQ's remoting protocol: turns requests into calls on the broker, and
 //! keeps the name servers told of its topics.
 //!
-//! A connection's task handles its requests in order, but waits only for a topic or group that a
-//! request creates. Everything else is answered later, so that one slow queue holds up nothing.
+//! A connection's task handles its requests in order, but waits only for room, or for a topic or group
+//! that a request creates. Everything else is answered later, so that one slow queue holds up nothing.
 
 mod acknowledgements;
 mod admin;
 mod assignment;
 mod attributes;
 mod deduplication;
+mod enrolment;
 mod filter;
 mod format;
 mod groups;
 mod intake;
+mod json;
 mod locks;
 mod offsets;
 mod pop;
@@ -22,6 +24,7 @@ mod refused;
 mod registrar;
 mod replies;
 mod retry;
+mod selectors;
 mod send;
 mod session;
 mod stored;

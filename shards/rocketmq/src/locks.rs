@@ -6,8 +6,9 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use kerolox_broker::{Claimant, Error, MAX_QUEUES, Place};
 use kerolox_wire::body::{self, LockReply, LockRequest, MessageQueue};
-use kerolox_wire::{Frame, Refusal, names};
+use kerolox_wire::{Frame, names};
 
+use crate::json;
 use crate::refused::Refused;
 use crate::session::Session;
 
@@ -49,7 +50,7 @@ impl Session {
 }
 
 fn parse(frame: &Frame) -> Result<LockRequest, Refused> {
-    let request: LockRequest = body::decode(frame.body).map_err(Refusal::from)?;
+    let request: LockRequest = json::decode(frame)?;
     names::check_client_id(&request.client_id)?;
     if request.queues.len() > MAX_QUEUES as usize {
         Err(Error::TooManyQueues.into())

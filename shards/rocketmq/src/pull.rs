@@ -92,14 +92,8 @@ impl Session {
     }
 
     pub fn parse_filter(&self, expression_type: &str, expression: &str) -> Result<Filter, Refused> {
-        let parse = || filter::parse(expression_type, expression).map_err(unparsable);
-        if expression_type != SQL_EXPRESSION {
-            return parse();
-        }
-        match &mut *self.last_selector.borrow_mut() {
-            Some((text, filter)) if text == expression => Ok(filter.clone()),
-            last => Ok(last.insert((expression.to_owned(), parse()?)).1.clone()),
-        }
+        filter::parse(expression_type, expression, &mut self.selectors.borrow_mut())?
+            .map_err(unparsable)
     }
 
     fn answer_pull(&self, request: Head, offset: i64, Pulled { offsets, found, .. }: Pulled) {

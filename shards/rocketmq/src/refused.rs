@@ -17,6 +17,15 @@ impl Refused {
         Self::new(response::MESSAGE_ILLEGAL, remark)
     }
 
+    /// For the limits on what one connection has.
+    pub fn if_over(count: usize, limit: usize, what: &str) -> Result<(), Self> {
+        if count <= limit {
+            return Ok(());
+        }
+        let remark = format!("a connection has at most {limit} {what}");
+        Err(Self::new(response::INVALID_PARAMETER, remark))
+    }
+
     pub fn forbidden(remark: String) -> Self {
         Self::new(response::NO_PERMISSION, remark)
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 use std::rc::Rc;
 
-use kerolox_broker::{Error, Filter, GroupId, Peer, PeerId};
+use kerolox_broker::{Error, GroupId, Peer, PeerId};
 use kerolox_runtime::net::{Connection, Inbox, Part};
 use kerolox_runtime::spawn;
 use kerolox_wire::code::{request, response};
@@ -14,7 +14,9 @@ use kerolox_wire::{
 };
 
 use crate::FrontEnd;
+use crate::enrolment::Enrolment;
 use crate::refused::Refused;
+use crate::selectors::Selectors;
 
 /// A connection with this many requests unanswered, sends aside, is refused more.
 const MAX_UNANSWERED: usize = 65_536;
@@ -37,8 +39,8 @@ pub(crate) struct Session {
     pub sends: Cell<u64>,
     /// Where a message's stored properties are put together.
     pub properties: RefCell<Vec<u8>>,
-    /// The last expression that a pull brought with it, and what it means.
-    pub last_selector: RefCell<Option<(String, Filter)>>,
+    pub selectors: RefCell<Selectors>,
+    pub enrolment: RefCell<Enrolment>,
     /// The groups that it has locked queues for, and so consumes in order.
     pub ordered_groups: RefCell<HashSet<GroupId>>,
     /// The producer group of its last half message.
@@ -61,7 +63,8 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
         connection,
         sends: Cell::new(0),
         properties: RefCell::default(),
-        last_selector: RefCell::default(),
+        selectors: RefCell::default(),
+        enrolment: RefCell::default(),
         ordered_groups: RefCell::default(),
         transaction_group: RefCell::default(),
         unanswered: Cell::new(0),
@@ -123,7 +126,9 @@ impl Session {
             request::RECALL_MESSAGE => self.recall(frame),
             request::QUERY_MESSAGE => self.query_messages(frame),
             request::VIEW_MESSAGE_BY_ID => self.view_message(frame),
-            request::SEND_REPLY_MESSAGE | request::SEND_REPLY_MESSAGE_V2 => self.send_reply(frame),
+            request::SEND_REPLY_MESSAGE | request::SEND_REPLY_MESSAGE_V2 => {
+                self.send_reply(frame)
+            }
             request::POP_MESSAGE => self.pop(frame).await,
             request::ACK_MESSAGE => self.acknowledge(frame),
             request::BATCH_ACK_MESSAGE => self.acknowledge_batch(frame),

@@ -20,7 +20,7 @@ impl Session {
         if *self.transaction_group.borrow() != group || group.is_empty() {
             let name = String::from_utf8_lossy(group);
             names::check_group(&name).map_err(Refusal::from)?;
-            self.front.broker.answer_to(self.peer, Addressee::ProducerGroup(name.into()));
+            self.answer_to(vec![Addressee::ProducerGroup(name.into())])?;
             self.transaction_group.replace(group.to_vec());
         }
         Ok(())
