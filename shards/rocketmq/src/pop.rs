@@ -105,8 +105,14 @@ impl Session {
                 token.set(Now::read().wall_ms);
                 let from_start =
                     terms.from_start || interest.is_some_and(|interest| interest.predates(place));
-                let filter = wants.of_group(broker).indexed().cloned().unwrap_or_default();
-                Borrow { token: token.get(), from_start, filter, ..terms.clone() }
+                let of_group = wants.of_group(broker);
+                let turn = filter::turn_limits(&of_group);
+                let limits = Limits {
+                    records: terms.limits.records.min(turn.records),
+                    bytes: terms.limits.bytes.min(turn.bytes),
+                };
+                let filter = of_group.indexed().cloned().unwrap_or_default();
+                Borrow { token: token.get(), from_start, filter, limits, ..terms.clone() }
             };
             let mut popped = Popped::default();
             for round in 0.. {
@@ -130,7 +136,7 @@ impl Session {
                     .await?;
                 popped.queue_id = queue_ids.start + index;
             }
-            session.check_not_backed_up()?;
+            // Room or not, what has been leased is sent: a refusal would hide it until its leases end.
             let code = if popped.offsets.is_empty() {
                 response::POLLING_TIMEOUT
             } else {
