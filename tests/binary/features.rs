@@ -172,3 +172,46 @@ fn a_waiting_pop_leaves_what_a_newer_member_wants() -> Result<()> {
     assert_eq!(late.reply()?.success()?.records()?[0].queue_offset, 0);
     Ok(())
 }
+
+#[test]
+fn what_is_leased_to_a_slow_reader_is_sent() -> Result<()> {
+    const MESSAGES: usize = 64;
+    let server = broker(&["cores=1"])?;
+    let (mut slow, mut other) = (connect(&server)?, connect(&server)?);
+    other.send("t", 1, "", b"creates the topic");
+    other.reply()?.success()?;
+    for _ in 0..MESSAGES {
+        let frame =
+            slow.request(request::POP_MESSAGE).text("consumerGroup", "g").text("topic", "t");
+        let frame = frame.number("queueId", 0).number("maxMsgNums", 1).number("initMode", 0);
+        frame.number("invisibleTime", 600_000).number("pollTime", 50_000).finish(b"");
+    }
+    slow.call(request::GET_MAX_OFFSET, &[("topic", "t"), ("queueId", "0")], b"")?.success()?;
+    for _ in 0..MESSAGES {
+        other.send("t", 0, "", &vec![7; 1 << 20]);
+        other.reply()?.success()?;
+    }
+    (0..MESSAGES).try_for_each(|_| slow.reply()?.success().map(drop))
+}
+
+#[test]
+fn floods_of_retries_and_replies_wait_their_turn_and_are_all_served() -> Result<()> {
+    let server = broker(&[])?;
+    let (mut client, mut asker) = (connect(&server)?, connect(&server)?);
+    client.send("t", 0, "", b"fails");
+    let id = client.reply()?.success()?.fields["msgId"].clone();
+    let handle = u64::from_str_radix(&id[id.len() - 16..], 16)?;
+    for _ in 0..500 {
+        let frame = client.request(request::CONSUMER_SEND_MSG_BACK).text("group", "g");
+        frame.number("offset", handle).number("delayLevel", -1).finish(b"");
+    }
+    (0..500).try_for_each(|_| client.reply()?.success().map(drop))?;
+    assert_eq!(read_queue(&mut client, "%DLQ%g", 0)?.len(), 500);
+
+    heartbeat(&mut asker, "asker", "*", "TAG")?;
+    for _ in 0..24 {
+        let frame = client.request(request::SEND_REPLY_MESSAGE_V2).text("b", "t").number("e", 0);
+        frame.text("i", "REPLY_TO_CLIENT\x01asker").finish(&vec![7; 1 << 20]);
+    }
+    (0..24).try_for_each(|_| client.reply()?.success().map(drop))
+}

@@ -6,6 +6,7 @@
 
 mod acknowledgements;
 mod admin;
+mod allowance;
 mod assignment;
 mod attributes;
 mod deduplication;

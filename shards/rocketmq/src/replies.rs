@@ -9,6 +9,7 @@ use kerolox_wire::properties::{self, REPLY_TO_CLIENT};
 use kerolox_wire::send::{SendRequest, Stored};
 use kerolox_wire::{Encoding, Frame, FrameWriter, Head};
 
+use crate::allowance::Allowance;
 use crate::intake;
 use crate::refused::Refused;
 use crate::session::Session;
@@ -16,8 +17,13 @@ use crate::session::Session;
 /// No log has this number, so the id in the answer finds nothing.
 const NO_HANDLE: u64 = 0;
 
+thread_local! {
+    /// For the copies that are on their way to the core that knows where each client is.
+    static PASSING: Rc<Allowance> = Allowance::new(16 << 20);
+}
+
 impl Session {
-    pub fn send_reply(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
+    pub async fn send_reply(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let (head, reply, mut properties) =
             (frame.head, SendRequest::parse(frame.fields)?, Vec::new());
         self.check_size(frame.body)?;
@@ -27,6 +33,8 @@ impl Session {
         let client = text(client.ok_or_else(|| Refused::illegal("a reply needs REPLY_TO_CLIENT"))?)
             .into_owned();
 
+        // The connection is not read meanwhile, which slows its sender.
+        let share = PASSING.with(Rc::clone).take(frame.length).await;
         let mut push = Vec::new();
         FrameWriter::new(
             &mut push,
@@ -48,6 +56,7 @@ impl Session {
         .finish(frame.body);
         let queue_id = reply.queue_id.try_into().unwrap_or(0);
         self.later(head, async move |session| {
+            let _share = share;
             if !session.front.broker.tell(Addressee::Client(client.as_str().into()), push).await? {
                 return Err(Refused::new(
                     response::SYSTEM_ERROR,

@@ -13,6 +13,7 @@ use kerolox_wire::properties::{
 use kerolox_wire::record::{NewRecord, Record};
 use kerolox_wire::send::SendRequest;
 
+use crate::allowance::Allowance;
 use crate::format::FORMAT;
 use crate::refused::Refused;
 use crate::send::Ticket;
@@ -21,6 +22,11 @@ use crate::{attributes, intake, stored};
 
 /// The first retry waits for this level, 10 s by default, and each later one for the next.
 const FIRST_RETRY_LEVEL: u64 = 3;
+
+thread_local! {
+    /// For the failed messages that are being found, or are waiting for credit.
+    static FAILED: Rc<Allowance> = Allowance::new(128 << 20);
+}
 
 impl Session {
     pub async fn send_back(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
@@ -34,8 +40,9 @@ impl Session {
         let sender = self.clone() as Rc<dyn Sender>;
         self.later(head, async move |session| {
             let broker = &session.front.broker;
-            // First, so that a flood of these waits without holding messages in memory.
-            broker.credit().await;
+            // First, so that a flood of these waits without holding messages. Their sizes are not known yet.
+            let most_bytes = session.front.settings.max_message_bytes + properties::MAX_BYTES;
+            let _share = FAILED.with(Rc::clone).take(most_bytes).await;
             let found = stored::find(broker, handle).await?;
             let failed = stored::record(&found)
                 .ok()

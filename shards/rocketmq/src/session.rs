@@ -127,7 +127,7 @@ impl Session {
             request::QUERY_MESSAGE => self.query_messages(frame),
             request::VIEW_MESSAGE_BY_ID => self.view_message(frame),
             request::SEND_REPLY_MESSAGE | request::SEND_REPLY_MESSAGE_V2 => {
-                self.send_reply(frame)
+                self.send_reply(frame).await
             }
             request::POP_MESSAGE => self.pop(frame).await,
             request::ACK_MESSAGE => self.acknowledge(frame),
