@@ -5,6 +5,7 @@
 
 mod framing;
 mod nesting;
+mod store;
 mod targets;
 
 pub use framing::frame_with_header;
@@ -16,4 +17,6 @@ pub struct Target {
     pub check: fn(&[u8]),
     /// Valid inputs for mutation to start from.
     pub seeds: fn() -> Vec<Vec<u8>>,
+    /// How many mutations the seeded test has time for.
+    pub cases: u64,
 }

@@ -5,7 +5,6 @@ use std::panic::catch_unwind;
 use fastrand::Rng;
 use kerolox_fuzz::{TARGETS, Target};
 
-const CASES_PER_TARGET: u64 = 10_000;
 /// Bytes that mean something to one parser or another.
 const MARKS: &[u8] = b"\0\x01\x02\x7f\x80\xff\"\\'[]{}(),:|-.09eu \n";
 
@@ -15,7 +14,7 @@ fn every_target_holds() {
     for target in TARGETS {
         let samples = (target.seeds)();
         samples.iter().for_each(|sample| check(target, sample, None));
-        for seed in (0..CASES_PER_TARGET).map(|case| case.wrapping_add(first)) {
+        for seed in (0..target.cases).map(|case| case.wrapping_add(first)) {
             let random = &mut Rng::with_seed(seed);
             let mut input = random.choice(&samples).unwrap().clone();
             for _ in 0..random.usize(1..=4) {

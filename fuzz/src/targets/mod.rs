@@ -2,6 +2,7 @@
 
 mod batches;
 mod binary_headers;
+mod blocks;
 mod bodies;
 mod frames;
 mod json_headers;
@@ -9,19 +10,29 @@ mod properties;
 mod records;
 mod requests;
 mod selectors;
+mod snapshots;
 mod tags;
 
 use crate::Target;
 
 macro_rules! target {
     ($module:ident) => {
-        Target { name: stringify!($module), check: $module::check, seeds: $module::seeds }
+        target!($module, 10_000)
+    };
+    ($module:ident, $cases:expr) => {
+        Target {
+            name: stringify!($module),
+            check: $module::check,
+            seeds: $module::seeds,
+            cases: $cases,
+        }
     };
 }
 
 pub const TARGETS: &[Target] = &[
     target!(batches),
     target!(binary_headers),
+    target!(blocks, 1_000),
     target!(bodies),
     target!(frames),
     target!(json_headers),
@@ -29,5 +40,6 @@ pub const TARGETS: &[Target] = &[
     target!(records),
     target!(requests),
     target!(selectors),
+    target!(snapshots, 1_000),
     target!(tags),
 ];
