@@ -4,6 +4,8 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use kerolox_store::OpenError;
+
 use crate::store::{self, Sample};
 
 static SAMPLE: LazyLock<Sample> = LazyLock::new(|| Sample::write(false));
@@ -28,7 +30,11 @@ pub fn check(input: &[u8]) {
         return opened.expect("a log that passes its check opens");
     }
     let mut machine = tampered();
-    store::repair(&machine).expect("damage can be repaired");
+    match store::repair(&machine) {
+        // What may be another release's file is left alone.
+        Err(OpenError::Version { .. }) => return,
+        repaired => repaired.expect("damage can be repaired"),
+    }
     assert!(store::check(&machine), "a repair leaves damage");
     store::open_and_read(&SAMPLE, &mut machine).expect("a repaired log opens");
 }
