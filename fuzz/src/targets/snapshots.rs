@@ -46,8 +46,7 @@ pub fn check(input: &[u8]) {
     let role = ROLES[usize::from(choice) % ROLES.len()];
     let mut machine = forged(role, payload);
     store::check(&machine);
-    // Opening does not yet check a checkpoint's numbers before it adds them up.
-    if role == Role::Checkpoint || claims_a_vast_queue(payload) == Some(true) {
+    if claims_a_vast_queue(payload) == Some(true) {
         return;
     }
     _ = store::open_and_read(&SAMPLE, &mut machine);
@@ -77,7 +76,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     (0..).zip(ROLES).map(seed).collect()
 }
 
-/// Building the index takes time for each offset that a snapshot claims, so these would never end.
+/// Building the index takes time for each offset that a snapshot claims, so these would be very slow.
 fn claims_a_vast_queue(snapshot: &[u8]) -> Option<bool> {
     // It ends with four lists, each a relative position and a length. The first is of the queues.
     let root = snapshot.len().checked_sub(32)?;

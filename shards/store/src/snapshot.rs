@@ -15,6 +15,9 @@ use crate::keys::Table;
 use crate::retention::{Ages, Usage};
 use crate::{FormatId, QueueId, codec};
 
+/// Of a log's messages, and so of anything that it counts. With less, no sum or product of them overflows.
+pub const MAX_COUNT: u64 = 1 << 48;
+
 #[derive(Default, Archive, Serialize, Deserialize)]
 pub struct Snapshot {
     pub queues: Vec<(QueueId, QueueSummary)>,
@@ -32,7 +35,7 @@ impl Snapshot {
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let snapshot: Self = codec::decode(bytes)?;
         let is_sound =
-            |(_, queue): &(_, QueueSummary)| queue.start <= queue.end && queue.end < 1 << 62;
+            |(_, queue): &(_, QueueSummary)| queue.start <= queue.end && queue.end < MAX_COUNT;
         snapshot.queues.iter().all(is_sound).then_some(snapshot)
     }
 }
@@ -49,12 +52,15 @@ pub struct QueueSummary {
     pub last_stored_ms: u64,
 }
 
+/// The number and the file offset of each of a queue's extents.
+pub type ExtentList = Vec<(u64, u64)>;
+
 #[derive(Archive, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub snapshot_position: u64,
     /// For a repair, should the log's own be damaged: the notes that it sums up may be long gone.
     pub snapshot: Vec<u8>,
-    pub extents: Vec<(QueueId, Arc<Vec<(u64, u64)>>)>,
+    pub extents: Vec<(QueueId, Arc<ExtentList>)>,
     pub key_tables: Vec<Table>,
 }
 
@@ -65,7 +71,16 @@ impl Checkpoint {
         let mut bytes = vec![0; file.length().ok()? as usize];
         file.read_at(&mut bytes, 0).ok()?;
         let (body, checksum) = bytes.split_last_chunk()?;
-        (crc32fast::hash(body).to_le_bytes() == *checksum).then(|| codec::decode(body))?
+        (crc32fast::hash(body).to_le_bytes() == *checksum)
+            .then(|| codec::decode(body))?
+            .filter(Self::is_sound)
+    }
+
+    fn is_sound(&self) -> bool {
+        let mut extents = self.extents.iter().flat_map(|(_, extents)| extents.iter());
+        self.snapshot_position < 1 << 56
+            && extents.all(|&(number, at)| number < MAX_COUNT >> 16 && at < MAX_COUNT)
+            && self.key_tables.iter().all(Table::is_sound)
     }
 
     pub fn write(&self, home: &Home) -> io::Result<()> {

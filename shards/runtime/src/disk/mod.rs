@@ -2,6 +2,8 @@
 //! call may block, and belongs on a helper thread or in start-up. The exception is the log's own
 //! write path, [`SegmentWriter`].
 
+mod courtesy;
+mod mapped;
 mod real;
 mod segment_writer;
 
@@ -11,6 +13,8 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use courtesy::PIECE_BYTES;
+pub(crate) use courtesy::give_way_to_helpers;
 pub use real::RealDisk;
 pub use segment_writer::{Route, SegmentWriter};
 
@@ -43,6 +47,8 @@ pub trait Disk: Send + Sync {
 pub trait File: Send + Sync {
     fn length(&self) -> io::Result<u64>;
     fn set_length(&self, length: u64) -> io::Result<()>;
+    /// Cuts so much off its end, as work in the background.
+    fn free_end(&self, bytes: u64) -> io::Result<()>;
     /// Takes space now, so that writes to the range cannot find the disk full. It may lengthen the file.
     fn allocate(&self, range: Range<u64>) -> io::Result<()>;
     /// Gives the range's space back, if the file system can.
@@ -50,6 +56,9 @@ pub trait File: Send + Sync {
     /// Fills all of `buffer`.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    /// Follows each piece that work in the background reads or writes once. The bytes are not kept in the
+    /// cache, nothing is read ahead from then on, and the logs' writes get a turn.
+    fn pass_over(&self, range: Range<u64>);
     fn sync(&self) -> io::Result<()>;
     /// Makes reads show what the disk will go on holding, whatever became of the last writer.
     fn settle(&self) -> io::Result<()>;

@@ -2,20 +2,23 @@
 
 use std::fs;
 use std::io;
+use std::num::NonZero;
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd};
+
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use memmap2::{Advice, Mmap, MmapOptions};
-use rustix::fs::{FallocateFlags, fadvise, fallocate};
+use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
 use rustix::io::Errno;
 
-use super::{Disk, File, Mapping, Space};
+use super::mapped::MappedFile;
+use super::{Disk, File, Mapping, Space, courtesy};
 
-/// Reading across a gap this small is cheaper than another request to the disk.
-const BRIDGED_GAP_BYTES: usize = 32 << 10;
+/// A file system that tells the disk of what it frees holds up other requests meanwhile.
+const FREED_AT_ONCE_BYTES: u64 = 1 << 20;
+const FREEING_PAUSE: Duration = Duration::from_millis(1);
 
 pub struct RealDisk;
 
@@ -76,6 +79,23 @@ impl File for fs::File {
         self.set_len(length)
     }
 
+    fn free_end(&self, bytes: u64) -> io::Result<()> {
+        let mut length = self.length()?;
+        let wanted = length.saturating_sub(bytes);
+        while length > wanted {
+            length = if courtesy::is_wanted() {
+                length.saturating_sub(FREED_AT_ONCE_BYTES).max(wanted)
+            } else {
+                wanted
+            };
+            self.set_len(length)?;
+            if length > wanted {
+                std::thread::sleep(FREEING_PAUSE);
+            }
+        }
+        Ok(())
+    }
+
     fn allocate(&self, range: Range<u64>) -> io::Result<()> {
         match fallocate(self, FallocateFlags::empty(), range.start, range.end - range.start) {
             // Only the reserve then keeps writes from a full disk.
@@ -97,6 +117,15 @@ impl File for fs::File {
         self.write_all_at(bytes, offset)
     }
 
+    fn pass_over(&self, range: Range<u64>) {
+        // The first keeps the kernel from reading ahead. The second also starts writing dirty pages.
+        let _ = fadvise(self, 0, None, Advice::Random);
+        if let length @ Some(_) = NonZero::new(range.end - range.start) {
+            let _ = fadvise(self, range.start, length, Advice::DontNeed);
+        }
+        courtesy::give_way();
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
     }
@@ -107,48 +136,10 @@ impl File for fs::File {
         self.unlock()?;
         self.sync_data()?;
         // After a failed sync, the cache goes on showing bytes that it will never write.
-        Ok(fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?)
+        Ok(fadvise(self, 0, None, Advice::DontNeed)?)
     }
 
-    #[expect(unsafe_code)]
     fn map(self: Box<Self>, length: usize) -> io::Result<Arc<dyn Mapping>> {
-        // SAFETY: the store's lock keeps other brokers out, and the store only reads ranges that it
-        // has finished writing and will not cut off.
-        let map = unsafe { MmapOptions::new().len(length).map(&*self)? };
-        Ok(Arc::new(MappedFile { file: *self, map }))
-    }
-}
-
-struct MappedFile {
-    file: fs::File,
-    map: Mmap,
-}
-
-impl Mapping for MappedFile {
-    fn fetch(&self, ranges: &[Range<usize>]) -> io::Result<()> {
-        let clusters = || {
-            let clusters =
-                ranges.chunk_by(|before, after| after.start < before.end + BRIDGED_GAP_BYTES);
-            clusters.map(|cluster| cluster[0].start..cluster[cluster.len() - 1].end)
-        };
-        if ranges.iter().any(|range| range.end > self.map.len()) {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        // The first pass starts every read. The second waits, and turns what would be a SIGBUS on
-        // touching the page, such as an unreadable sector, into an error.
-        for advice in [Advice::WillNeed, Advice::PopulateRead] {
-            for cluster in clusters() {
-                self.map.advise_range(advice, cluster.start, cluster.len())?;
-            }
-        }
-        Ok(())
-    }
-
-    fn bytes(&self, range: Range<usize>) -> &[u8] {
-        &self.map[range]
-    }
-
-    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.file.as_fd())
+        Ok(Arc::new(MappedFile::new(*self, length)?))
     }
 }

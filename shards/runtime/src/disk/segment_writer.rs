@@ -12,8 +12,8 @@ use glommio::io::{DmaFile, OpenOptions};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::PAGE_BYTES;
-use crate::{next_tick, on_helper};
+use super::{PAGE_BYTES, courtesy};
+use crate::{Now, next_tick, on_helper};
 
 /// How a write gets to the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,6 +73,7 @@ impl SegmentWriter {
         length: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> io::Result<()> {
+        courtesy::note_write(Now::read());
         if route == Route::Ring {
             let mut buffer = self.ring.alloc_dma_buffer(length);
             fill(buffer.as_bytes_mut());
@@ -89,7 +90,10 @@ impl SegmentWriter {
             return self.cached.write_all_at(&buffer[aligned], offset);
         }
         let file = self.direct.clone();
-        on_helper(move || file.write_all_at(&buffer[aligned], offset)).await
+        courtesy::HELPER_WRITES.set(courtesy::HELPER_WRITES.get() + 1);
+        let written = on_helper(move || file.write_all_at(&buffer[aligned], offset)).await;
+        courtesy::HELPER_WRITES.set(courtesy::HELPER_WRITES.get() - 1);
+        written
     }
 
     pub async fn sync(&self) -> io::Result<()> {

@@ -16,10 +16,13 @@ use super::patience::{Lapse, Patience, Standing};
 use super::seat::Seat;
 use super::unsent::{self, Unsent};
 use super::{Inbox, Part};
+use crate::disk::give_way_to_helpers;
 use crate::{Condition, Signal, spawn};
 
 /// How much one connection sends before the rest of the core gets a turn.
 const WRITE_TURN_BYTES: usize = 1 << 20;
+/// A reader that is sent this much at a time can keep the core from ever sleeping.
+const BULK_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
@@ -242,6 +245,9 @@ impl Connection {
                         sent_this_turn += sent;
                         self.unsent.set(self.unsent.bytes() - sent);
                         self.patience.borrow_mut().handle_sent();
+                        if sent >= BULK_BYTES {
+                            give_way_to_helpers();
+                        }
                     }
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {
                         sent_this_turn = usize::MAX

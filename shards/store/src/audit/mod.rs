@@ -7,7 +7,7 @@ mod repair;
 mod salvage;
 mod survey;
 
-pub use salvage::Salvage;
+pub use salvage::{MAX_SKIPPED_OFFSETS, Salvage};
 pub use survey::Survey;
 
 /// Is told each time that so many more bytes have been read.

@@ -13,7 +13,7 @@ use crate::snapshot::{QueueSummary, Snapshot};
 use crate::{Damage, FormatId, IdMap, IdSet, OpenError, QueueId, Replay};
 
 /// Bounds the offsets that are given up for messages that nothing tells the number of.
-const MAX_SKIPPED_OFFSETS: u64 = 1 << 20;
+pub const MAX_SKIPPED_OFFSETS: u64 = 1 << 20;
 
 pub struct Salvage {
     pub(super) survey: Survey,
@@ -246,8 +246,10 @@ impl Salvage {
             (self.queues.entry(QueueId::NUMBERED).or_default(), &self.survey.faults);
         let since = all.last.map_or(0, |(position, _)| position).max(self.snapshot);
         let at_the_end = faults.iter().filter(|fault| fault.position + fault.length > since);
-        let uncounted =
-            at_the_end.map(|fault| fault.length.div_ceil(RUN_HEADER_BYTES as u64 / 2)).sum::<u64>();
+        let uncounted = at_the_end
+            .map(|fault| fault.length.div_ceil(RUN_HEADER_BYTES as u64 / 2))
+            .sum::<u64>()
+            .min(MAX_SKIPPED_OFFSETS);
         all.summary.end += uncounted;
         let skipped =
             (self.missing.0.saturating_sub(self.missing.1) + uncounted).min(MAX_SKIPPED_OFFSETS);

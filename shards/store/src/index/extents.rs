@@ -13,6 +13,7 @@ use super::entry::Entry;
 use super::slot::SLOT_BYTES;
 use super::space::Space;
 use crate::QueueId;
+use crate::snapshot::ExtentList;
 
 const SMALLEST: u64 = 16;
 const DOUBLINGS: u32 = 12;
@@ -35,9 +36,9 @@ fn offsets_of(number: u64) -> Range<u64> {
     start..start + size
 }
 
-/// The number and the file offset of each extent that a queue has, in order. A clone is cheap.
+/// Those that a queue has, in order. A clone is cheap.
 #[derive(Clone, Default)]
-pub struct Extents(pub Arc<Vec<(u64, u64)>>);
+pub struct Extents(pub Arc<ExtentList>);
 
 impl Extents {
     /// Adds the extents that `offsets` lack.

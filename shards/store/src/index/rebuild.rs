@@ -21,6 +21,8 @@ pub struct Rebuild {
     active: IdSet<QueueId>,
     unwritten: usize,
     key_tables: Arc<Vec<Table>>,
+    /// Whether the log is running.
+    pub is_gentle: bool,
 }
 
 struct Rewritten {
@@ -46,7 +48,7 @@ impl QueueTable {
             )
         };
         let (queues, key_tables) = (views.map(start).collect(), self.keys.tables.clone());
-        Rebuild { queues, active: IdSet::default(), unwritten: 0, key_tables }
+        Rebuild { queues, active: IdSet::default(), unwritten: 0, key_tables, is_gentle: false }
     }
 
     /// Fills an empty index with what comes before the snapshot at `end`, which this was restored from.
@@ -116,6 +118,9 @@ impl Rebuild {
             }
             let mut walk =
                 Walk::new(&files.home, files.lineage, segment, Some(positions.end.min(end)))?;
+            if self.is_gentle {
+                walk = walk.gently();
+            }
             walk.run(|sight| match sight {
                 _ if files.closing.load(Relaxed) => {
                     Err(failed(io::Error::other("the broker is stopping")))

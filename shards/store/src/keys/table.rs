@@ -10,6 +10,7 @@ use super::{Key, KeyQuery, bucket};
 use crate::ReadError;
 
 use crate::index::slot::{self, SLOT_BYTES};
+use crate::snapshot::MAX_COUNT;
 
 const KEYS_PER_BUCKET: u64 = 8;
 /// One key may be on every message, so a bucket is read in pieces.
@@ -40,6 +41,10 @@ impl Table {
     /// One in a cleaned segment, which has no other.
     pub(crate) fn in_segment(at: u64, keys: u64, (earliest_ms, latest_ms): (u64, u64)) -> Self {
         Self { at, keys, numbers: 0..0, earliest_ms, latest_ms }
+    }
+
+    pub(crate) fn is_sound(&self) -> bool {
+        self.at < MAX_COUNT && self.keys < MAX_COUNT
     }
 
     pub(crate) fn bytes(&self) -> Range<u64> {

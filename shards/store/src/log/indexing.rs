@@ -95,7 +95,8 @@ impl<T> Log<T> {
             return None;
         }
         (indexing.is_damaged, indexing.is_rebuilding) = (false, true);
-        let (rebuild, written) = (self.queues.start_rebuild(), self.durability.written);
+        let (mut rebuild, written) = (self.queues.start_rebuild(), self.durability.written);
+        rebuild.is_gentle = true;
         let (files, segments) = (self.files.clone(), self.segments.clone());
         tracing::warn!(directory = ?files.home.directory, "the index is damaged; rebuilding it");
         Some(Job::new(move || Outcome::Rebuilt(rebuild.run(&files, &segments, written))))

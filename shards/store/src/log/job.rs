@@ -16,23 +16,15 @@ use crate::segment::Segment;
 use crate::{OpenError, ReadError};
 
 /// May wait for the disk. Its result goes to [`Log::handle_finished`].
-pub struct Job {
-    work: Box<dyn FnOnce() -> Outcome + Send>,
-    /// Nothing is waiting for it, so it should give way to everything else.
-    pub is_background: bool,
-}
+pub struct Job(Box<dyn FnOnce() -> Outcome + Send>);
 
 impl Job {
     pub(super) fn new(work: impl FnOnce() -> Outcome + Send + 'static) -> Self {
-        Self { work: Box::new(work), is_background: false }
-    }
-
-    pub(super) fn background(work: impl FnOnce() -> Outcome + Send + 'static) -> Self {
-        Self { is_background: true, ..Self::new(work) }
+        Self(Box::new(work))
     }
 
     pub fn run(self) -> Finished {
-        Finished((self.work)())
+        Finished(self.0())
     }
 }
 
@@ -50,7 +42,8 @@ pub(super) enum Outcome {
     Expired(Vec<Expired>, Option<ReadError>),
     /// An error comes with the first position of the segment that was being read.
     Cleaned(Result<Box<Cleaning>, (OpenError, Option<u64>)>),
-    Deleted(Option<Space>),
+    /// With the segments that are left.
+    Deleted(Vec<Arc<Segment>>, Option<Space>),
 }
 
 impl<T> Log<T> {
@@ -66,7 +59,7 @@ impl<T> Log<T> {
             Outcome::Loaded(key, result) => self.handle_loaded(&key, result, now),
             Outcome::Expired(expired, error) => self.handle_expired(expired, error, now),
             Outcome::Cleaned(result) => self.handle_cleaned(result, now),
-            Outcome::Deleted(space) => self.handle_deleted(space, now),
+            Outcome::Deleted(rest, space) => self.handle_deleted(rest, space, now),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_runtime::disk::Space;
+use kerolox_runtime::disk::{Disk, Space};
 use roaring::RoaringTreemap;
 
 use super::job::Outcome;
@@ -20,6 +20,8 @@ const CHEAP_SNAPSHOT_BYTES: u64 = 64 << 10;
 /// Cleaning reads this much in a step and so much in a tick, plus twice what the log writes meanwhile.
 const STEP_BYTES: u64 = 256 << 10;
 const TICK_BYTES: u64 = 2 << 20;
+/// Deletion frees this much in a tick, plus the same.
+const DELETION_STEP_BYTES: u64 = 4 << 20;
 /// How long other logs may take to see the room that this one has made.
 const SETTLING_MS: u64 = 1_500;
 
@@ -37,12 +39,14 @@ pub(super) struct Reclaiming {
     retired: Vec<Arc<Segment>>,
     unused: Vec<Arc<Segment>>,
     is_deleting: bool,
+    deletion_credit_bytes: u64,
     deleted_ms: Option<u64>,
 }
 
 impl Reclaiming {
     pub fn handle_written(&mut self, bytes: usize) {
         self.credit_bytes += 2 * bytes as u64;
+        self.deletion_credit_bytes += 2 * bytes as u64;
     }
 
     fn is_busy(&self, now_ms: u64) -> bool {
@@ -57,6 +61,12 @@ impl<T> Log<T> {
     pub(super) fn tick_reclaiming(&mut self, now: Now) {
         let reclaiming = &mut self.reclaiming;
         reclaiming.credit_bytes = reclaiming.credit_bytes.min(4 * TICK_BYTES) + TICK_BYTES;
+        let saved_bytes = if reclaiming.unused.is_empty() && !reclaiming.is_deleting {
+            0
+        } else {
+            reclaiming.deletion_credit_bytes
+        };
+        reclaiming.deletion_credit_bytes = saved_bytes + DELETION_STEP_BYTES;
         reclaiming.unused.extend(reclaiming.retired.extract_if(.., |segment| segment.is_unused()));
         if now.steady_ms >= reclaiming.plan_ms {
             (reclaiming.plan_ms, reclaiming.is_plan_due) = (now.steady_ms + PLAN_MS, true);
@@ -165,7 +175,7 @@ impl<T> Log<T> {
         let mut cleaning = Box::new(plan.cleanings.pop_front_if(|_| is_recorded && may_read)?);
         (reclaiming.is_cleaning, reclaiming.credit_bytes) =
             (true, reclaiming.credit_bytes.saturating_sub(STEP_BYTES));
-        Some(Job::background(move || {
+        Some(Job::new(move || {
             Outcome::Cleaned(match cleaning.step(STEP_BYTES) {
                 Ok(()) => Ok(cleaning),
                 Err(error) => Err((error, (cleaning.reading(), cleaning.abandon()).0)),
@@ -218,21 +228,48 @@ impl<T> Log<T> {
         *tally = Tally { stored_bytes, held_bytes, held_messages, is_cleaned: true, ..*tally };
     }
 
+    /// The file is cut down in steps, since freeing all its blocks at once holds up the disk.
     pub(super) fn poll_deletion(&mut self) -> Option<Job> {
-        let reclaiming = &mut self.reclaiming;
-        let segment = reclaiming.unused.pop_if(|_| !reclaiming.is_deleting)?;
+        let (reclaiming, is_short) = (&mut self.reclaiming, self.volume.is_short(self.room.space));
+        let is_due = reclaiming.deletion_credit_bytes >= DELETION_STEP_BYTES || is_short;
+        if !is_due || reclaiming.is_deleting || reclaiming.unused.is_empty() {
+            return None;
+        }
+        let bytes =
+            if is_short { u64::MAX } else { std::mem::take(&mut reclaiming.deletion_credit_bytes) };
         reclaiming.is_deleting = true;
+        let mut unused = std::mem::take(&mut reclaiming.unused);
         let files = self.files.clone();
-        Some(Job::background(move || {
-            if let Err(error) = files.home.disk.remove(&segment.path) {
-                tracing::warn!(path = ?segment.path, %error, "cannot delete a segment until the next start");
-            }
-            Outcome::Deleted(files.home.disk.space(&files.home.directory).ok())
+        Some(Job::new(move || {
+            delete(&*files.home.disk, &mut unused, bytes);
+            Outcome::Deleted(unused, files.home.disk.space(&files.home.directory).ok())
         }))
     }
 
-    pub(super) fn handle_deleted(&mut self, space: Option<Space>, now: Now) {
+    pub(super) fn handle_deleted(
+        &mut self,
+        rest: Vec<Arc<Segment>>,
+        space: Option<Space>,
+        now: Now,
+    ) {
         (self.reclaiming.is_deleting, self.reclaiming.deleted_ms) = (false, Some(now.steady_ms));
+        self.reclaiming.unused.extend(rest);
         self.room.space = space.unwrap_or(self.room.space);
+    }
+}
+
+/// Frees about `bytes`, from the last of the segments. Those that it is done with are taken out.
+fn delete(disk: &dyn Disk, segments: &mut Vec<Arc<Segment>>, mut bytes: u64) {
+    while let Some(Segment { path, .. }) = segments.last().map(|segment| &**segment) {
+        let length = disk.open(path).and_then(|file| file.length()).unwrap_or(0);
+        if length > bytes && disk.open_or_create(path).and_then(|file| file.free_end(bytes)).is_ok()
+        {
+            return;
+        }
+        if let Err(error) = disk.remove(path) {
+            tracing::warn!(?path, %error, "cannot delete a segment until the next start");
+        }
+        bytes = bytes.saturating_sub(length);
+        segments.pop();
     }
 }

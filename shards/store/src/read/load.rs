@@ -102,7 +102,9 @@ impl Source {
             offsets.end =
                 runs.drain(1..).next().map_or(offsets.end, |(second, _)| second[0].0.start);
             let known = runs[0].1.clone();
-            mapping.fetch(&[known.clone()]).map_err(|_| unreadable(segment, known.start))?;
+            mapping
+                .fetch(std::slice::from_ref(&known))
+                .map_err(|_| unreadable(segment, known.start))?;
         }
 
         let mut hits = Vec::with_capacity(wanted.len());
@@ -160,6 +162,7 @@ impl Source {
         if let Some(segment) = by_number.filter(|segment| !segment.is_whole()) {
             return self.cleaned_record(segment, offset);
         }
+        self.queue.offsets.contains(&offset).then_some(()).ok_or(ReadError::Index)?;
         let entry = self.queue.entries(&self.files, offset..offset + 1)?[0];
         if entry.is_lost() {
             return Ok(None);

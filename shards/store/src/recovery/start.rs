@@ -7,6 +7,9 @@
 //! | missing, damaged, or so old that its snapshot has been cleaned away | | at the last snapshot, with the index built again |
 //! | the same, and the log is short or has no snapshot | | at position 0, or damage if anything has been cleaned |
 
+use kerolox_runtime::disk::PAGE_BYTES;
+
+use crate::audit::MAX_SKIPPED_OFFSETS;
 use crate::files::{CHECKPOINT, Files};
 use crate::index::QueueTable;
 use crate::scan::{Reader, scan};
@@ -90,6 +93,11 @@ fn read_snapshot(files: &Files, segments: &Segments, position: u64) -> Result<Sn
     let mut reader = Reader::open(files, segment, position)?;
     let snapshot =
         reader.block_at(position, None)?.and_then(|block| Snapshot::of(block.runs.first()?));
+    // Every offset that is kept took a byte of the log, or was skipped by a repair, which moves the log on
+    // by at least a page. More would keep a rebuild of the index going for ever.
+    let most = position.saturating_add(position / PAGE_BYTES * MAX_SKIPPED_OFFSETS);
+    let snapshot =
+        snapshot.filter(|snapshot| snapshot.queues.iter().all(|(_, queue)| queue.end <= most));
     let problem = "the snapshot that was synced here is unreadable or missing";
     Ok(snapshot.ok_or_else(|| segment.damage(position - segment.base, problem))?)
 }

@@ -102,9 +102,9 @@ impl Cleaning {
         };
         let walk = match &mut self.walk {
             Some(walk) => walk,
-            none => {
-                none.insert(Walk::new(&self.home, self.lineage, &input.segment, Some(input.end))?)
-            }
+            none => none.insert(
+                Walk::new(&self.home, self.lineage, &input.segment, Some(input.end))?.gently(),
+            ),
         };
         let until = walk.read_bytes() + bytes;
         while input.has_more() && walk.read_bytes() < until {

@@ -3,13 +3,13 @@
 use std::io;
 use std::ops::Range;
 
-use kerolox_runtime::disk::{File, PAGE_BYTES};
+use kerolox_runtime::disk::{File, PIECE_BYTES};
 
 use super::Segment;
 use crate::files::Home;
 
-const READ_BYTES: u64 = 256 << 10;
-const SECTOR_BYTES: usize = 512;
+const READ_BYTES: u64 = PIECE_BYTES as u64;
+const SECTOR_BYTES: u64 = 512;
 /// What stands in for a sector that cannot be read. Zeros could pass for padding.
 const UNREADABLE: u8 = 0xFF;
 
@@ -20,6 +20,7 @@ pub struct Input {
     pub length: u64,
     start: u64,
     buffer: Vec<u8>,
+    is_gentle: bool,
     /// Spans the bad sectors that have yet to be reported.
     pub unreadable: Option<Range<u64>>,
 }
@@ -33,6 +34,12 @@ impl Input {
                 Ok(Self { length: file.length()?.min(limit), file: Some(file), ..Self::default() })
             }
         }
+    }
+
+    /// For reading beside a running log.
+    pub fn be_gentle(&mut self) {
+        self.is_gentle = true;
+        self.file.iter().for_each(|file| file.pass_over(0..0));
     }
 
     /// How far it has been read.
@@ -58,20 +65,27 @@ impl Input {
     fn read_to(&mut self, end: u64) {
         let (Some(file), kept) = (&self.file, self.buffer.len()) else { return };
         let from = self.start + kept as u64;
-        let end = end.max(from + READ_BYTES).next_multiple_of(PAGE_BYTES).min(self.length);
+        let end = (end.max(from + 1).next_multiple_of(READ_BYTES)).min(self.length);
         self.buffer.resize((end - self.start) as usize, 0);
-        if file.read_at(&mut self.buffer[kept..], from).is_ok() {
-            return;
-        }
-        let mut at = from;
-        while at < end {
-            let next = (at + 1).next_multiple_of(SECTOR_BYTES as u64).min(end);
-            let sector = &mut self.buffer[(at - self.start) as usize..(next - self.start) as usize];
-            if file.read_at(sector, at).is_err() {
-                sector.fill(UNREADABLE);
-                self.unreadable.get_or_insert(at..next).end = next;
+        for (at, piece) in
+            (from..).step_by(PIECE_BYTES).zip(self.buffer[kept..].chunks_mut(PIECE_BYTES))
+        {
+            let end = at + piece.len() as u64;
+            if file.read_at(piece, at).is_err() {
+                let mut from = at;
+                while from < end {
+                    let to = (from + 1).next_multiple_of(SECTOR_BYTES).min(end);
+                    let sector = &mut piece[(from - at) as usize..(to - at) as usize];
+                    if file.read_at(sector, from).is_err() {
+                        sector.fill(UNREADABLE);
+                        self.unreadable.get_or_insert(from..to).end = to;
+                    }
+                    from = to;
+                }
             }
-            at = next;
+            if self.is_gentle {
+                file.pass_over(at..end);
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use kerolox_runtime::disk::PIECE_BYTES;
 use zerocopy::IntoBytes;
 
 use super::{Kind, Row, Segment};
@@ -11,10 +12,6 @@ use crate::block::Run;
 use crate::files::{Draft, Home};
 use crate::index::entries_of;
 use crate::keys::{Key, Table};
-
-const WRITE_BYTES: usize = 256 << 10;
-/// Syncing as it goes keeps the log's own writes from waiting behind one large flush.
-const SYNC_BYTES: u64 = 2 << 20;
 
 pub struct Rewriting {
     home: Home,
@@ -47,7 +44,7 @@ impl Rewriting {
         self.rows.push(Row::of_run(run.position, run.header, self.length()?));
         self.unwritten.extend_from_slice(run.header.as_bytes());
         self.unwritten.extend_from_slice(run.records);
-        if self.unwritten.len() >= WRITE_BYTES { self.write() } else { Ok(()) }
+        if self.unwritten.len() >= PIECE_BYTES { self.write() } else { Ok(()) }
     }
 
     /// Once this succeeds, recovery may take the new file in place of those that it covers. It is sure
@@ -89,10 +86,14 @@ impl Rewriting {
             Some(draft) => draft,
             none => none.insert(self.home.draft("cleaned")?),
         };
-        draft.file.write_at(&self.unwritten, self.written)?;
-        let before = self.written;
-        self.written += self.unwritten.len() as u64;
+        for piece in self.unwritten.chunks(PIECE_BYTES) {
+            draft.file.write_at(piece, self.written)?;
+            let start = self.written;
+            self.written += piece.len() as u64;
+            // The piece before has reached the disk by now, and can leave the cache.
+            draft.file.pass_over(start.saturating_sub(2 * PIECE_BYTES as u64)..self.written);
+        }
         self.unwritten.clear();
-        if before / SYNC_BYTES < self.written / SYNC_BYTES { draft.file.sync() } else { Ok(()) }
+        Ok(())
     }
 }

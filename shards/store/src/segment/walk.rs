@@ -73,6 +73,12 @@ impl Walk {
         })
     }
 
+    /// For reading beside a running log.
+    pub fn gently(mut self) -> Self {
+        self.input.be_gentle();
+        self
+    }
+
     /// How much of the file it has been through.
     pub fn read_bytes(&self) -> u64 {
         self.input.read_bytes()

@@ -133,6 +133,10 @@ impl File for MemoryFile {
         state.faults.before_change().map(|()| state.files[self.inode].resize(length as usize))
     }
 
+    fn free_end(&self, bytes: u64) -> io::Result<()> {
+        self.set_length(self.length()?.saturating_sub(bytes))
+    }
+
     fn allocate(&self, range: Range<u64>) -> io::Result<()> {
         let state = &mut *self.disk.lock();
         state.faults.before_change().and_then(|()| self.grow(state, range.end))
@@ -166,6 +170,8 @@ impl File for MemoryFile {
         }
         result
     }
+
+    fn pass_over(&self, _: Range<u64>) {}
 
     fn sync(&self) -> io::Result<()> {
         let State { files, faults, .. } = &mut *self.disk.lock();
