@@ -10,6 +10,7 @@ mod statistics;
 mod steady_sender;
 mod topics;
 mod upkeep;
+mod used_memory;
 
 use anyhow::Result;
 

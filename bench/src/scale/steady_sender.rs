@@ -32,7 +32,8 @@ pub fn beside(
         (trial.interruption, trial.warm_up_time(), trial.effort.run);
     let mut sender = Background::sending(&target, SENDS_PER_SECOND, Kind::Plain);
     let (begun, disturbed, answers) = at_idle_priority_without_halting(|| {
-        interruption.sleep(warm_up + alone)?;
+        // What was freed in setting up goes on stalling the machine for some seconds.
+        interruption.sleep(warm_up + 2 * alone)?;
         let (begun, disturbed) = (Instant::now(), disturb()?);
         Ok((begun, disturbed.clone(), answers_up_to(disturbed.end, &mut sender)?))
     })?;

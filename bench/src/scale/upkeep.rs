@@ -8,6 +8,7 @@ use kerolox_loadgen::{Target, read, read_back, send};
 use super::background::check_none_refused;
 use super::reclaiming::Reclaiming;
 use super::steady_sender::{Slowdown, beside, median_of_rounds};
+use super::used_memory::UsedMemory;
 use crate::measure::{PER_PULL, backlog_load, fill};
 use crate::trial::{Figure, Trial};
 use crate::{store_files, usage};
@@ -25,9 +26,12 @@ pub fn cold_replay(trial: &Trial) -> Result<Vec<Figure>> {
         trial.broker.kill_and_restart()?;
         store_files::drop_from_page_cache(&trial.broker.store())?;
         let process_id = trial.broker.process_id();
+        let memory = UsedMemory::take(usage::allocated_bytes(&trial.broker.store())?)?;
         beside(trial, || {
             let (read_before, started) = (usage::disk_read_bytes(process_id)?, Instant::now());
-            let replayed = read_back(&backlog, PER_PULL, &receipt)?.body_bytes;
+            let replayed = memory
+                .free_during(process_id, || read_back(&backlog, PER_PULL, &receipt))?
+                .body_bytes;
             let replaying = started..Instant::now();
             let from_disk = usage::disk_read_bytes(process_id)? - read_before;
             ensure!(from_disk >= replayed, "only {from_disk} of {replayed} bytes came from disk");

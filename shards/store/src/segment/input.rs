@@ -39,7 +39,8 @@ impl Input {
     /// For reading beside a running log.
     pub fn be_gentle(&mut self) {
         self.is_gentle = true;
-        self.file.iter().for_each(|file| file.pass_over(0..0));
+        // A page that is already cached can set the kernel reading ahead.
+        self.file.iter().for_each(|file| file.pass_over(0..self.length));
     }
 
     /// How far it has been read.
@@ -84,7 +85,7 @@ impl Input {
                 }
             }
             if self.is_gentle {
-                file.pass_over(at..end);
+                file.pass_over(0..end);
             }
         }
     }

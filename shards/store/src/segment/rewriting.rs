@@ -44,7 +44,7 @@ impl Rewriting {
         self.rows.push(Row::of_run(run.position, run.header, self.length()?));
         self.unwritten.extend_from_slice(run.header.as_bytes());
         self.unwritten.extend_from_slice(run.records);
-        if self.unwritten.len() >= PIECE_BYTES { self.write() } else { Ok(()) }
+        if self.unwritten.len() >= PIECE_BYTES { self.write(false) } else { Ok(()) }
     }
 
     /// Once this succeeds, recovery may take the new file in place of those that it covers. It is sure
@@ -55,7 +55,7 @@ impl Rewriting {
         if self.rows.is_empty() {
             return self.home.disk.open_or_create(&segment.path).map(|_| segment);
         }
-        self.write()?;
+        self.write(true)?;
         let (draft, runs_length) = (self.draft.as_ref().expect("it was written"), self.length()?);
         let mut end = self.written;
         let table = (!self.keys.is_empty()).then(|| {
@@ -81,19 +81,22 @@ impl Rewriting {
         u32::try_from(self.written + self.unwritten.len() as u64).map_err(io::Error::other)
     }
 
-    fn write(&mut self) -> io::Result<()> {
+    /// Only whole pieces until the end, so that no page is written twice.
+    fn write(&mut self, is_last: bool) -> io::Result<()> {
         let draft = match &mut self.draft {
             Some(draft) => draft,
             none => none.insert(self.home.draft("cleaned")?),
         };
-        for piece in self.unwritten.chunks(PIECE_BYTES) {
+        let length =
+            self.unwritten.len() - if is_last { 0 } else { self.unwritten.len() % PIECE_BYTES };
+        for piece in self.unwritten[..length].chunks(PIECE_BYTES) {
             draft.file.write_at(piece, self.written)?;
-            let start = self.written;
+
             self.written += piece.len() as u64;
-            // The piece before has reached the disk by now, and can leave the cache.
-            draft.file.pass_over(start.saturating_sub(2 * PIECE_BYTES as u64)..self.written);
+            // From the start, since a piece can leave the cache only once it has reached the disk.
+            draft.file.pass_over(0..self.written);
         }
-        self.unwritten.clear();
+        self.unwritten.drain(..length);
         Ok(())
     }
 }
