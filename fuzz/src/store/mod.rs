@@ -5,7 +5,6 @@ mod trial;
 
 use std::path::{Path, PathBuf};
 
-use kerolox_runtime::Now;
 use kerolox_simulation::Machine;
 use kerolox_store::{Flush, Log, LogOptions, QueueId, Replay};
 
@@ -19,7 +18,6 @@ const OPTIONS: LogOptions = LogOptions {
     cache_bytes: 1 << 10,
     snapshot_interval_bytes: 1 << 30,
     margin_bytes: 1 << 10,
-    keeps_history: false,
 };
 const MAX_STEPS: usize = 10_000;
 
@@ -39,7 +37,7 @@ impl Replay for Owner {
         (note.first() != Some(&0xFF)).then_some(())
     }
 
-    fn hold(&mut self, _: u64, _: u64, _: Now) -> Option<()> {
+    fn hold(&mut self, _: u64, _: u64, _: u64) -> Option<()> {
         Some(())
     }
 }

@@ -121,8 +121,11 @@ impl Session {
                     break;
                 }
                 session.check_not_backed_up()?;
-                let Some((index, lent)) =
-                    broker.borrow(session.peer, places, wait_ms, terms_for).await?
+                let Some((index, lent)) = broker
+                    .borrow(session.peer, places, wait_ms, terms_for, || {
+                        session.check_not_backed_up().is_ok()
+                    })
+                    .await?
                 else {
                     break;
                 };

@@ -29,7 +29,10 @@ pub async fn drive(owner: impl LogOwner, wake: &Signal) {
             match action {
                 Action::Write(write) => {
                     let durable = owner.with_log(|log| log.flush() == Flush::Sync);
-                    let writer = writer_for(&mut open, &write, durable).await;
+                    let writer = writer_for(&mut open, &write, durable, || {
+                        !owner.with_log(|log| log.is_stopping())
+                    })
+                    .await;
                     let end_position = write.end_position;
                     let written = async move {
                         let fill = |pages: &mut [u8]| write.fill(pages);
@@ -72,11 +75,12 @@ async fn writer_for(
     open: &mut Option<(PathBuf, Rc<SegmentWriter>)>,
     write: &Write,
     durable: bool,
+    may_wait: impl Fn() -> bool,
 ) -> io::Result<Rc<SegmentWriter>> {
     Ok(match open {
         Some((path, writer)) if path.as_os_str() == write.path() => writer.clone(),
         _ => {
-            let writer = Rc::new(SegmentWriter::open(write.path(), durable).await?);
+            let writer = Rc::new(SegmentWriter::open(write.path(), durable, may_wait).await?);
             open.insert((write.path().to_owned(), writer)).1.clone()
         }
     })

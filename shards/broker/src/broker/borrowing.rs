@@ -53,13 +53,15 @@ impl Borrowing {
 }
 
 impl Broker {
-    /// Leases messages from one of `places`, and returns its index. `None` if there were none in time.
+    /// Leases messages from one of `places`, and returns its index. `None` if there were none in time,
+    /// or the peer no longer `has_room` for any.
     pub async fn borrow(
         &self,
         peer: PeerId,
         places: &[Place],
         wait_ms: u64,
         terms: impl Fn(Place) -> Borrow,
+        has_room: impl Fn() -> bool,
     ) -> Result<Option<(usize, Lent)>, Error> {
         let Some(Borrow { group, declined_token, .. }) = places.first().map(|&place| terms(place))
         else {
@@ -69,7 +71,8 @@ impl Broker {
             (&self.borrowing, Now::read().steady_ms + wait_ms.min(MAX_WAIT_MS));
         let changes = state.waiting.borrow_mut().entry(group).or_default().clone();
         let lack = |place: &Place| state.lack(*place, group, declined_token);
-        let has_gone = || self.stopping.get() || !self.peers.borrow().contains_key(&peer);
+        let has_gone =
+            || self.stopping.get() || !self.peers.borrow().contains_key(&peer) || !has_room();
         let is_late = || Now::read().steady_ms >= deadline_ms;
         state.turn.update(|turn| turn.wrapping_add(1));
         let first = state.turn.get() % places.len();

@@ -47,8 +47,8 @@ pub trait Disk: Send + Sync {
 pub trait File: Send + Sync {
     fn length(&self) -> io::Result<u64>;
     fn set_length(&self, length: u64) -> io::Result<()>;
-    /// Cuts so much off its end, as work in the background.
-    fn free_end(&self, bytes: u64) -> io::Result<()>;
+    /// Cuts at least so much off its end. Unless it `is_hurried`, it takes its time beside the logs' writes.
+    fn free_end(&self, bytes: u64, is_hurried: bool) -> io::Result<()>;
     /// Takes space now, so that writes to the range cannot find the disk full. It may lengthen the file.
     fn allocate(&self, range: Range<u64>) -> io::Result<()>;
     /// Gives the range's space back, if the file system can.

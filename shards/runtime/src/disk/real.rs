@@ -16,9 +16,11 @@ use rustix::io::Errno;
 use super::mapped::MappedFile;
 use super::{Disk, File, Mapping, Space, courtesy};
 
-/// A file system that tells the disk of what it frees holds up other requests meanwhile.
-const FREED_AT_ONCE_BYTES: u64 = 1 << 20;
-const FREEING_PAUSE: Duration = Duration::from_millis(1);
+/// A file system that tells the disk of what it frees holds up other requests meanwhile. A file is
+/// cut only at multiples of this, the largest folio: a cut inside one zeroes the rest of it, even while a
+/// socket that was given it by sendfile has yet to send it.
+const FREED_AT_ONCE_BYTES: u64 = 2 << 20;
+const FREEING_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct RealDisk;
 
@@ -79,21 +81,17 @@ impl File for fs::File {
         self.set_len(length)
     }
 
-    fn free_end(&self, bytes: u64) -> io::Result<()> {
-        let mut length = self.length()?;
-        let wanted = length.saturating_sub(bytes);
-        while length > wanted {
-            length = if courtesy::is_wanted() {
-                length.saturating_sub(FREED_AT_ONCE_BYTES).max(wanted)
-            } else {
-                wanted
-            };
-            self.set_len(length)?;
-            if length > wanted {
-                std::thread::sleep(FREEING_PAUSE);
+    fn free_end(&self, bytes: u64, is_hurried: bool) -> io::Result<()> {
+        let (length, step) = (self.length()?, FREED_AT_ONCE_BYTES);
+        let wanted = length.saturating_sub(bytes) / step;
+        for steps in (wanted..length.div_ceil(step)).rev() {
+            if is_hurried || !courtesy::is_wanted() {
+                break;
             }
+            self.set_len(steps * step)?;
+            std::thread::sleep(FREEING_PAUSE);
         }
-        Ok(())
+        self.set_len(wanted * step)
     }
 
     fn allocate(&self, range: Range<u64>) -> io::Result<()> {

@@ -39,14 +39,14 @@ pub struct SegmentWriter {
 
 impl SegmentWriter {
     /// With `durable`, a direct write has reached stable storage when it returns. It waits out a
-    /// shortage of descriptors, since a write that fails is final.
-    pub async fn open(path: &Path, durable: bool) -> io::Result<Self> {
+    /// shortage of descriptors while it `may_wait`, since a write that fails is final.
+    pub async fn open(path: &Path, durable: bool, may_wait: impl Fn() -> bool) -> io::Result<Self> {
         let is_shortage = |error: &io::Error| {
             matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
         };
         loop {
             match Self::try_open(path, durable).await {
-                Err(error) if is_shortage(&error) => next_tick().await,
+                Err(error) if is_shortage(&error) && may_wait() => next_tick().await,
                 opened => return opened,
             }
         }

@@ -198,7 +198,9 @@ impl Salvage {
         fits.then_some(())?;
         let (number, stored_ms) = (header.first_number.get(), header.stored_ms.get());
         if let Some(value) = header.hold() {
-            is_new.then(|| state.hold(value, number, uptime_ms)).unwrap_or(Some(()))?;
+            if is_new {
+                state.hold(value, number, uptime_ms)?;
+            }
             self.held.insert(number);
             self.holding.insert(run.queue());
             self.queues.entry(run.queue()).or_default();

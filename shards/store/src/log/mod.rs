@@ -22,6 +22,7 @@ mod tail_end;
 mod writing;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -131,8 +132,8 @@ pub(crate) struct Recovered {
     /// Where its last block that is not empty ends.
     pub contents_end: u64,
     pub uptime_ms: u64,
-    /// Of the last snapshot, and how much it read that no checkpoint covers.
-    pub snapshot_position: u64,
+    /// The last snapshot's positions, and how much it read that no checkpoint covers.
+    pub snapshot: Range<u64>,
     pub replayed_bytes: u64,
 }
 
@@ -153,7 +154,7 @@ impl<T> Log<T> {
             ),
             snapshots: Snapshots::new(
                 options.snapshot_interval_bytes,
-                recovered.snapshot_position,
+                recovered.snapshot,
                 replayed_bytes,
             ),
             sealer: Sealer::new(files.home.log, files.home.formats),
@@ -233,6 +234,10 @@ impl<T> Log<T> {
     pub fn begin_stopping(&mut self) {
         self.stopping = true;
         self.files.closing.store(true, Relaxed);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping
     }
 
     /// Makes everything durable without delay, and ends with a snapshot, so that recovery has

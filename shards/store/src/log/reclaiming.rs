@@ -9,6 +9,7 @@ use roaring::RoaringTreemap;
 use super::job::Outcome;
 use super::room::Roll;
 use super::{Job, Log};
+use crate::batch::Demand;
 use crate::retention::{Cleaning, Plan, Planner, Tally};
 use crate::segment::Segment;
 use crate::{IdSet, OpenError};
@@ -20,10 +21,14 @@ const CHEAP_SNAPSHOT_BYTES: u64 = 64 << 10;
 /// Cleaning reads this much in a step and so much in a tick, plus twice what the log writes meanwhile.
 const STEP_BYTES: u64 = 256 << 10;
 const TICK_BYTES: u64 = 2 << 20;
-/// Deletion frees this much in a tick, plus the same.
-const DELETION_STEP_BYTES: u64 = 4 << 20;
+/// Deletion frees this much in a job, gently. To keep up with a busy log it also frees twice what that
+/// writes, at once, each time that comes to the second amount.
+const DELETION_STEP_BYTES: u64 = 16 << 20;
+const HURRIED_DELETION_BYTES: u64 = 64 << 20;
 /// How long other logs may take to see the room that this one has made.
 const SETTLING_MS: u64 = 1_500;
+/// After this long, a reader that still holds a replaced segment is not waited for to make room.
+const READER_PATIENCE_MS: u64 = 7_000;
 
 #[derive(Default)]
 pub(super) struct Reclaiming {
@@ -37,6 +42,7 @@ pub(super) struct Reclaiming {
     spoiled: IdSet<u64>,
     /// Replaced, and to be deleted once nobody is reading them.
     retired: Vec<Arc<Segment>>,
+    replaced_ms: u64,
     unused: Vec<Arc<Segment>>,
     is_deleting: bool,
     deletion_credit_bytes: u64,
@@ -50,7 +56,8 @@ impl Reclaiming {
     }
 
     fn is_busy(&self, now_ms: u64) -> bool {
-        let is_deleting = self.is_deleting || !self.retired.is_empty() || !self.unused.is_empty();
+        let is_awaited = !self.retired.is_empty() && now_ms < self.replaced_ms + READER_PATIENCE_MS;
+        let is_deleting = self.is_deleting || is_awaited || !self.unused.is_empty();
         self.plan.is_some()
             || is_deleting
             || self.deleted_ms.is_some_and(|ms| now_ms < ms + SETTLING_MS)
@@ -61,12 +68,9 @@ impl<T> Log<T> {
     pub(super) fn tick_reclaiming(&mut self, now: Now) {
         let reclaiming = &mut self.reclaiming;
         reclaiming.credit_bytes = reclaiming.credit_bytes.min(4 * TICK_BYTES) + TICK_BYTES;
-        let saved_bytes = if reclaiming.unused.is_empty() && !reclaiming.is_deleting {
-            0
-        } else {
-            reclaiming.deletion_credit_bytes
-        };
-        reclaiming.deletion_credit_bytes = saved_bytes + DELETION_STEP_BYTES;
+        if reclaiming.unused.is_empty() && !reclaiming.is_deleting {
+            reclaiming.deletion_credit_bytes = 0;
+        }
         reclaiming.unused.extend(reclaiming.retired.extract_if(.., |segment| segment.is_unused()));
         if now.steady_ms >= reclaiming.plan_ms {
             (reclaiming.plan_ms, reclaiming.is_plan_due) = (now.steady_ms + PLAN_MS, true);
@@ -84,14 +88,21 @@ impl<T> Log<T> {
         self.reclaiming.is_plan_due = false;
         if self.reclaiming.plan.is_none() && self.failure.is_none() && !self.stopping {
             let has_holds = self.usage.0.iter().any(|tally| tally.held_messages > 0);
-            self.make_plan(has_holds.then(held).unwrap_or_default(), now);
+            let held = has_holds.then(held).unwrap_or_default();
+            // Planning takes time on the core, in proportion to these.
+            self.reclaiming.plan_ms +=
+                (held.serialized_size() / 2_000 + self.usage.0.len() / 10) as u64;
+            self.volume.clone().promise(self.files.home.log, self.room.space, |free_bytes| {
+                self.make_plan(held, free_bytes, now);
+                self.reclaiming.plan.as_ref().map_or(0, |plan| plan.needed_bytes)
+            });
         }
         if self.volume.policy.deletes_unexpired {
             self.give_way(now);
         }
     }
 
-    fn make_plan(&mut self, held: RoaringTreemap, now: Now) {
+    fn make_plan(&mut self, held: RoaringTreemap, free_bytes: u64, now: Now) {
         let end = self.end.tip.position;
         let planner = Planner {
             segments: &self.segments,
@@ -103,25 +114,32 @@ impl<T> Log<T> {
 
             uptime_ms: self.uptime_ms(now),
             segment_bytes: self.options.segment_bytes,
-            free_bytes: self.room.space.free_bytes,
+            free_bytes,
             is_short_of_room: self.volume.is_short(self.room.space),
         };
         let is_worthwhile =
             |gain_bytes| gain_bytes + CHEAP_SNAPSHOT_BYTES >= 2 * self.snapshots.last_length();
+        let mut plan = planner.plan(&self.files.home, self.files.lineage, || self.queues.starts());
+        if plan.take_if(|plan| !is_worthwhile(plan.gain_bytes)).is_some() {
+            self.reclaiming.plan_ms += RETRY_MS;
+        }
+        // A roll gives up the margin, which the plan's snapshot may need.
+        let may_roll = self.room.roll == Roll::No
+            && (plan.is_none() || self.refusal(Demand::Delivery).is_none());
         // Rolling for the sake of the snapshot that the last roll led to would never end.
         let gain_bytes =
             (end - self.segments.last().base).saturating_sub(self.snapshots.last_length());
         let has_messages = self.usage.0.last().is_some_and(|tally| tally.stored_bytes > 0);
         if (has_messages || gain_bytes >= 16 << 20)
             && is_worthwhile(gain_bytes)
-            && self.room.roll == Roll::No
+            && may_roll
             && planner.wants_roll()
         {
             self.room.roll = Roll::Wanted;
         }
-        let plan = planner.plan(&self.files.home, self.files.lineage, || self.queues.starts());
-        self.reclaiming.plan = plan.filter(|plan| is_worthwhile(plan.gain_bytes));
-        self.snapshots.is_requested |= self.reclaiming.plan.is_some();
+
+        self.snapshots.is_requested |= plan.is_some();
+        self.reclaiming.plan = plan;
     }
 
     /// On a disk that is short of room, the log with the oldest messages gives up its oldest segment.
@@ -196,7 +214,10 @@ impl<T> Log<T> {
                     self.reclaiming.is_paused = cleaning.is_hindered();
                     plan.cleanings.push_front(*cleaning);
                 }
-                Some(segment) => self.replace(&cleaning, segment),
+                Some(segment) => {
+                    self.reclaiming.replaced_ms = now.steady_ms;
+                    self.replace(&cleaning, segment);
+                }
             },
             Err((OpenError::Damaged(damage), Some(base))) => {
                 tracing::error!(
@@ -231,17 +252,21 @@ impl<T> Log<T> {
     /// The file is cut down in steps, since freeing all its blocks at once holds up the disk.
     pub(super) fn poll_deletion(&mut self) -> Option<Job> {
         let (reclaiming, is_short) = (&mut self.reclaiming, self.volume.is_short(self.room.space));
-        let is_due = reclaiming.deletion_credit_bytes >= DELETION_STEP_BYTES || is_short;
-        if !is_due || reclaiming.is_deleting || reclaiming.unused.is_empty() {
+        if reclaiming.is_deleting || reclaiming.unused.is_empty() {
             return None;
         }
-        let bytes =
-            if is_short { u64::MAX } else { std::mem::take(&mut reclaiming.deletion_credit_bytes) };
+        let is_hurried = is_short || reclaiming.deletion_credit_bytes >= HURRIED_DELETION_BYTES;
+        let earned_bytes = if is_hurried {
+            std::mem::take(&mut reclaiming.deletion_credit_bytes)
+        } else {
+            DELETION_STEP_BYTES
+        };
+        let bytes = if is_short { u64::MAX } else { earned_bytes };
         reclaiming.is_deleting = true;
         let mut unused = std::mem::take(&mut reclaiming.unused);
         let files = self.files.clone();
         Some(Job::new(move || {
-            delete(&*files.home.disk, &mut unused, bytes);
+            delete(&*files.home.disk, &mut unused, bytes, is_hurried);
             Outcome::Deleted(unused, files.home.disk.space(&files.home.directory).ok())
         }))
     }
@@ -259,11 +284,14 @@ impl<T> Log<T> {
 }
 
 /// Frees about `bytes`, from the last of the segments. Those that it is done with are taken out.
-fn delete(disk: &dyn Disk, segments: &mut Vec<Arc<Segment>>, mut bytes: u64) {
-    while let Some(Segment { path, .. }) = segments.last().map(|segment| &**segment) {
+fn delete(disk: &dyn Disk, segments: &mut Vec<Arc<Segment>>, mut bytes: u64, is_hurried: bool) {
+    while let Some(Segment { path, .. }) =
+        segments.last().filter(|_| bytes > 0).map(|segment| &**segment)
+    {
         let length = disk.open(path).and_then(|file| file.length()).unwrap_or(0);
-        if length > bytes && disk.open_or_create(path).and_then(|file| file.free_end(bytes)).is_ok()
-        {
+        let is_cut = length > 0
+            && disk.open_or_create(path).and_then(|file| file.free_end(bytes, is_hurried)).is_ok();
+        if is_cut && length > bytes {
             return;
         }
         if let Err(error) = disk.remove(path) {

@@ -35,6 +35,8 @@ pub(crate) struct Room {
     pub(super) roll: Roll,
     /// Why the last allocation or roll failed.
     hindrance: Option<WriteError>,
+    /// The last allocation got less than it wanted, so more is asked for only when it is needed.
+    fell_short: bool,
     was_refusing: bool,
 }
 
@@ -63,6 +65,7 @@ impl Room {
             probe_ms: 0,
             roll: Roll::No,
             hindrance: None,
+            fell_short: false,
             was_refusing: false,
         }
     }
@@ -70,6 +73,7 @@ impl Room {
 
 pub(super) struct Allocated {
     to: u64,
+    fell_short: bool,
     space: Option<Space>,
     error: Option<io::Error>,
 }
@@ -91,7 +95,7 @@ impl<T> Log<T> {
             home.disk.sync_directory(&home.directory)?;
             leftovers.iter().try_for_each(|path| home.disk.remove(path))?;
             // On a full disk, what was just cut off may be all that there is.
-            let margins = std::iter::successors(Some(self.options.margin_bytes), |bytes| {
+            let margins = std::iter::successors(Some(self.margin_bytes()), |bytes| {
                 Some(bytes / 2).filter(|&bytes| bytes > 0)
             });
             let mut wanted = margins.map(|bytes| page_end(length + bytes));
@@ -103,6 +107,11 @@ impl<T> Log<T> {
         };
         self.room.allocated_to = segment.base + trim().map_err(OpenError::at(&segment.path))?;
         Ok(())
+    }
+
+    /// It has room for a snapshot too, without which nothing can be deleted.
+    pub(super) fn margin_bytes(&self) -> u64 {
+        self.options.margin_bytes + self.snapshots.last_length()
     }
 
     /// Why a note would have to wait, if it would.
@@ -146,8 +155,7 @@ impl<T> Log<T> {
 
     /// Allocates ahead of the writes, and learns how much of the disk is free.
     pub(super) fn poll_room(&mut self, now: Now) -> Option<Job> {
-        let (room, end, margin) =
-            (&mut self.room, self.end.tip.position, self.options.margin_bytes);
+        let (margin, room, end) = (self.margin_bytes(), &mut self.room, self.end.tip.position);
         if room.is_allocating || room.roll == Roll::Running {
             return None;
         }
@@ -160,7 +168,8 @@ impl<T> Log<T> {
         let is_urgent = may_allocate
             && runs_low
             && room.hindrance.is_none()
-            && (room.allocated_to < room.needed_to || step > 0 && !self.stopping);
+            && (room.allocated_to < room.needed_to
+                || step > 0 && !self.stopping && !room.fell_short);
         if !is_urgent && (now.steady_ms < room.probe_ms || self.stopping) {
             return None;
         }
@@ -184,14 +193,24 @@ impl<T> Log<T> {
             };
             let (to, space) =
                 (*result.as_ref().unwrap_or(&from), disk.space(&files.home.directory).ok());
-            Outcome::Allocated(Allocated { to, space, error: result.err() })
+            Outcome::Allocated(Allocated {
+                to,
+                fell_short: allocates && to < wanted_to,
+                space,
+                error: result.err(),
+            })
         }))
     }
 
-    pub(super) fn handle_allocated(&mut self, Allocated { to, space, error }: Allocated, now: Now) {
+    pub(super) fn handle_allocated(
+        &mut self,
+        Allocated { to, fell_short, space, error }: Allocated,
+        now: Now,
+    ) {
         let room = &mut self.room;
         (room.is_allocating, room.allocated_to, room.space) =
             (false, to, space.unwrap_or(room.space));
+        room.fell_short = fell_short;
         if !matches!(room.roll, Roll::Failed { .. }) {
             room.hindrance = error.map(WriteError::passing);
         }

@@ -26,8 +26,8 @@ pub(super) struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(interval_bytes: u64, position: u64, bytes_since: u64) -> Self {
-        let (last, checkpointed) = (position..position, position);
+    pub fn new(interval_bytes: u64, last: Range<u64>, bytes_since: u64) -> Self {
+        let checkpointed = last.start;
         Self {
             interval_bytes,
             bytes_since,

@@ -80,8 +80,7 @@ impl<T> Log<T> {
             count += 1;
             appends += batch.appends.len();
             length += batch.length_bytes();
-            margin =
-                if batch.demand() == Demand::Note { margin } else { self.options.margin_bytes };
+            margin = if batch.demand() == Demand::Note { margin } else { self.margin_bytes() };
         }
         let bound = BlockBuilder::bound(appends, length);
         self.room.needed_to = self.end.tip.position + bound as u64 + margin;

@@ -73,16 +73,8 @@ impl<T> Recovery<T> {
             let problem = "the log ends here, but more than this had been synced";
             return Err(last.damage(end.position - last.base, problem).into());
         }
-        let Replayer {
-            queues,
-            mut usage,
-            ages,
-            uptime_ms,
-            contents_end,
-            snapshot_position,
-            bytes,
-            ..
-        } = replay;
+        let Replayer { queues, mut usage, ages, uptime_ms, contents_end, snapshot, bytes, .. } =
+            replay;
         let segments =
             listing.segments.with_numbers(&files.home, &mut usage, queues.next_number())?;
 
@@ -100,7 +92,7 @@ impl<T> Recovery<T> {
             room,
             contents_end,
             uptime_ms,
-            snapshot_position,
+            snapshot,
             replayed_bytes: bytes,
         };
         Ok(Self {

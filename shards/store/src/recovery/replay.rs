@@ -1,5 +1,7 @@
 //! Applies the blocks after a snapshot, to the log's own state and to its owner's.
 
+use std::ops::Range;
+
 use super::start::Start;
 use crate::block::Run;
 use crate::files::Files;
@@ -31,7 +33,7 @@ pub(super) struct Replayer<'a> {
     pub ages: Ages,
     pub uptime_ms: u64,
     pub contents_end: u64,
-    pub snapshot_position: u64,
+    pub snapshot: Range<u64>,
     /// How much it has read that no checkpoint covers.
     pub bytes: u64,
 }
@@ -48,7 +50,7 @@ impl<'a> Replayer<'a> {
             ages: Ages::default(),
             uptime_ms: 0,
             contents_end: 0,
-            snapshot_position: 0,
+            snapshot: 0..0,
             // Having built the index, the log is due a checkpoint at once.
             bytes: if start.has_checkpoint || start.position == 0 { 0 } else { u64::MAX / 2 },
         }
@@ -78,7 +80,7 @@ impl<'a> Replayer<'a> {
             let snapshot = Snapshot::of(run)?;
             self.queues.catch_up(&snapshot.queues)?;
             (self.usage, self.ages) = (snapshot.usage, snapshot.ages);
-            self.snapshot_position = block.header.position.get();
+            self.snapshot = block.header.position.get()..block.header.end();
             return self.state.restore(&snapshot.state);
         }
         let entries = entries_of(run, self.files.home.formats, |key| self.queues.keys.insert(key))?;

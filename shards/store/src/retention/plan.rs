@@ -17,6 +17,10 @@ use crate::{IdMap, IdSet, QueueId};
 const SETTLING: (u64, u64) = (10_000, 16);
 /// Deletions wait while a plan is carried out, so it reads only about this many segments' worth.
 const PLAN_SEGMENTS: u64 = 4;
+/// A copy, with its headers and tables, takes about three bytes for every two of records.
+const COPY_SHARE: (u64, u64) = (3, 2);
+/// A cleaning holds its rows and keys in memory, so files are merged only up to this.
+const MERGED_BYTES: u64 = 64 << 20;
 
 pub struct Plan {
     /// It may be carried out once a snapshot at or after this position is durable.
@@ -24,6 +28,8 @@ pub struct Plan {
     pub cleanings: VecDeque<Cleaning>,
     /// About how much disk it frees.
     pub gain_bytes: u64,
+    /// And how much it takes first.
+    pub needed_bytes: u64,
 }
 
 pub struct Planner<'a> {
@@ -92,6 +98,10 @@ impl<'a> Planner<'a> {
         let members = || groups.iter().flat_map(|group| &all[group.clone()]);
         let gain_bytes =
             members().map(|member| member.file_bytes().saturating_sub(member.live_bytes)).sum();
+        let live_bytes = groups
+            .iter()
+            .map(|group| all[group.clone()].iter().map(|member| member.live_bytes).sum::<u64>());
+        let needed_bytes = live_bytes.max().unwrap_or(0) / COPY_SHARE.1 * COPY_SHARE.0;
         let wanted = Arc::new(wanted);
         let cleaning = |group: &Range<usize>| {
             Cleaning::new(
@@ -102,18 +112,23 @@ impl<'a> Planner<'a> {
             )
         };
         let cleanings: VecDeque<_> = groups.iter().map(cleaning).collect();
-        (!cleanings.is_empty()).then_some(Plan { after: self.end, cleanings, gain_bytes })
+        (!cleanings.is_empty()).then_some(Plan {
+            after: self.end,
+            cleanings,
+            gain_bytes,
+            needed_bytes,
+        })
     }
 
     /// Each starts at a mostly dead segment. It takes in earlier cleaned ones that are not much larger,
     /// so that files stay few and no message is copied often.
     fn cleanings(&self, all: &mut [Assessed]) -> Vec<Range<usize>> {
-        // The copy is larger than its records, and must leave room for everything else.
-        let most_bytes = (self.segment_bytes / 2).min(self.free_bytes / 3);
+        let fitting_bytes = self.free_bytes / COPY_SHARE.0 * COPY_SHARE.1;
+        let most_bytes = (self.segment_bytes / 2).min(fitting_bytes).min(MERGED_BYTES);
         let (mut groups, mut read_bytes) = (Vec::new(), 0);
         for first in 0..all.len() {
             let mut live_bytes = all[first].live_bytes;
-            if all[first].state != State::MostlyDead || live_bytes > self.free_bytes / 3 {
+            if all[first].state != State::MostlyDead || live_bytes > fitting_bytes {
                 continue;
             }
             let (mut group, budget) =

@@ -23,15 +23,18 @@ pub struct Volume {
     pub policy: DiskPolicy,
     /// The age of each log's oldest message, for choosing which gives way first.
     oldest_ms: Mutex<BTreeMap<LogId, u64>>,
+    /// The room that each log's cleaning counts on.
+    promised_bytes: Mutex<BTreeMap<LogId, u64>>,
 }
 
 impl Volume {
     pub fn new(policy: DiskPolicy) -> Arc<Self> {
-        Arc::new(Self { policy, oldest_ms: Mutex::default() })
+        Arc::new(Self { policy, oldest_ms: Mutex::default(), promised_bytes: Mutex::default() })
     }
 
+    /// By default it is at least a segment, or a full disk would have no room to clean one in.
     pub(crate) fn reserve_bytes(&self, space: Space) -> u64 {
-        self.policy.reserve_bytes.unwrap_or((space.total_bytes / 16).clamp(8 << 20, 256 << 20))
+        self.policy.reserve_bytes.unwrap_or((space.total_bytes / 16).clamp(8 << 20, 1 << 30))
     }
 
     /// Whether it is time to free whatever can be freed.
@@ -46,6 +49,15 @@ impl Volume {
         self.is_short(space)
             || used_percent > self.policy.max_used_percent
             || self.policy.is_deleting_time.as_ref().is_none_or(|is_time| is_time(wall_ms))
+    }
+
+    /// Calls `plan` with the room that no other log counts on. It returns how much of that this one does.
+    pub(crate) fn promise(&self, log: LogId, space: Space, plan: impl FnOnce(u64) -> u64) {
+        let lock = || self.promised_bytes.lock().expect("nothing panics while it holds this lock");
+        let others: u64 =
+            lock().iter().filter(|&(&other, _)| other != log).map(|(_, bytes)| bytes).sum();
+        let own = plan(space.free_bytes.saturating_sub(others));
+        lock().insert(log, own);
     }
 
     /// Records the age of a log's oldest message, and returns whether no log has an older one.

@@ -1,6 +1,6 @@
 //! A disk that is full.
 
-use kerolox_store::{Flush, LogOptions};
+use kerolox_store::{Flush, LogOptions, QueueId, Retention};
 
 use crate::rig::{QUEUE, Rig, options};
 
@@ -42,9 +42,28 @@ fn without_a_free_byte_notes_use_the_margin_and_then_wait_and_none_is_dropped() 
     assert!((100..512).contains(&rig.notes.0.len()) && rig.log.blockage().is_some());
     assert_eq!(rig.refused, 512);
 
-    leave_free(&rig, 1 << 30);
+    leave_free(&rig, 1 << 32);
     rig.pass(200);
     rig.reopen().unwrap();
     assert!(rig.notes.0.iter().copied().eq((0..=255).cycle().take(512)));
+    rig.check();
+}
+
+#[test]
+fn a_reserve_of_one_segment_is_enough_to_clean_a_full_disk() {
+    let mut rig = Rig::new(1, options(Flush::Sync));
+    rig.machine.policy.reserve_bytes = Some(rig.options.segment_bytes);
+    leave_free(&rig, 8 << 20);
+    rig.reopen().unwrap();
+    let doomed = QueueId(1);
+    [QUEUE, doomed].into_iter().for_each(|queue| rig.log.add_queue(queue, Retention::default()));
+    while rig.refused == 0 {
+        [QUEUE, doomed].into_iter().for_each(|queue| rig.fill_queue(queue, 1, 1, 10_000));
+    }
+    rig.log.remove_queue(doomed);
+    rig.pass(20_000);
+    let refused = rig.refused;
+    rig.fill(200, 1, 10_000);
+    assert_eq!(rig.refused, refused);
     rig.check();
 }

@@ -133,7 +133,7 @@ impl File for MemoryFile {
         state.faults.before_change().map(|()| state.files[self.inode].resize(length as usize))
     }
 
-    fn free_end(&self, bytes: u64) -> io::Result<()> {
+    fn free_end(&self, bytes: u64, _: bool) -> io::Result<()> {
         self.set_length(self.length()?.saturating_sub(bytes))
     }
 
