@@ -174,24 +174,37 @@ fn a_waiting_pop_leaves_what_a_newer_member_wants() -> Result<()> {
 }
 
 #[test]
-fn what_is_leased_to_a_slow_reader_is_sent() -> Result<()> {
-    const MESSAGES: usize = 64;
+fn what_is_leased_to_a_slow_reader_is_sent_and_the_rest_is_left_for_others() -> Result<()> {
+    const MESSAGES: u64 = 64;
+    let pop = |client: &mut RawClient| {
+        let frame =
+            client.request(request::POP_MESSAGE).text("consumerGroup", "g").text("topic", "t");
+        let frame = frame.number("queueId", 0).number("maxMsgNums", 1).number("initMode", 0);
+        frame.number("invisibleTime", 600_000).number("pollTime", 50_000).finish(b"");
+    };
     let server = broker(&["cores=1"])?;
     let (mut slow, mut other) = (connect(&server)?, connect(&server)?);
     other.send("t", 1, "", b"creates the topic");
     other.reply()?.success()?;
-    for _ in 0..MESSAGES {
-        let frame =
-            slow.request(request::POP_MESSAGE).text("consumerGroup", "g").text("topic", "t");
-        let frame = frame.number("queueId", 0).number("maxMsgNums", 1).number("initMode", 0);
-        frame.number("invisibleTime", 600_000).number("pollTime", 50_000).finish(b"");
-    }
+    (0..MESSAGES).for_each(|_| pop(&mut slow));
     slow.call(request::GET_MAX_OFFSET, &[("topic", "t"), ("queueId", "0")], b"")?.success()?;
     for _ in 0..MESSAGES {
         other.send("t", 0, "", &vec![7; 1 << 20]);
         other.reply()?.success()?;
     }
-    (0..MESSAGES).try_for_each(|_| slow.reply()?.success().map(drop))
+
+    let mut offsets = Vec::new();
+    for _ in 0..MESSAGES {
+        offsets.extend(slow.reply()?.records()?.iter().map(|record| record.queue_offset));
+    }
+    assert!((1..MESSAGES).contains(&(offsets.len() as u64)), "{} were sent", offsets.len());
+    for _ in offsets.len() as u64..MESSAGES {
+        pop(&mut other);
+        offsets.push(other.reply()?.success()?.records()?[0].queue_offset);
+    }
+    offsets.sort_unstable();
+    assert_eq!(offsets, Vec::from_iter(0..MESSAGES));
+    Ok(())
 }
 
 #[test]
