@@ -56,11 +56,13 @@ impl Host {
             stored.unwrap_or(if from_start { span.offsets.start } else { span.offsets.end });
         let share =
             self.ledger.shares.open(key, offset.clamp(span.offsets.start, span.offsets.end));
+        let finished_to = share.finished_to();
         share.expire(span.offsets.start);
         let uptime_ms = self.log.uptime_ms(now);
         let lent = share.lend(&mut self.log, queue, &borrow, uptime_ms);
-        // The first request fixes where the group starts, even if there is nothing yet.
-        if stored.is_none() || matches!(lent, Ok(Ok(_))) {
+        // The first request fixes where the group starts, even if there is nothing yet. And leases can
+        // end here, after which the share goes on from the group's offset.
+        if stored.is_none() || share.finished_to() != finished_to || matches!(lent, Ok(Ok(_))) {
             self.share_changed(key, now);
         }
         match lent {

@@ -123,3 +123,17 @@ fn a_repeated_acknowledgement_leaves_the_groups_offset_alone() {
     rig.acknowledge(&[0]);
     assert_eq!(rig.borrow(2, false), [(4, 1)]);
 }
+
+#[test]
+fn what_was_acknowledged_stays_so_when_an_earlier_lent_message_expires() {
+    let mut rig = Rig::with_messages(1);
+    let retention = kerolox_store::Retention { age_ms: Some(400_000), ..Default::default() };
+    rig.host.log.add_queue(QUEUE, retention);
+    (0..300).for_each(|_| rig.wait(1_000));
+    rig.send(b'a');
+    assert_eq!(rig.borrow(1, false), [(0, 1), (1, 1)]);
+    rig.acknowledge(&[1]);
+    (0..200).for_each(|_| rig.wait(1_000));
+    assert_eq!((rig.borrow(2, false), rig.borrow(3, false)), (vec![], vec![]));
+    assert_eq!(rig.group_offset(), Some(2));
+}
