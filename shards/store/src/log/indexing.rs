@@ -11,8 +11,8 @@ use crate::index::IndexWrite;
 use crate::{OpenError, ReadError, WriteError};
 
 const WRITE_RETRY_MS: u64 = 250;
-/// A rebuild reads the whole log.
-const REBUILD_RETRY_MS: u64 = 60_000;
+/// A rebuild reads the whole log, so the wait after a failure doubles up to this.
+const MAX_REBUILD_RETRY_MS: u64 = 60_000;
 
 #[derive(Default)]
 pub(super) struct Indexing {
@@ -26,6 +26,7 @@ pub(super) struct Indexing {
     is_damaged: bool,
     is_rebuilding: bool,
     rebuild_ms: u64,
+    rebuild_wait_ms: u64,
 }
 
 impl Indexing {
@@ -105,9 +106,12 @@ impl<T> Log<T> {
     pub(super) fn handle_rebuilt(&mut self, result: Result<(), OpenError>, now: Now) {
         self.indexing.is_rebuilding = false;
         if let Err(error) = result {
-            self.indexing.rebuild_ms = now.steady_ms + REBUILD_RETRY_MS;
+            let wait_ms = &mut self.indexing.rebuild_wait_ms;
+            *wait_ms = (*wait_ms * 2).clamp(WRITE_RETRY_MS, MAX_REBUILD_RETRY_MS);
+            self.indexing.rebuild_ms = now.steady_ms + *wait_ms;
             return tracing::error!(%error, "cannot rebuild the index");
         }
+        self.indexing.rebuild_wait_ms = 0;
         tracing::info!(directory = ?self.files.home.directory, "the index has been rebuilt");
         self.backlog.forget_failures();
     }

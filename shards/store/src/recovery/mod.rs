@@ -81,6 +81,8 @@ impl<T> Recovery<T> {
         let (is_torn, room) =
             (end.torn, Room::new(files.home.disk.space(&directory).map_err(&failed)?));
         let end = tail_end(&files, segments.last(), end, options)?;
+        // Takes its block now, since a disk that fills up would refuse the first write.
+        let _ = watermark.write(&*files.watermark);
         let uptime_ms = uptime_ms.max(watermark.uptime_ms.get());
         let recovered = Recovered {
             files,

@@ -176,3 +176,19 @@ fn damaged_key_tables_are_rebuilt_while_the_log_runs() {
     rig.settle();
     assert!(rig.search(b"a", 100).unwrap().into_iter().eq((0..50).rev()));
 }
+
+#[test]
+fn a_rebuild_that_meets_a_passing_failure_is_soon_tried_again() {
+    let mut rig = Rig::new(1, options(Flush::Sync));
+    rig.fill(3, 5, 100);
+    rig.close();
+    rig.reopen().unwrap();
+    rig.machine.disk.tamper(&rig.path("index"), |bytes| bytes.fill(0));
+    for failure_rate in [1.0, 0.0] {
+        rig.machine.disk.faults(|faults| faults.failure_rate = failure_rate);
+        rig.log.handle_read_error(&rig.search(b"a", 100).unwrap_err());
+        rig.settle();
+    }
+    rig.pass(500);
+    assert_eq!(rig.search(b"a", 100).unwrap().len(), 15);
+}

@@ -1,6 +1,6 @@
 //! A disk that is full.
 
-use kerolox_store::{Flush, LogOptions, QueueId, Retention};
+use kerolox_store::{Flush, LogOptions, OpenError, QueueId, Retention};
 
 use crate::rig::{QUEUE, Rig, options};
 
@@ -66,4 +66,15 @@ fn a_reserve_of_one_segment_is_enough_to_clean_a_full_disk() {
     rig.fill(200, 1, 10_000);
     assert_eq!(rig.refused, refused);
     rig.check();
+}
+
+#[test]
+fn a_lost_log_is_noticed_though_the_disk_filled_up_before_its_first_watermark() {
+    let mut rig = Rig::new(1, options(Flush::Sync));
+    leave_free(&rig, 0);
+    rig.submit_note(1);
+    (0..3).for_each(|_| rig.pass(1_000));
+    let segment = rig.path("00000000000000000000.segment");
+    rig.machine.disk.tamper(&segment, |bytes| bytes.fill(0));
+    assert!(matches!(rig.reopen(), Err(OpenError::Damaged(_))));
 }
