@@ -17,19 +17,3 @@ pub fn at_idle_priority<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Res
     };
     thread::scope(|scope| scope.spawn(lowered).join().expect("a panic aborts"))
 }
-
-/// Like [`at_idle_priority`], and keeps the CPU from halting. Waking from that is slow, and would
-/// count against just those sends that have nothing beside them.
-pub fn at_idle_priority_without_halting<T: Send>(
-    work: impl FnOnce() -> Result<T> + Send,
-) -> Result<T> {
-    at_idle_priority(|| {
-        thread::scope(|scope| {
-            let work = scope.spawn(work);
-            while !work.is_finished() {
-                thread::yield_now();
-            }
-            work.join().expect("a panic aborts")
-        })
-    })
-}

@@ -7,7 +7,7 @@ use anyhow::Result;
 use kerolox_loadgen::{Answer, Kind};
 
 use super::background::{Background, check_none_refused};
-use super::idle_priority::at_idle_priority_without_halting;
+use super::idle_priority::at_idle_priority;
 use super::statistics::{change, median, milliseconds, p99, peak};
 use crate::trial::{Figure, Trial};
 
@@ -31,7 +31,7 @@ pub fn beside(
     let (interruption, warm_up, alone) =
         (trial.interruption, trial.warm_up_time(), trial.effort.run);
     let mut sender = Background::sending(&target, SENDS_PER_SECOND, Kind::Plain);
-    let (begun, disturbed, answers) = at_idle_priority_without_halting(|| {
+    let (begun, disturbed, answers) = at_idle_priority(|| {
         // What was freed in setting up goes on stalling the machine for some seconds.
         interruption.sleep(warm_up + 2 * alone)?;
         let (begun, disturbed) = (Instant::now(), disturb()?);

@@ -3,27 +3,28 @@
 //! wakes can wait for the scheduler's next tick. A lower priority would starve the work under full load.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::Now;
 
 /// About as long for the disk, or for a CPU, as one small durable write.
 pub const PIECE_BYTES: usize = 128 << 10;
 const RECENT_MS: u64 = 50;
-/// Whoever keeps an offered CPU for longer is simply busy, and gets no offer for several times as long.
-const BRIEF: Duration = Duration::from_millis(1);
-const BUSY_FACTOR: u32 = 4;
+/// Work that gave way goes on for this many times what the logs wrote meanwhile before it does so again,
+/// so that it keeps ahead of them however busy they are.
+const CATCH_UP_FACTOR: usize = 2;
 
+static WRITTEN_BYTES: AtomicUsize = AtomicUsize::new(0);
 static WRITING_UNTIL_MS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static NEXT_OFFER: Cell<Option<Instant>> = const { Cell::new(None) };
+    static OWED_PIECES: Cell<usize> = const { Cell::new(0) };
     /// This core's writes that are with a helper, which may be waiting for the core's own CPU.
     pub(super) static HELPER_WRITES: Cell<u32> = const { Cell::new(0) };
 }
 
-pub(super) fn note_write(now: Now) {
+pub(super) fn note_write(bytes: usize, now: Now) {
+    WRITTEN_BYTES.fetch_add(bytes, Relaxed);
     // Reading first keeps the cores from fighting over its cache line.
     if WRITING_UNTIL_MS.load(Relaxed) < now.steady_ms + RECENT_MS / 2 {
         WRITING_UNTIL_MS.store(now.steady_ms + RECENT_MS, Relaxed);
@@ -35,12 +36,14 @@ pub(super) fn is_wanted() -> bool {
 }
 
 /// Follows a piece of work on a helper.
-pub(super) fn give_way() {
-    let offered = Instant::now();
-    if is_wanted() && NEXT_OFFER.get().is_none_or(|next| offered >= next) {
+pub fn give_way() {
+    if let Some(owed) = OWED_PIECES.get().checked_sub(1) {
+        OWED_PIECES.set(owed);
+    } else if is_wanted() {
+        let before = WRITTEN_BYTES.load(Relaxed);
         std::thread::yield_now();
-        let took = offered.elapsed();
-        NEXT_OFFER.set((took > BRIEF).then(|| offered + took * (1 + BUSY_FACTOR)));
+        let written = WRITTEN_BYTES.load(Relaxed).wrapping_sub(before);
+        OWED_PIECES.set(CATCH_UP_FACTOR * written / PIECE_BYTES);
     }
 }
 

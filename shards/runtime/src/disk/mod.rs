@@ -13,8 +13,8 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use courtesy::PIECE_BYTES;
 pub(crate) use courtesy::give_way_to_helpers;
+pub use courtesy::{PIECE_BYTES, give_way};
 pub use real::RealDisk;
 pub use segment_writer::{Route, SegmentWriter};
 

@@ -73,7 +73,7 @@ impl SegmentWriter {
         length: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> io::Result<()> {
-        courtesy::note_write(Now::read());
+        courtesy::note_write(length, Now::read());
         if route == Route::Ring {
             let mut buffer = self.ring.alloc_dma_buffer(length);
             fill(buffer.as_bytes_mut());

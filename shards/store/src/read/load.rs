@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use kerolox_runtime::disk::Mapping;
+use kerolox_runtime::disk::{Mapping, PIECE_BYTES, give_way};
 use kerolox_runtime::net::Part;
 use zerocopy::FromBytes;
 
@@ -107,8 +107,13 @@ impl Source {
                 .map_err(|_| unreadable(segment, known.start))?;
         }
 
-        let mut hits = Vec::with_capacity(wanted.len());
+        let (mut hits, mut piece_bytes) = (Vec::with_capacity(wanted.len()), 0);
         for (run, known) in runs {
+            piece_bytes += known.len();
+            if piece_bytes > PIECE_BYTES {
+                piece_bytes = known.len();
+                give_way();
+            }
             let (messages, entry) = &run[0];
             let verified = self.verify(segment, &*mapping, known.clone(), entry.run_position());
             match verified.and_then(|run| self.check(run.header, known.len(), messages.start)) {
