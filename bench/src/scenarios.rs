@@ -40,7 +40,7 @@ pub enum Goal {
     None,
 }
 
-const fn rate(label: &'static str, goal: Goal) -> Row {
+pub const fn rate(label: &'static str, goal: Goal) -> Row {
     Row { label, unit: Unit::MessagesPerSecond, goal }
 }
 

@@ -14,7 +14,7 @@ mod used_memory;
 
 use anyhow::Result;
 
-use crate::scenarios::{Goal, KEROLOX_ALONE, Row, Scenario, cost, ratio};
+use crate::scenarios::{Goal, KEROLOX_ALONE, Row, Scenario, cost, rate, ratio};
 use crate::trial::{Figure, Trial};
 
 const CREATION_GOAL: Goal = Goal::AtMost(10.0);
@@ -74,6 +74,7 @@ pub const SCENARIOS: &[Scenario] = &[
             ratio("Send p99 during a cold replay, over that without", MOST_DISTURBED),
             UNDISTURBED,
             DISTURBED,
+            rate("… the replay meanwhile", Goal::None),
         ],
         upkeep::cold_replay,
     ),

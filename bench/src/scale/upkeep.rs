@@ -7,6 +7,7 @@ use kerolox_loadgen::{Target, read, read_back, send};
 
 use super::background::check_none_refused;
 use super::reclaiming::Reclaiming;
+use super::statistics::median;
 use super::steady_sender::{Slowdown, beside, median_of_rounds};
 use super::used_memory::UsedMemory;
 use crate::measure::{PER_PULL, backlog_load, fill};
@@ -21,7 +22,8 @@ const KEPT_PER_TURN: u64 = 1024;
 
 pub fn cold_replay(trial: &Trial) -> Result<Vec<Figure>> {
     let (backlog, receipt) = fill(trial, "backlog", trial.effort.disturbing_messages)?;
-    median_of_rounds(trial, || {
+    let mut rates = Vec::new();
+    let mut figures = median_of_rounds(trial, || {
         // The kernel would keep the pages that the last round left mapped.
         trial.broker.kill_and_restart()?;
         store_files::drop_from_page_cache(&trial.broker.store())?;
@@ -29,15 +31,18 @@ pub fn cold_replay(trial: &Trial) -> Result<Vec<Figure>> {
         let memory = UsedMemory::take(usage::allocated_bytes(&trial.broker.store())?)?;
         beside(trial, || {
             let (read_before, started) = (usage::disk_read_bytes(process_id)?, Instant::now());
-            let replayed = memory
-                .free_during(process_id, || read_back(&backlog, PER_PULL, &receipt))?
-                .body_bytes;
+            let report =
+                memory.free_during(process_id, || read_back(&backlog, PER_PULL, &receipt))?;
+            let replayed = report.body_bytes;
+            rates.push(report.messages_per_second);
             let replaying = started..Instant::now();
             let from_disk = usage::disk_read_bytes(process_id)? - read_before;
             ensure!(from_disk >= replayed, "only {from_disk} of {replayed} bytes came from disk");
             Ok(replaying)
         })
-    })
+    })?;
+    figures.push(Figure::plain(median(rates)?));
+    Ok(figures)
 }
 
 pub fn deletion(trial: &Trial) -> Result<Vec<Figure>> {

@@ -71,12 +71,12 @@ impl Broker {
             (&self.borrowing, Now::read().steady_ms + wait_ms.min(MAX_WAIT_MS));
         let changes = state.waiting.borrow_mut().entry(group).or_default().clone();
         let lack = |place: &Place| state.lack(*place, group, declined_token);
-        let has_gone =
+        let gives_up =
             || self.stopping.get() || !self.peers.borrow().contains_key(&peer) || !has_room();
         let is_late = || Now::read().steady_ms >= deadline_ms;
         state.turn.update(|turn| turn.wrapping_add(1));
         let first = state.turn.get() % places.len();
-        for round in (0..).take_while(|_| !has_gone()) {
+        for round in (0..).take_while(|_| !gives_up()) {
             for index in (first..places.len()).chain(0..first) {
                 // What the core has heard may be a moment old, and a caller that does not wait would miss out.
                 if lack(&places[index]).is_none() || round == 0 && wait_ms == 0 {
@@ -91,7 +91,7 @@ impl Broker {
             }
             let is_loading = || places.iter().any(|place| lack(place) == Some(Lack::Disk));
             let has_news = || places.iter().any(|place| lack(place).is_none());
-            changes.until(|| has_news() || has_gone() || is_late() && !is_loading()).await;
+            changes.until(|| has_news() || gives_up() || is_late() && !is_loading()).await;
             if is_late() && (round >= LATE_ROUNDS || !has_news()) {
                 break;
             }

@@ -18,7 +18,7 @@ static WRITTEN_BYTES: AtomicUsize = AtomicUsize::new(0);
 static WRITING_UNTIL_MS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static OWED_PIECES: Cell<usize> = const { Cell::new(0) };
+    static OWED_BYTES: Cell<usize> = const { Cell::new(0) };
     /// This core's writes that are with a helper, which may be waiting for the core's own CPU.
     pub(super) static HELPER_WRITES: Cell<u32> = const { Cell::new(0) };
 }
@@ -36,20 +36,19 @@ pub(super) fn is_wanted() -> bool {
 }
 
 /// Follows a piece of work on a helper.
-pub fn give_way() {
-    if let Some(owed) = OWED_PIECES.get().checked_sub(1) {
-        OWED_PIECES.set(owed);
+pub fn give_way(piece_bytes: usize) {
+    if let Some(owed) = OWED_BYTES.get().checked_sub(piece_bytes) {
+        OWED_BYTES.set(owed);
     } else if is_wanted() {
         let before = WRITTEN_BYTES.load(Relaxed);
         std::thread::yield_now();
-        let written = WRITTEN_BYTES.load(Relaxed).wrapping_sub(before);
-        OWED_PIECES.set(CATCH_UP_FACTOR * written / PIECE_BYTES);
+        OWED_BYTES.set(CATCH_UP_FACTOR * WRITTEN_BYTES.load(Relaxed).wrapping_sub(before));
     }
 }
 
 /// Follows a piece of work on a core.
-pub(crate) fn give_way_to_helpers() {
+pub(crate) fn give_way_to_helpers(piece_bytes: usize) {
     if HELPER_WRITES.get() > 0 {
-        give_way();
+        give_way(piece_bytes);
     }
 }

@@ -32,7 +32,7 @@ fn unmap(map: &Mmap, fetched_to: usize) {
         let length = UNMAPPED_AT_ONCE_BYTES.min(fetched_to - start);
         // SAFETY: nothing borrows the map any more.
         let _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, start, length) };
-        courtesy::give_way();
+        courtesy::give_way(length);
     }
 }
 
@@ -84,8 +84,9 @@ impl Mapping for MappedFile {
         }
         for cluster in clusters {
             for start in cluster.clone().step_by(PIECE_BYTES) {
-                self.read(std::iter::once(start..cluster.end.min(start + PIECE_BYTES)))?;
-                courtesy::give_way();
+                let piece = start..cluster.end.min(start + PIECE_BYTES);
+                self.read(std::iter::once(piece.clone()))?;
+                courtesy::give_way(piece.len());
             }
         }
         Ok(())

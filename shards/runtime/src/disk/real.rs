@@ -121,7 +121,7 @@ impl File for fs::File {
         if let length @ Some(_) = NonZero::new(range.end - range.start) {
             let _ = fadvise(self, range.start, length, Advice::DontNeed);
         }
-        courtesy::give_way();
+        courtesy::give_way((range.end - range.start) as usize);
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -246,7 +246,7 @@ impl Connection {
                         self.unsent.set(self.unsent.bytes() - sent);
                         self.patience.borrow_mut().handle_sent();
                         if sent >= BULK_BYTES {
-                            give_way_to_helpers();
+                            give_way_to_helpers(sent);
                         }
                     }
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {

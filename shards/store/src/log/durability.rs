@@ -86,6 +86,10 @@ impl Durability {
         (self.written, self.durable, self.sync_due_ms) = (base, base, None);
     }
 
+    pub fn has_written_lately(&self) -> bool {
+        self.unrecorded.is_some()
+    }
+
     pub fn wants_record(&self, hurry: bool, now_ms: u64) -> bool {
         self.unrecorded.is_some_and(|(end, sealed_ms)| {
             end <= self.durable && (hurry || now_ms >= sealed_ms + IDLE_MS)

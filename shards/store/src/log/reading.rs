@@ -164,7 +164,7 @@ impl<T> Log<T> {
 
     pub(super) fn poll_load(&mut self, now: Now) -> Option<Job> {
         loop {
-            let (key, length) = self.backlog.poll_load()?;
+            let (key, length) = self.backlog.poll_load(self.durability.has_written_lately())?;
             let source = self.source(key.queue, key.offset..key.offset_limit());
             if let Some(source) = source.filter(|source| source.queue.offsets.start == key.offset) {
                 return Some(Job::new(move || {

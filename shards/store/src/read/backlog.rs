@@ -10,6 +10,7 @@ use crate::{QueueId, ReadError};
 const FIRST_WINDOW_BYTES: usize = 256 << 10;
 const LARGEST_WINDOW_BYTES: usize = 2 << 20;
 const MAX_WINDOWS: usize = 1024;
+/// Beside writes there is one, since two would give way to each other instead.
 const CONCURRENT_LOADS: usize = 2;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,8 +85,9 @@ impl Backlog {
     }
 
     /// The next window to load and its length. Each is answered by [`Backlog::handle_loaded`].
-    pub fn poll_load(&mut self) -> Option<(WindowKey, usize)> {
-        let key = self.wanted.pop_front_if(|_| self.loading < CONCURRENT_LOADS)?;
+    pub fn poll_load(&mut self, is_writing: bool) -> Option<(WindowKey, usize)> {
+        let limit = if is_writing { 1 } else { CONCURRENT_LOADS };
+        let key = self.wanted.pop_front_if(|_| self.loading < limit)?;
         self.loading += 1;
         let length = self.slots[&key].length;
         Some((key, length))

@@ -111,8 +111,7 @@ impl Source {
         for (run, known) in runs {
             piece_bytes += known.len();
             if piece_bytes > PIECE_BYTES {
-                piece_bytes = known.len();
-                give_way();
+                give_way(std::mem::replace(&mut piece_bytes, known.len()));
             }
             let (messages, entry) = &run[0];
             let verified = self.verify(segment, &*mapping, known.clone(), entry.run_position());
