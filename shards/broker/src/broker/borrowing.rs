@@ -4,6 +4,7 @@
 //! only the queues that might have something, and a wait costs the hosts nothing.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -17,10 +18,13 @@ use crate::{Borrow, Broker, Error, Extension, GroupId, Lent, MAX_WAIT_MS, PeerId
 const DEADLINE_CHECK_MS: u64 = 100;
 /// Even past its deadline, a borrower asks this many times while queues are loading or being skipped through.
 const LATE_ROUNDS: u32 = 4;
+/// For one share. Each filter has its own token, and an idle queue has no news to clear them.
+const MAX_LACKS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Borrowing {
-    lacking: RefCell<HashMap<ShareKey, HashMap<u64, Lack>>>,
+    /// With each `declined_token`, oldest first.
+    lacking: RefCell<HashMap<ShareKey, VecDeque<(u64, Lack)>>>,
     waiting: RefCell<HashMap<GroupId, Rc<Condition>>>,
     check_ms: Cell<u64>,
     /// Moves the first queue that is asked, so that none is starved.
@@ -30,7 +34,13 @@ pub(super) struct Borrowing {
 impl Borrowing {
     pub fn handle_lacking(&self, key: ShareKey, lack: Option<(u64, Lack)>) {
         if let Some((borrowers, lack)) = lack {
-            self.lacking.borrow_mut().entry(key).or_default().insert(borrowers, lack);
+            let mut lacking = self.lacking.borrow_mut();
+            let lacks = lacking.entry(key).or_default();
+            lacks.retain(|&(token, _)| token != borrowers);
+            if lacks.len() == MAX_LACKS {
+                lacks.pop_front();
+            }
+            lacks.push_back((borrowers, lack));
         } else {
             self.lacking.borrow_mut().remove(&key);
             self.waiting.borrow().get(&key.1).inspect(|group| group.changed());
@@ -47,8 +57,22 @@ impl Borrowing {
         }
     }
 
-    fn lack(&self, place: Place, group: GroupId, declined_token: u64) -> Option<Lack> {
-        self.lacking.borrow().get(&(place.queue, group))?.get(&declined_token).copied()
+    fn lack(&self, key: ShareKey, declined_token: u64) -> Option<Lack> {
+        let lacking = self.lacking.borrow();
+        lacking
+            .get(&key)?
+            .iter()
+            .find(|&&(token, _)| token == declined_token)
+            .map(|&(_, lack)| lack)
+    }
+
+    /// `asked_ms` is what `check_ms` was when the borrower last asked. Borrowers of a crowded share
+    /// evict each other's lacks, so they would spin if they asked more than once for each check.
+    fn has_news(&self, key: ShareKey, declined_token: u64, asked_ms: u64) -> bool {
+        let is_crowded =
+            || self.lacking.borrow().get(&key).is_some_and(|lacks| lacks.len() == MAX_LACKS);
+        self.lack(key, declined_token).is_none()
+            && (self.check_ms.get() > asked_ms || !is_crowded())
     }
 }
 
@@ -70,7 +94,7 @@ impl Broker {
         let (state, deadline_ms) =
             (&self.borrowing, Now::read().steady_ms + wait_ms.min(MAX_WAIT_MS));
         let changes = state.waiting.borrow_mut().entry(group).or_default().clone();
-        let lack = |place: &Place| state.lack(*place, group, declined_token);
+        let lack = |place: &Place| state.lack((place.queue, group), declined_token);
         let gives_up =
             || self.stopping.get() || !self.peers.borrow().contains_key(&peer) || !has_room();
         let is_late = || Now::read().steady_ms >= deadline_ms;
@@ -90,7 +114,12 @@ impl Broker {
                 }
             }
             let is_loading = || places.iter().any(|place| lack(place) == Some(Lack::Disk));
-            let has_news = || places.iter().any(|place| lack(place).is_none());
+            let asked_ms = state.check_ms.get();
+            let has_news = || {
+                places
+                    .iter()
+                    .any(|place| state.has_news((place.queue, group), declined_token, asked_ms))
+            };
             changes.until(|| has_news() || gives_up() || is_late() && !is_loading()).await;
             if is_late() && (round >= LATE_ROUNDS || !has_news()) {
                 break;
@@ -120,4 +149,19 @@ impl Broker {
     ) -> Result<bool, Error> {
         self.ask_queue(place, |reply| QueueRequest::Extend(group, extension, reply)).await
     }
+}
+
+#[test]
+fn only_the_newest_lacks_are_kept_and_an_evicted_borrower_does_not_spin() {
+    let (state, key) = (Borrowing::default(), (kerolox_store::QueueId(0), GroupId(0)));
+    (0..1_000).for_each(|token| state.handle_lacking(key, Some((token, Lack::Messages))));
+    let kept = (0..1_000).filter(|&token| state.lack(key, token).is_some());
+    assert!(kept.eq(1_000 - MAX_LACKS as u64..1_000));
+
+    let has_news = |asked_ms| [0, 999].map(|token| state.has_news(key, token, asked_ms));
+    assert_eq!(has_news(0), [false, false]);
+    state.handle_tick(Now { wall_ms: 0, steady_ms: 0 });
+    assert_eq!(has_news(0), [true, false]);
+    state.handle_lacking(key, None);
+    assert_eq!(has_news(state.check_ms.get()), [true, true]);
 }
