@@ -7,6 +7,7 @@ mod failing_disk;
 mod files;
 mod full_disk;
 mod kills;
+mod locks;
 mod message;
 mod queue;
 mod retention;

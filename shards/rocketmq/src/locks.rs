@@ -1,5 +1,6 @@
 //! Queue locks, which a consumer takes before it consumes a queue in order.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -8,9 +9,18 @@ use kerolox_broker::{Claimant, Error, MAX_QUEUES, Place};
 use kerolox_wire::body::{self, LockReply, LockRequest, MessageQueue};
 use kerolox_wire::{Frame, names};
 
+use crate::allowance::Allowance;
 use crate::json;
 use crate::refused::Refused;
 use crate::session::Session;
+
+/// About what a claim and its note take, besides their names.
+const CLAIM_BYTES: usize = 512;
+
+thread_local! {
+    /// For the claims that have yet to be answered, which a stalled disk would let pile up.
+    static CLAIMING: Rc<Allowance> = Allowance::new(64 << 20);
+}
 
 impl Session {
     pub async fn lock(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
@@ -18,15 +28,19 @@ impl Session {
         let group = self.group(&consumer_group).await?.id;
         self.ordered_groups.borrow_mut().insert(group);
         let (name, client_id) = (Arc::<str>::from(consumer_group), Arc::<str>::from(client_id));
+        let queues = self.distinct_places(queues);
+        let bytes = frame.length + queues.len() * (CLAIM_BYTES + name.len() + client_id.len());
+        // The connection is not read meanwhile, which slows it and keeps its unlocks behind this.
+        let share = CLAIMING.with(Rc::clone).take(bytes).await;
         self.later(head, async move |session| {
-            let lock = async |queue: MessageQueue| {
+            let _share = share;
+            let lock = async |(place, queue)| {
                 let claimant = Claimant {
                     peer: session.peer,
                     group: name.clone(),
                     client_id: client_id.clone(),
                 };
-                let granted =
-                    session.front.broker.lock(session.place_to_lock(&queue)?, claimant).await;
+                let granted = session.front.broker.lock(place, claimant).await;
                 granted.is_ok_and(|granted| granted).then_some(queue)
             };
             let locked =
@@ -38,14 +52,19 @@ impl Session {
     pub fn unlock(&self, frame: &Frame) -> Result<(), Refused> {
         let LockRequest { consumer_group, client_id, queues } = parse(frame)?;
         let (group, client_id) = (Arc::<str>::from(consumer_group), Arc::<str>::from(client_id));
-        for place in queues.iter().filter_map(|queue| self.place_to_lock(queue)) {
+        for (place, _) in self.distinct_places(queues) {
             self.front.broker.unlock(place, group.clone(), client_id.clone());
         }
         self.succeed(frame.head)
     }
 
-    fn place_to_lock(&self, queue: &MessageQueue) -> Option<Place> {
-        self.place_of(&queue.topic, queue.queue_id as u32).ok()
+    /// The queues that exist, each once.
+    fn distinct_places(&self, queues: Vec<MessageQueue>) -> Vec<(Place, MessageQueue)> {
+        let mut seen = HashSet::new();
+        let placed = queues.into_iter().filter_map(|queue| {
+            Some((self.place_of(&queue.topic, queue.queue_id as u32).ok()?, queue))
+        });
+        placed.filter(|(place, _)| seen.insert(place.queue)).collect()
     }
 }
 

@@ -45,6 +45,10 @@ pub(super) enum Claim {
 pub(super) struct Locks(HashMap<LockKey, Lock>);
 
 impl Locks {
+    pub fn is_held(&self, key: &LockKey) -> bool {
+        self.0.contains_key(key)
+    }
+
     pub fn claim(&mut self, key: LockKey, claimant: Claimant, now_ms: u64) -> Claim {
         let client_id = claimant.client_id.clone();
         let lock = self.0.entry(key).or_insert(Lock {

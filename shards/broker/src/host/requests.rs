@@ -115,6 +115,10 @@ impl Host {
         out: &mut Outbox,
     ) {
         let (key, client_id) = ((queue, claimant.group.clone()), claimant.client_id.clone());
+        // Before the claim, because whatever is claimed takes a note to release.
+        if let Some(error) = self.log.blockage().filter(|_| !self.ledger.locks.is_held(&key)) {
+            return out.answer(reply, Err(error.into()));
+        }
         match self.ledger.locks.claim(key.clone(), claimant, now.steady_ms) {
             Claim::Renewed => out.answer(reply, Ok(true)),
             Claim::Refused => out.answer(reply, Ok(false)),

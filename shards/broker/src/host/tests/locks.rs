@@ -49,3 +49,23 @@ fn a_lock_outlasts_a_crash() {
     rig.wait(31_000);
     assert!(!rig.lock("b") && rig.lock("a"));
 }
+
+#[test]
+fn a_log_with_no_room_renews_locks_and_queues_nothing_for_new_ones() {
+    let mut rig = Rig::new();
+    assert!(rig.lock("a"));
+    rig.machine.disk.faults(|faults| faults.taken_bytes = faults.capacity_bytes);
+    for offset in 0..100_000 {
+        if rig.host.log.blockage().is_none() {
+            rig.commit(offset, Some(Reply::new(0, 0)));
+            rig.wait(0);
+        }
+    }
+    rig.out.0.clear();
+    assert!(rig.lock("a") && !rig.lock("b"));
+
+    let claimant = Claimant { peer: PEER, group: "new".into(), client_id: "a".into() };
+    rig.ask(QueueRequest::Lock(claimant, Reply::new(0, 0)));
+    assert!(matches!(rig.answer::<bool>(), Some(Err(Error::Write(_)))));
+    assert!(rig.host.ledger.locks.release(&(QUEUE, "new".into()), "a").is_none());
+}
