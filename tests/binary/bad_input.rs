@@ -283,3 +283,33 @@ fn a_long_filter_looks_through_less_and_only_so_many_can_wait() -> Result<()> {
     assert_over_limit(client.reply()?, "SQL92 filters in use");
     Ok(())
 }
+
+#[test]
+fn waiting_requests_share_a_long_list_of_tags_and_only_so_many_lists_can_wait() -> Result<()> {
+    let server = broker(&[])?;
+    let client = &mut connect(&server)?;
+    client.send("t", 0, "", b"unwanted");
+    client.reply()?.success()?;
+    let tags = |n: usize| &*format!("{:32000}", format!("wanted||{n}")).leak();
+    let pull = |client: &mut RawClient, offset, text| {
+        client.pull("t", 0, offset, |pull| (pull.expression, pull.wait_ms) = (Some(text), 5_000));
+    };
+    (0..40).for_each(|n| pull(client, 1, tags(n % 7)));
+    for n in [7, 8] {
+        let pop = client.request(request::POP_MESSAGE).text("consumerGroup", "poppers");
+        let pop = pop.text("topic", "t").number("queueId", 1).text("exp", tags(n));
+        pop.number("maxMsgNums", 1)
+            .number("invisibleTime", 1)
+            .number("pollTime", 60_000)
+            .finish(&[]);
+    }
+    let refusal = client.reply()?;
+    assert_eq!(refusal.head.opaque, client.next_opaque() - 1);
+    assert_over_limit(refusal, "long TAG");
+
+    client.send("t", 0, "TAGS\x01wanted", b"body");
+    (0..41).try_for_each(|_| client.reply()?.success().map(drop))?;
+    pull(client, 0, tags(8));
+    assert_eq!(client.reply()?.success()?.records()?.len(), 1);
+    Ok(())
+}

@@ -1,6 +1,7 @@
 //! Subscriptions' expressions, and the pull that applies those that the index cannot.
 
 use std::hint::black_box;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use kerolox_broker::{
@@ -16,6 +17,8 @@ use crate::refused::Refused;
 use crate::selectors::Selectors;
 
 const MAX_EXPRESSION_BYTES: usize = 32 << 10;
+/// The table for a TAG expression up to this long is no larger than the rest of a waiting request.
+const SHORT_TAGS_BYTES: usize = 256;
 const CACHE_LINE_BYTES: usize = 64;
 /// What a selector looks through in one turn on its core.
 const SELECTED_AT_ONCE: Limits = Limits { records: 512, bytes: 512 << 10 };
@@ -36,6 +39,40 @@ pub(crate) fn parse(
         SQL_EXPRESSION => selectors.parse(expression)?.map(Filter::from),
         _ => Err("the expression type is neither TAG nor SQL92".into()),
     })
+}
+
+/// A filter for a request that may wait.
+pub(crate) enum RequestFilter {
+    Own(Filter),
+    /// It counts against the connection's [`Selectors`] for as long as it is held.
+    Shared(Arc<Filter>),
+}
+
+impl RequestFilter {
+    /// The inner error is the expression's own fault.
+    pub fn parse(
+        expression_type: &str,
+        expression: &str,
+        selectors: &mut Selectors,
+    ) -> Result<Result<Self, Arc<str>>, Refused> {
+        let is_long = (SHORT_TAGS_BYTES + 1..=MAX_EXPRESSION_BYTES).contains(&expression.len());
+        Ok(if is_long && expression_type == TAG_EXPRESSION {
+            Ok(Self::Shared(selectors.parse_tags(expression)?))
+        } else {
+            parse(expression_type, expression, selectors)?.map(Self::Own)
+        })
+    }
+}
+
+impl Deref for RequestFilter {
+    type Target = Filter;
+
+    fn deref(&self) -> &Filter {
+        match self {
+            Self::Own(filter) => filter,
+            Self::Shared(filter) => filter,
+        }
+    }
 }
 
 /// How much the filter may be applied to in one turn on its core.

@@ -18,6 +18,7 @@ use kerolox_wire::pull::TAG_EXPRESSION;
 use kerolox_wire::record::{self, Record};
 use kerolox_wire::{FieldError, Fields, Frame, FrameWriter};
 
+use crate::filter::RequestFilter;
 use crate::pull::{MAX_BYTES, MAX_RECORDS, readable_places};
 use crate::refused::Refused;
 use crate::session::Session;
@@ -33,7 +34,7 @@ const SET_ASIDE_MS: u64 = 200;
 const DECLINED: u64 = 1 << 63;
 
 struct Wants {
-    member: Filter,
+    member: RequestFilter,
     group: String,
     topic: Arc<str>,
 }
@@ -41,7 +42,7 @@ struct Wants {
 impl Wants {
     /// The group has one cursor, which must pass nothing that any of its members now wants.
     fn of_group(&self, broker: &Broker) -> Filter {
-        let mut all = self.member.clone();
+        let mut all = Filter::clone(&self.member);
         broker
             .subscription(&self.group, &self.topic)
             .iter()

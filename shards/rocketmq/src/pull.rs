@@ -8,7 +8,7 @@ use kerolox_wire::code::response;
 use kerolox_wire::pull::{PullReply, PullRequest, SQL_EXPRESSION};
 use kerolox_wire::{Frame, Head};
 
-use crate::filter;
+use crate::filter::{self, RequestFilter};
 use crate::refused::Refused;
 use crate::session::{Session, length_of};
 
@@ -50,8 +50,8 @@ impl Session {
             let mut pulled = filter::pull(broker, place, pull, &filter).await?;
             // What was passed over under a subscription that has changed since must be looked at again.
             let current = subscriber.and_then(|(group, topic)| broker.subscription(&group, &topic));
-            if filter != Filter::default()
-                && current.is_some_and(|current| current.filter != Ok(filter))
+            if *filter != Filter::default()
+                && current.is_some_and(|current| current.filter.as_ref() != Ok(&*filter))
             {
                 pulled.found = pulled.found.map(|_| Found::new(offset as u64, limits));
             }
@@ -65,7 +65,11 @@ impl Session {
         topic.ok_or_else(|| Refused::forbidden(format!("the topic {name} may not be read")))
     }
 
-    fn pull_filter(&self, request: &PullRequest, may_broadcast: bool) -> Result<Filter, Refused> {
+    fn pull_filter(
+        &self,
+        request: &PullRequest,
+        may_broadcast: bool,
+    ) -> Result<RequestFilter, Refused> {
         let PullRequest { group, topic, .. } = *request;
         if let Some(expression) = request.expression {
             return self.parse_filter(request.expression_type, expression);
@@ -78,7 +82,7 @@ impl Session {
             return Err(Refused::forbidden(format!("the group {group} may not broadcast")));
         }
         if request.subscription_version <= subscription.version {
-            return subscription.filter.map_err(unparsable);
+            return subscription.filter.map(RequestFilter::Own).map_err(unparsable);
         }
         // Java's pulls overtake its heartbeats on every rebalance, and refusing one costs it 3 s.
         // Clients check tags again, so for those it is safe to send everything meanwhile.
@@ -88,11 +92,15 @@ impl Session {
                 "the heartbeat for this subscription has yet to come",
             ));
         }
-        Ok(Filter::default())
+        Ok(RequestFilter::Own(Filter::default()))
     }
 
-    pub fn parse_filter(&self, expression_type: &str, expression: &str) -> Result<Filter, Refused> {
-        filter::parse(expression_type, expression, &mut self.selectors.borrow_mut())?
+    pub fn parse_filter(
+        &self,
+        expression_type: &str,
+        expression: &str,
+    ) -> Result<RequestFilter, Refused> {
+        RequestFilter::parse(expression_type, expression, &mut self.selectors.borrow_mut())?
             .map_err(unparsable)
     }
 

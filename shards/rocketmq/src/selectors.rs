@@ -1,53 +1,93 @@
-//! The SQL92 filters that one connection has in use, in its subscriptions and its waiting requests.
-//! A parsed filter takes up to sixty times its text, so each is parsed once, and their sum is limited.
+//! The SQL92 and long TAG filters that one connection has in use. A parsed filter takes up to sixty
+//! times its text, so each is parsed once, and their sum is limited.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use kerolox_broker::Selector;
+use kerolox_broker::{Filter, Selector, TagFilter};
+use kerolox_wire::pull;
 
 use crate::refused::Refused;
 
 const MAX_TOTAL_BYTES: usize = 256 << 10;
-/// A shorter filter counts as this long, which keeps the table small enough to sweep.
+/// A shorter filter counts as this long, which keeps the tables small enough to sweep.
 const LEAST_BYTES: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Selectors {
-    by_text: HashMap<Box<str>, Weak<Selector>>,
-    total_bytes: usize,
-    /// Kept from one pull to the next.
-    last: Option<(Box<str>, Arc<Selector>)>,
+    sql: Table<Selector>,
+    tags: Table<Filter>,
 }
 
 impl Selectors {
     /// The inner error is the text's own fault.
     pub fn parse(&mut self, text: &str) -> Result<Result<Arc<Selector>, Arc<str>>, Refused> {
-        if let Some((_, selector)) = self.last.as_ref().filter(|(last, _)| **last == *text) {
-            return Ok(Ok(selector.clone()));
-        }
-        if let Some(selector) = self.by_text.get(text).and_then(Weak::upgrade) {
+        if let Some(selector) = self.sql.get(text) {
             return Ok(Ok(selector));
         }
         self.make_room(weight(text))?;
-        let selector = match Selector::parse(text) {
-            Ok(selector) => Arc::new(selector),
-            Err(error) => return Ok(Err(error.to_string().into())),
-        };
-        if self.by_text.insert(text.into(), Arc::downgrade(&selector)).is_none() {
-            self.total_bytes += weight(text);
+        Ok(match Selector::parse(text) {
+            Ok(selector) => Ok(self.sql.insert(text, selector)),
+            Err(error) => Err(error.to_string().into()),
+        })
+    }
+
+    pub fn parse_tags(&mut self, text: &str) -> Result<Arc<Filter>, Refused> {
+        if let Some(filter) = self.tags.get(text) {
+            return Ok(filter);
         }
-        self.last = Some((text.into(), selector.clone()));
-        Ok(Ok(selector))
+        self.make_room(weight(text))?;
+        Ok(self.tags.insert(text, TagFilter::any_of(pull::tags(text)).into()))
     }
 
     fn make_room(&mut self, bytes: usize) -> Result<(), Refused> {
-        if self.total_bytes + bytes > MAX_TOTAL_BYTES {
-            self.last = None;
-            self.by_text.retain(|_, selector| selector.strong_count() > 0);
-            self.total_bytes = self.by_text.keys().map(|text| weight(text)).sum();
+        if self.total_bytes() + bytes > MAX_TOTAL_BYTES {
+            self.sql.sweep();
+            self.tags.sweep();
         }
-        Refused::if_over(self.total_bytes + bytes, MAX_TOTAL_BYTES, "bytes of SQL92 filters in use")
+        let what = "bytes of long TAG and SQL92 filters in use";
+        Refused::if_over(self.total_bytes() + bytes, MAX_TOTAL_BYTES, what)
+    }
+
+    fn total_bytes(&self) -> usize {
+        self.sql.bytes + self.tags.bytes
+    }
+}
+
+struct Table<T> {
+    by_text: HashMap<Box<str>, Weak<T>>,
+    bytes: usize,
+    /// Kept from one pull to the next.
+    last: Option<(Box<str>, Arc<T>)>,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { by_text: HashMap::new(), bytes: 0, last: None }
+    }
+}
+
+impl<T> Table<T> {
+    fn get(&self, text: &str) -> Option<Arc<T>> {
+        match &self.last {
+            Some((last, parsed)) if **last == *text => Some(parsed.clone()),
+            _ => self.by_text.get(text)?.upgrade(),
+        }
+    }
+
+    fn insert(&mut self, text: &str, parsed: T) -> Arc<T> {
+        let parsed = Arc::new(parsed);
+        if self.by_text.insert(text.into(), Arc::downgrade(&parsed)).is_none() {
+            self.bytes += weight(text);
+        }
+        self.last = Some((text.into(), parsed.clone()));
+        parsed
+    }
+
+    fn sweep(&mut self) {
+        self.last = None;
+        self.by_text.retain(|_, parsed| parsed.strong_count() > 0);
+        self.bytes = self.by_text.keys().map(|text| weight(text)).sum();
     }
 }
 
