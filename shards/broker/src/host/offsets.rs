@@ -5,8 +5,10 @@ use kerolox_store::{IdMap, QueueId, QueueSpan};
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::GroupId;
+use crate::{Error, GroupId};
 
+/// Pairs of queue and group. All are kept in memory, and written in every snapshot.
+pub(super) const MAX_OFFSETS: usize = 1_000_000;
 /// How long a commit that nobody is waiting for may go unwritten, gathering others.
 const COALESCE_MS: u64 = 250;
 /// A group that is new to a queue reads it from the start if its first message is younger than this.
@@ -24,6 +26,7 @@ pub(super) struct Position {
 #[derive(Default)]
 pub(super) struct Offsets {
     by_queue: IdMap<QueueId, IdMap<GroupId, Position>>,
+    count: usize,
     unwritten: IdMap<(QueueId, GroupId), Position>,
     write_due_ms: u64,
 }
@@ -31,6 +34,14 @@ pub(super) struct Offsets {
 impl Offsets {
     pub fn get(&self, queue: QueueId, group: GroupId) -> Option<u64> {
         Some(self.position(queue, group)?.offset)
+    }
+
+    /// Refuses to let the group have its first offset on the queue if the log has no room for one.
+    pub fn admit(&self, queue: QueueId, group: GroupId) -> Result<(), Error> {
+        if self.count >= MAX_OFFSETS && self.position(queue, group).is_none() {
+            return Err(Error::TooMany { what: "group offsets in each log", limit: MAX_OFFSETS });
+        }
+        Ok(())
     }
 
     /// A consumer's own commit.
@@ -73,13 +84,11 @@ impl Offsets {
     }
 
     pub fn restore(&mut self, commits: Vec<Commit>) {
-        for (queue, group, position) in commits {
-            self.by_queue.entry(queue).or_default().insert(group, position);
-        }
+        commits.into_iter().for_each(|commit| _ = self.insert(commit));
     }
 
     pub fn forget_queue(&mut self, queue: QueueId) {
-        self.by_queue.remove(&queue);
+        self.count -= self.by_queue.remove(&queue).map_or(0, |groups| groups.len());
     }
 
     pub fn retain(&mut self, keep: impl Fn(QueueId, GroupId) -> bool) {
@@ -87,14 +96,21 @@ impl Offsets {
             groups.retain(|&group, _| keep(queue, group));
             !groups.is_empty()
         });
+        self.count = self.by_queue.values().map(IdMap::len).sum();
     }
 
     fn position(&self, queue: QueueId, group: GroupId) -> Option<Position> {
         self.by_queue.get(&queue)?.get(&group).copied()
     }
 
+    fn insert(&mut self, (queue, group, position): Commit) -> Option<Position> {
+        let old = self.by_queue.entry(queue).or_default().insert(group, position);
+        self.count += usize::from(old.is_none());
+        old
+    }
+
     fn store(&mut self, (queue, group, position): Commit, now_ms: u64) {
-        if self.by_queue.entry(queue).or_default().insert(group, position) != Some(position) {
+        if self.insert((queue, group, position)) != Some(position) {
             if self.unwritten.is_empty() {
                 self.write_due_ms = now_ms + COALESCE_MS;
             }

@@ -6,7 +6,7 @@ use kerolox_store::QueueId;
 use super::ledger::Note;
 use super::locks::Claim;
 use super::offsets::is_young;
-use super::{Claimant, Host, Pulled, Waiting};
+use super::{Borrow, Claimant, Host, Pulled, Waiting};
 use crate::Error;
 use crate::message::{Outbox, QueueRequest, Reply};
 
@@ -23,6 +23,13 @@ impl Host {
             return request.refuse(error.into(), out);
         }
         let offsets = &mut self.ledger.offsets;
+        if let QueueRequest::Commit { group, .. }
+        | QueueRequest::Reset { group, .. }
+        | QueueRequest::Borrow(Borrow { group, .. }, _) = request
+            && let Err(error) = offsets.admit(queue, group)
+        {
+            return request.refuse(error, out);
+        }
         match request {
             QueueRequest::Pull(pull, reply) => {
                 match offsets.take_reset(queue, pull.group, now.steady_ms) {

@@ -158,6 +158,35 @@ fn a_commit_that_nobody_waits_for_is_written_within_half_a_second() {
 }
 
 #[test]
+fn a_log_at_its_limit_of_offsets_moves_those_it_has_and_takes_no_more_until_some_are_deleted() {
+    let mut rig = Rig::new();
+    let fill = |rig: &mut Rig, queues: std::ops::Range<u64>| {
+        let offsets = &mut rig.host.ledger.offsets;
+        for queue in queues {
+            (0..1_000).for_each(|group| offsets.set(QueueId(queue), GroupId(group), 0, 0));
+            offsets.poll_unwritten(true, 0);
+        }
+    };
+    let refusals = |rig: &mut Rig, group| {
+        rig.ask(QueueRequest::Commit { group, offset: 5, reply: Some(Reply::new(0, 0)) });
+        let commit = rig.answer::<()>();
+        rig.ask(QueueRequest::Reset { group, offset: 5, reply: Reply::new(0, 0) });
+        [commit, rig.answer()].map(|answer| matches!(answer, Some(Err(Error::TooMany { .. }))))
+    };
+    fill(&mut rig, 0..offsets::MAX_OFFSETS as u64 / 1_000);
+    assert_eq!(refusals(&mut rig, GROUP), [false; 2]);
+    assert_eq!(rig.group_offset(), Some(5));
+    assert_eq!(refusals(&mut rig, GroupId(1_000)), [true; 2]);
+
+    rig.host.ledger.offsets.forget_queue(QueueId(1));
+    assert!(rig.host.ledger.offsets.admit(QUEUE, GroupId(1_000)).is_ok());
+    fill(&mut rig, 1..2);
+    assert_eq!(refusals(&mut rig, GroupId(1_000)), [true; 2]);
+    rig.host.handle_change(&Change::DeleteGroup("g".into(), GROUP), rig.machine.now, &mut rig.out);
+    assert_eq!(refusals(&mut rig, GroupId(1_000)), [false; 2]);
+}
+
+#[test]
 fn a_long_poll_is_woken_only_by_a_match() {
     let mut rig = Rig::new();
     rig.pull(0, "b", 15_000);
