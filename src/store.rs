@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
-use kerolox_broker::{Audit, Damage, Directory, OpenError};
+use kerolox_broker::{Audit, Damage, Directory, OpenError, Topic, TopicRetention};
 use kerolox_runtime::disk::RealDisk;
 
 use crate::serve::FORMATS;
@@ -69,6 +69,8 @@ pub fn run(command: &Command) -> Result<()> {
         return Ok(writeln!(out, "{} has no damage, and has not been changed", root.display())?);
     }
     list(&audit.damage)?;
+    // First, because a repair that is interrupted may already have lifted them.
+    list_limits(&audit.topics_in_doubt())?;
     let aside = root.join(ASIDE);
     for topic in
         with_progress("Repairing", audit.repair_size(), |progress| audit.repair(&aside, progress))?
@@ -84,6 +86,32 @@ pub fn run(command: &Command) -> Result<()> {
 
 fn list(damage: &[Damage]) -> std::io::Result<()> {
     damage.iter().try_for_each(|damage| writeln!(std::io::stdout(), "{damage}"))
+}
+
+fn list_limits(topics: &[Arc<Topic>]) -> std::io::Result<()> {
+    if topics.is_empty() {
+        return Ok(());
+    }
+    let mut out = std::io::stdout();
+    writeln!(
+        out,
+        "Changes to topics may have been lost, so every topic will now keep its messages for ever. \
+         Set each one's limits again with `mqadmin updateTopic -t TOPIC -a +retention.ms=N`, or \
+         with `-a +reserve.time=-1` for the broker's age"
+    )?;
+    for topic in topics {
+        let TopicRetention { age_ms, bytes, .. } = topic.settings.retention;
+        let age = age_ms.map(|ms| match ms {
+            TopicRetention::FOR_EVER_MS => "+retention.ms=-1".into(),
+            ms => format!("+retention.ms={ms}"),
+        });
+        let size = bytes.map(|bytes| format!("+retention.bytes={bytes}"));
+        let limits = Vec::from_iter(age.into_iter().chain(size)).join(",");
+        if !limits.is_empty() {
+            writeln!(out, "The last limits known for {} are {limits}", topic.name)?;
+        }
+    }
+    Ok(())
 }
 
 /// Shows on standard error how much of `bytes` the work has said that it has read.

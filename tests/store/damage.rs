@@ -200,6 +200,36 @@ fn a_missing_segment_costs_only_its_messages(ending: Ending) -> Result<()> {
 }
 
 #[test]
+fn a_lost_change_to_a_topics_limits_expires_nothing() -> Result<()> {
+    const OLD_LIMITS: &str = "+retention.ms=1000,+retention.bytes=1024";
+    let mut rig = Rig::started(&[ONE_LOG])?;
+    let mut queue = Queue::create(&rig, "extended", OLD_LIMITS)?;
+    rig.put_topic(queue.topic, 1, "+retention.ms=3600000,-retention.bytes")?.success()?;
+    queue.send_singly(5, BODY_BYTES)?;
+    // A later change, so that the damage is not taken for a torn write.
+    queue.commit(1)?;
+    sleep(Duration::from_secs(1));
+    rig.kill();
+    let mut metadata = files::under(&rig.store().join("log-0"))?.into_iter();
+    let segment = metadata.find(|path| path.extension() == Some("segment".as_ref()));
+    let segment = segment.context("no segment")?;
+    let (mut bytes, name) = (fs::read(&segment)?, queue.topic.as_bytes());
+    let last_change = bytes.windows(name.len()).rposition(|window| window == name);
+    bytes[last_change.context("no change")?] ^= 1;
+    fs::write(&segment, bytes)?;
+
+    let report = run(&mut rig.store_command("repair"))?;
+    rig.start()?;
+    queue.reconnect(&rig)?;
+    // Long enough for expiry to act, if it wrongly would.
+    sleep(Duration::from_secs(3));
+    queue.assert_intact()?;
+    assert_mentions(&report, &["for ever", "updateTopic", OLD_LIMITS]);
+    rig.put_topic(queue.topic, 1, OLD_LIMITS)?.success()?;
+    queue.wait_until_all_expired()
+}
+
+#[test]
 fn repair_takes_nothing_from_a_sound_store() -> Result<()> {
     let mut store = Store::left_by(Kill)?;
     let check = || run(&mut store.rig.store_command("check"));

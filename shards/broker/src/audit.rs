@@ -80,6 +80,15 @@ impl Audit {
         damaged.map(Salvage::repair_size).sum()
     }
 
+    /// The topics whose limits [`Audit::repair`] lifts, as they are before it. A change that was lost
+    /// may have raised any of them, and what expires under an older limit cannot be brought back.
+    pub fn topics_in_doubt(&self) -> Vec<Arc<Topic>> {
+        let mut topics =
+            Vec::from_iter(self.catalog.topics().filter(|_| self.has_lost_changes).cloned());
+        topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        topics
+    }
+
     /// Copies the damaged bytes to files in `aside`, and keeps everything else. Returns the topics that
     /// it has made for messages whose own were lost.
     pub fn repair(
@@ -87,6 +96,7 @@ impl Audit {
         aside: &Path,
         progress: &dyn Fn(u64),
     ) -> Result<Vec<Arc<str>>, OpenError> {
+        self.lift_limits();
         let adopters = if self.has_lost_changes { self.adopt_orphans() } else { Vec::new() };
         if self.has_lost_changes || self.metadata.damage().next().is_some() {
             self.metadata.repair(self.catalog.snapshot(), std::iter::empty(), aside, progress)?;
@@ -99,6 +109,16 @@ impl Audit {
             }
         }
         Ok(adopters)
+    }
+
+    fn lift_limits(&mut self) {
+        for topic in self.topics_in_doubt() {
+            let (name, places) = (topic.name.clone(), topic.places.clone());
+            let mut settings = topic.settings;
+            settings.retention.age_ms = Some(TopicRetention::FOR_EVER_MS);
+            settings.retention.bytes = None;
+            self.catalog.change(&Change::PutTopic(Arc::new(Topic { name, settings, places })));
+        }
     }
 
     /// A queue that no topic has would be taken for a deleted one, and its messages dropped.
