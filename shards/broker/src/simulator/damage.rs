@@ -127,11 +127,8 @@ impl World {
                 .for_each(|path| self.disk.delete(path));
             old.into_iter()
                 .for_each(|(path, old)| self.disk.tamper(path, |bytes| bytes.clone_from(old)));
-            self.model.forget_after(if is_metadata(directory) {
-                Moment::MAX
-            } else {
-                backup.moment
-            });
+            let store = self.directory();
+            self.model.forget_after(backup.moment, |log| store.home(log).directory == directory);
         }
     }
 

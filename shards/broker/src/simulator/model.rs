@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use kerolox_simulation::record::Record;
-use kerolox_store::{Handle, QueueId, Retention};
+use kerolox_store::{Handle, LogId, QueueId, Retention};
 
 use crate::{Outcome, Place};
 
@@ -226,15 +226,16 @@ impl Model {
             || queue.retention.bytes.is_some_and(is_over)
     }
 
-    /// Whatever clients were told after `moment` may no longer be so.
-    pub fn forget_after(&mut self, moment: Moment) {
+    /// Whatever clients were told of the chosen logs after `moment` may no longer be so.
+    pub fn forget_after(&mut self, moment: Moment, chosen: impl Fn(LogId) -> bool) {
         let is_late = |told: Moment| told > moment;
-        self.handles.retain(|_, &mut (_, told)| !is_late(told));
-        for queue in self.queues.values_mut() {
+        self.handles
+            .retain(|&handle, &mut (_, told)| !is_late(told) || !chosen(Handle(handle).log()));
+        for queue in self.queues.values_mut().filter(|queue| chosen(queue.place.log)) {
             queue.seen.retain(|_, &mut (.., told)| !is_late(told));
             queue.commits.retain(|&(_, told)| !is_late(told));
         }
-        for sent in &mut self.sent {
+        for sent in self.sent.iter_mut().filter(|sent| chosen(sent.place.log)) {
             sent.acknowledged.take_if(|&mut (_, told)| is_late(told));
             sent.seen.take_if(|&mut (_, told)| is_late(told));
             sent.lent.take_if(|&mut (_, told)| is_late(told));
@@ -251,4 +252,22 @@ impl Model {
                 (None, None, None, sent.kind != Kind::Plain);
         }
     }
+}
+
+#[test]
+fn what_was_promised_of_other_logs_is_not_forgotten() {
+    let mut model = Model::default();
+    for number in 0..2 {
+        let place = Place { log: LogId(number as u16 + 1), queue: QueueId(number) };
+        let (retention, seen, commits) = Default::default();
+        let queue =
+            Queue { place, retention, may_be_deleted: false, seen, commits, last_commit: 0 };
+        model.queues.insert(place.queue, queue);
+        model.sent.push(Sent::new(place, Kind::Plain, 1, (0, 0), 0));
+        model.handle_acknowledged(FIRST_SERIAL + number, 0, Handle::new(place.log, 0));
+    }
+    model.forget_after(0, |log| log == LogId(1));
+    assert!(model.sent.iter().map(|sent| sent.acknowledged.is_some()).eq([false, true]));
+    assert!(model.queues.values().map(|queue| queue.seen.len()).eq([0, 1]));
+    assert!(model.handles.keys().eq([&Handle::new(LogId(2), 0).0]));
 }

@@ -174,7 +174,7 @@ impl World {
             | self.disk.faults(|faults| std::mem::take(&mut faults.failed_syncs) > 0)
             && self.messages.flush != Flush::Sync
         {
-            self.model.forget_after(self.model.durable);
+            self.model.forget_after(self.model.durable, |_| true);
         }
         (self.model.durable, self.runs) = (self.model.moment, self.runs + 1);
         self.clients.disconnect();
