@@ -12,6 +12,7 @@ mod message;
 mod queue;
 mod retention;
 mod rig;
+mod send_backs;
 
 const KIB: usize = 1 << 10;
 const MIB: u64 = 1 << 20;

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use kerolox_harness::Reply;
+use kerolox_wire::properties::{self, RETRY_TOPIC};
 use kerolox_wire::record::Record;
 
 /// Where a message was stored, as a send's reply or a read reports it.
@@ -20,7 +21,8 @@ impl Message {
 
     /// Fails unless every byte of the body is as it was sent.
     pub fn read_from(record: &Record) -> Result<Self> {
-        let (topic, offset) = (str::from_utf8(record.topic)?, record.queue_offset);
+        let first_topic = properties::get(record.properties, RETRY_TOPIC).unwrap_or(record.topic);
+        let (topic, offset) = (str::from_utf8(first_topic)?, record.queue_offset);
         let number = str::from_utf8(record.body)?.split(['#', ';']).nth(1);
         let number = number.context("a body has no number")?.parse()?;
         let is_intact = record.body == body(topic, number, record.body.len());
