@@ -79,7 +79,7 @@ fn a_failure_stops_sends_and_loses_nothing(
     let mut stored = queue.read()?;
     if lasting == UntilHealed {
         // The broker had no sure way to take back what it had written.
-        stored.truncate(queue.acknowledged.len());
+        stored.retain(|message| !queue.in_doubt.contains(&message.number));
     }
     assert_same(queue.topic, &stored, &queue.acknowledged);
     assert_eq!(queue.committed()?, 3);

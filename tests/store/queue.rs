@@ -18,6 +18,8 @@ pub struct Queue {
     sent: u64,
     /// In the order of sending.
     pub acknowledged: Vec<Message>,
+    /// The numbers of the sends whose refusals said that they may have been stored.
+    pub in_doubt: Vec<u64>,
 }
 
 impl Queue {
@@ -28,7 +30,8 @@ impl Queue {
     }
 
     pub fn open(rig: &Rig, topic: &'static str, id: u32) -> Result<Self> {
-        Ok(Self { client: rig.connect()?, topic, id, sent: 0, acknowledged: Vec::new() })
+        let (acknowledged, in_doubt) = Default::default();
+        Ok(Self { client: rig.connect()?, topic, id, sent: 0, acknowledged, in_doubt })
     }
 
     pub fn reconnect(&mut self, rig: &Rig) -> Result<()> {
@@ -48,11 +51,12 @@ impl Queue {
         let mut refusals = Vec::new();
         for _ in 0..count {
             let reply = self.client.reply()?;
+            let number = first_number + (reply.head.opaque - first_opaque) as u64;
             if reply.head.code == response::SUCCESS {
-                let number = first_number + (reply.head.opaque - first_opaque) as u64;
                 let at = self.acknowledged.partition_point(|earlier| earlier.number < number);
                 self.acknowledged.insert(at, Message::acknowledged_by(&reply, number)?);
             } else {
+                self.in_doubt.extend(reply.remark.contains("may have kept this").then_some(number));
                 refusals.push(reply);
             }
         }
