@@ -191,6 +191,27 @@ fn a_reader_that_never_reads_holds_up_nobody() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_connection_can_park_only_so_many_pulls() -> Result<()> {
+    const LIMIT: usize = 65_536;
+    let server = broker(&["cores=1"])?;
+    let (mut greedy, mut other) = (connect(&server)?, connect(&server)?);
+    other.send("t", 1, "", b"creates the topic");
+    other.reply()?.success()?;
+    (0..=LIMIT).for_each(|_| greedy.pull("t", 0, 0, |pull| pull.wait_ms = 60_000));
+    let refusal = greedy.reply()?;
+    assert_eq!(refusal.head.opaque, LIMIT as i32);
+    assert_eq!(refusal.head.code, response::SERVICE_NOT_AVAILABLE);
+    assert_mentions(&refusal.remark, &["too many reads"]);
+
+    assert_eq!(read_queue(&mut other, "t", 1)?.len(), 1);
+    other.send("t", 0, "", b"wakes them");
+    other.reply()?.success()?;
+    (0..LIMIT).try_for_each(|_| greedy.reply().map(drop))?;
+    assert_eq!(read_queue(&mut greedy, "t", 0)?.len(), 1);
+    Ok(())
+}
+
 fn assert_over_limit(reply: Reply, what: &str) {
     assert_eq!(reply.head.code, response::INVALID_PARAMETER, "{what}");
     assert_mentions(&reply.remark, &["at most", what]);

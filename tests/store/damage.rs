@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -247,4 +248,37 @@ fn check_and_repair_refuse_a_store_that_a_broker_has_open() -> Result<()> {
         queue.send(5, KIB)?;
     }
     queue.assert_intact()
+}
+
+fn errors_in_a_pipe(mut command: Command) -> Result<Vec<u8>> {
+    Ok(command.output()?.stderr)
+}
+
+fn output_on_a_terminal(command: Command) -> Result<Vec<u8>> {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let line = Vec::from_iter(words.map(|word| format!("'{}'", word.display()))).join(" ");
+    let mut script = Command::new("script");
+    script.args(["--quiet", "--command", &line, "/dev/null"]).env("TERM", "xterm");
+    Ok(script.env_remove("NO_COLOR").output()?.stdout)
+}
+
+cases!(check_and_repair_show_their_progress {
+    as_lines: errors_in_a_pipe, "% of ";
+    as_a_bar: output_on_a_terminal, " left";
+});
+
+fn check_and_repair_show_their_progress(
+    shown_by: fn(Command) -> Result<Vec<u8>>,
+    measure: &str,
+) -> Result<()> {
+    let Store { rig, queues: [queue, _] } = Store::left_by(Sigterm)?;
+    flip_a_byte(&rig.store(), queue.topic, queue.acknowledged[0])?;
+    for (verb, stages) in [("check", &["Checking"][..]), ("repair", &["Reading", "Repairing"])] {
+        let shown = String::from_utf8(shown_by(rig.store_command(verb))?)?;
+        for stage in stages {
+            let mut lines = shown.split(['\r', '\n']);
+            assert!(lines.any(|line| line.contains(stage) && line.contains(measure)), "{shown:?}");
+        }
+    }
+    Ok(())
 }
