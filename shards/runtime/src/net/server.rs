@@ -16,6 +16,7 @@ use crate::{Mesh, MeshPort, TICK_MS, mesh, next_tick, spawn};
 
 /// How long peers get to take their last replies and hang up.
 const CLOSING_MS: u64 = 1_000;
+const TICKS_PER_SECOND: usize = (1_000 / TICK_MS) as usize;
 const ACCEPT_BACKLOG: i32 = 4096;
 /// A killed broker's rings keep its ports for some milliseconds after the process has gone.
 const PORT_PATIENCE: Duration = Duration::from_secs(1);
@@ -131,23 +132,83 @@ impl Table {
 }
 
 async fn close_lapsed(table: Rc<Table>) {
+    let mut round = Round::default();
     while !table.stopping.get() {
-        for _ in 0..1_000 / TICK_MS {
-            next_tick().await;
-        }
-        let (mut stalled_frames, mut unread_replies, mut example) = (0, 0, None);
-        table.each(|connection| {
-            match connection.handle_second() {
-                None => return,
-                Some(Lapse::Silent) => return connection.close(),
-                Some(Lapse::StalledFrame) => stalled_frames += 1,
-                Some(Lapse::UnreadReplies) => unread_replies += 1,
-            }
-            example = Some(connection.peer);
-            connection.reset();
-        });
-        if let Some(example) = example {
+        next_tick().await;
+        round.handle_tick(&table.open.borrow());
+    }
+}
+
+/// One second's visits to the connections. Each tick makes a share of them, because thousands in
+/// one go would stall the core for milliseconds.
+#[derive(Default)]
+struct Round {
+    ticks: usize,
+    stalled_frames: usize,
+    unread_replies: usize,
+    example: Option<SocketAddr>,
+}
+
+impl Round {
+    fn handle_tick(&mut self, open: &Slab<Rc<Connection>>) {
+        // A connection keeps its key, so its turn comes at the same tick of every round.
+        let keys = (self.ticks..open.capacity()).step_by(TICKS_PER_SECOND);
+        keys.filter_map(|key| open.get(key)).for_each(|connection| self.visit(connection));
+        self.ticks += 1;
+        if self.ticks == TICKS_PER_SECOND
+            && let Self { stalled_frames, unread_replies, example: Some(example), .. } =
+                std::mem::take(self)
+        {
             tracing::warn!(stalled_frames, unread_replies, %example, "closing stalled connections");
         }
+    }
+
+    fn visit(&mut self, connection: &Connection) {
+        match connection.handle_second() {
+            None => return,
+            Some(Lapse::Silent) => return connection.close(),
+            Some(Lapse::StalledFrame) => self.stalled_frames += 1,
+            Some(Lapse::UnreadReplies) => self.unread_replies += 1,
+        }
+        self.example = Some(connection.peer);
+        connection.reset();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::net::TcpStream;
+
+    use super::*;
+    use crate::Shard;
+    use crate::net::seat::Seat;
+
+    /// Peers that neither send nor hang up, which is all that a half-open connection shows.
+    #[test]
+    fn silent_peers_are_closed_after_two_minutes_and_a_few_at_each_tick() {
+        let closed_by_tick = Shard::light("test".into()).unwrap().run(async || {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let (mut open, mut peers, mut round) = (Slab::new(), Vec::new(), Round::default());
+            for _ in 0..2 * TICKS_PER_SECOND {
+                let peer = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+                peer.set_nonblocking(true).unwrap();
+                peers.push(peer);
+                let accepted = (listener.accept().unwrap().0, Seat::take().unwrap());
+                open.insert(Connection::open(accepted).unwrap());
+            }
+            (0..120 * TICKS_PER_SECOND).for_each(|_| round.handle_tick(&open));
+            let mut closed_by_tick = Vec::new();
+            for _ in 0..=TICKS_PER_SECOND {
+                // The kernel may take a moment to pass on the end of a stream.
+                next_tick().await;
+                let is_closed = |mut peer: &TcpStream| matches!(peer.read(&mut [0]), Ok(0));
+                closed_by_tick.push(peers.iter().filter(|peer| is_closed(peer)).count());
+                round.handle_tick(&open);
+            }
+            closed_by_tick
+        });
+        let expected = Vec::from_iter((0..=TICKS_PER_SECOND).map(|ticks| 2 * ticks));
+        assert_eq!(closed_by_tick.join(), expected);
     }
 }
