@@ -106,6 +106,15 @@ impl Entries {
         parsed.map(Some).map_err(|problem| anyhow!("{origin}: {key}={shown}: {problem}{hint}"))
     }
 
+    /// Like [`Entries::take`], and no message shows the value.
+    pub fn take_secret(&mut self, key: &str) -> Result<Option<String>> {
+        let Some(Entry { value, origin }) = self.0.remove(key) else { return Ok(None) };
+        if value.contains(char::REPLACEMENT_CHARACTER) || value.contains(" #") {
+            bail!("{origin}: {key} must be in UTF-8, and a comment needs a line of its own");
+        }
+        Ok(Some(value))
+    }
+
     pub fn number<T: FromStr + PartialOrd + Display>(
         &mut self,
         key: &str,

@@ -1,5 +1,6 @@
 //! The settings, from a `broker.conf` and the command line. `docs/configuration.md` lists them.
 
+mod cluster;
 mod entries;
 mod network;
 mod retention;
@@ -8,10 +9,12 @@ mod unhonoured;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kerolox_broker::{CheckPolicy, Flush, MAX_QUEUES};
+use kerolox_cluster::Mode;
 use kerolox_rocketmq::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings};
 
+use cluster::Cluster;
 use entries::{Entries, choose};
 pub use network::Network;
 use retention::Retention;
@@ -33,13 +36,16 @@ pub struct Config {
     /// Of the name server in this process, if there is one.
     pub name_server_port: Option<u16>,
     pub broker: Option<BrokerConfig>,
+    pub cluster: Cluster,
+    /// `None` for a name server that does not vote.
+    pub store: Option<PathBuf>,
 }
 
 pub struct BrokerConfig {
     pub front_end: Settings,
     /// Other than our own.
     pub name_servers: Vec<String>,
-    pub store: PathBuf,
+    pub replica: kerolox_cluster::Settings,
     pub flush: Flush,
     pub segment_bytes: u64,
     pub checks: CheckPolicy,
@@ -55,8 +61,12 @@ impl Config {
         unhonoured::refuse_safety_keys(&mut entries)?;
         let network = Network::take(&mut entries)?;
         let mut name_server_port = entries.number("namesrvListenPort", 1..=u16::MAX)?;
+        let cluster = Cluster::take(&mut entries, &network)?;
+        let store = (role == Role::Broker || cluster.vote.is_some())
+            .then(|| take_store_path(&mut entries))
+            .transpose()?;
         let broker = (role == Role::Broker)
-            .then(|| BrokerConfig::take(&mut entries, &network))
+            .then(|| BrokerConfig::take(&mut entries, &network, &cluster))
             .transpose()?;
         if role == Role::NameServer && name_server_port.is_none() {
             // What Apache's name server calls its port.
@@ -66,7 +76,7 @@ impl Config {
             name_server_port.get_or_insert(NAME_SERVER_PORT);
         }
         unhonoured::warn_of_the_rest(entries);
-        Ok(Self { network, name_server_port, broker })
+        Ok(Self { network, name_server_port, broker, cluster, store })
     }
 }
 
@@ -91,15 +101,15 @@ fn take_store_path(entries: &mut Entries) -> Result<PathBuf> {
 }
 
 impl BrokerConfig {
-    fn take(entries: &mut Entries, network: &Network) -> Result<Self> {
-        let name_servers =
-            entries.take("namesrvAddr", network::name_server_addresses)?.unwrap_or_default();
+    fn take(entries: &mut Entries, network: &Network, cluster: &Cluster) -> Result<Self> {
+        let name_servers = entries.take("namesrvAddr", network::addresses)?.unwrap_or_default();
         if name_servers.is_empty() && std::env::var_os("NAMESRV_ADDR").is_some() {
             tracing::warn!(
                 "ignoring NAMESRV_ADDR, which is for clients; -n names other name servers"
             );
         }
-        let broker_name = match entries.take("brokerName", name)? {
+        let named = entries.take("brokerName", name)?;
+        let broker_name = match named.clone() {
             Some(name) => name,
             None if name_servers.is_empty() => "broker-a".into(),
             // As in Apache. In a cluster, the usual name would take another broker's routes.
@@ -131,20 +141,38 @@ impl BrokerConfig {
         };
         let interval_ms = entries.number("flushIntervalCommitLog", 0..=3_600_000)?.unwrap_or(500);
         let modes = [("SYNC_FLUSH", Flush::Sync), ("ASYNC_FLUSH", Flush::Async { interval_ms })];
+        let whole_name = format!("{}/{}", front_end.cluster, front_end.broker_name);
+        let replica = cluster.take_replica(entries, network, whole_name, front_end.port)?;
+        let is_master = matches!(replica.mode, Mode::Master { .. });
+        ensure!(
+            is_master || named.is_some(),
+            "a replica needs brokerName, with the same value as the others have"
+        );
+        let has_no_way =
+            matches!(replica.mode, Mode::Slave { master: None, .. }) && name_servers.is_empty();
+        ensure!(!has_no_way, "a slave needs namesrvAddr or haMasterAddress, to find its master");
+        let mut flush =
+            entries.take("flushDiskType", |text| choose(text, &modes))?.unwrap_or(Flush::Sync);
+        if flush != Flush::Sync && !matches!(replica.mode, Mode::Master { is_synchronous: false }) {
+            tracing::warn!(
+                "using SYNC_FLUSH: a replica that others count on must keep what it has stored"
+            );
+            flush = Flush::Sync;
+        }
         Ok(Self {
             front_end,
             name_servers,
+            replica,
+            flush,
             checks: CheckPolicy {
                 interval_ms: entries
                     .number("transactionCheckInterval", 100..=MAX_DELAY_MS)?
                     .unwrap_or(30_000),
                 max_answers: entries.number("transactionCheckMax", 1..=u32::MAX)?.unwrap_or(15),
             },
-            store: take_store_path(entries)?,
+
             retention: Retention::take(entries)?,
-            flush: entries
-                .take("flushDiskType", |text| choose(text, &modes))?
-                .unwrap_or(Flush::Sync),
+
             segment_bytes: entries
                 .number("mappedFileSizeCommitLog", 4096..=1 << 31)?
                 .unwrap_or(1 << 30),
@@ -188,9 +216,11 @@ fn path(text: &str) -> Result<PathBuf, String> {
 /// The settings that are in force, one `key=value` a line.
 impl fmt::Display for Config {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.cluster.show(self.broker.as_ref().map(|broker| &broker.replica), out)?;
         let mut line = |key, value: &dyn fmt::Display| writeln!(out, "{key}={value}");
         line("bindAddress", &self.network.listen_on[0])?;
         self.name_server_port.iter().try_for_each(|port| line("namesrvListenPort", port))?;
+        self.store.iter().try_for_each(|store| line("storePathRootDir", &store.display()))?;
         let Some(broker) = &self.broker else { return Ok(()) };
         let settings = &broker.front_end;
         self.network.public.iter().try_for_each(|host| line("brokerIP1", &host.name))?;
@@ -198,7 +228,7 @@ impl fmt::Display for Config {
         line("namesrvAddr", &broker.name_servers.join(";"))?;
         line("brokerClusterName", &settings.cluster)?;
         line("brokerName", &settings.broker_name)?;
-        line("storePathRootDir", &broker.store.display())?;
+
         match broker.flush {
             Flush::Sync => line("flushDiskType", &"SYNC_FLUSH")?,
             Flush::Async { interval_ms } => {

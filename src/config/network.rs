@@ -86,6 +86,16 @@ impl Network {
         }
     }
 
+    /// What other nodes can connect to, as it goes before a port, unless it listens everywhere and has no name.
+    pub fn own_host(&self) -> Option<String> {
+        match self.advertised(false) {
+            Advertised::Name(name, _) => Some(name),
+            Advertised::Ip(IpAddr::V6(ip)) => Some(format!("[{ip}]")),
+            Advertised::Ip(ip) => Some(ip.to_string()),
+            Advertised::Facing => None,
+        }
+    }
+
     /// An address at which this machine reaches its own listeners.
     pub fn local_ip(&self) -> IpAddr {
         Some(self.listen_on[0]).filter(|ip| !ip.is_unspecified()).unwrap_or(LOOPBACK)
@@ -100,7 +110,7 @@ impl Network {
 }
 
 /// `host:port;host:port…`. The names are resolved at each connection, and not here.
-pub fn name_server_addresses(text: &str) -> Result<Vec<String>, String> {
+pub fn addresses(text: &str) -> Result<Vec<String>, String> {
     let is_host = |host: &str| {
         !host.is_empty()
             && host.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_:[]".contains(&b))

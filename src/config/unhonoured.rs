@@ -6,8 +6,7 @@ use anyhow::Result;
 use super::entries::Entries;
 
 const ACCESS_CONTROL: &str = "access control";
-const REPLICATION: &str = "replication";
-const FAILOVER: &str = "automatic failover";
+const FAILOVER: &str = "DLedger, whose job enableControllerMode does,";
 
 /// Each key, the only value that it may have, and what any other asks for.
 const SAFETY_KEYS: &[(&str, &str, &str)] = &[
@@ -15,14 +14,6 @@ const SAFETY_KEYS: &[(&str, &str, &str)] = &[
     ("authenticationEnabled", "false", ACCESS_CONTROL),
     ("authorizationEnabled", "false", ACCESS_CONTROL),
     ("brokerPermission", "6", "a read-only or write-only broker"),
-    ("brokerRole", "ASYNC_MASTER", REPLICATION),
-    ("brokerId", "0", REPLICATION),
-    ("totalReplicas", "1", REPLICATION),
-    ("inSyncReplicas", "1", REPLICATION),
-    ("minInSyncReplicas", "1", REPLICATION),
-    ("allAckInSyncStateSet", "false", REPLICATION),
-    ("enableControllerMode", "false", FAILOVER),
-    ("enableControllerInNamesrv", "false", FAILOVER),
     // The first is how Apache spells it.
     ("enableDLegerCommitLog", "false", FAILOVER),
     ("enableDLedgerCommitLog", "false", FAILOVER),

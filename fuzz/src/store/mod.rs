@@ -13,6 +13,7 @@ pub use trial::{check, open_and_read, repair};
 
 const QUEUES: [QueueId; 2] = [QueueId(0), QueueId(1)];
 const OPTIONS: LogOptions = LogOptions {
+    role: kerolox_store::Role::Master,
     flush: Flush::Sync,
     segment_bytes: 8 << 10,
     cache_bytes: 1 << 10,
@@ -46,7 +47,7 @@ fn settle(machine: &mut Machine, log: &mut Log<()>) {
     for _ in 0..MAX_STEPS {
         while log.poll_committed().is_some() || log.poll_readable().is_some() {}
         log.offer_holds(machine.now, Default::default);
-        log.offer_snapshot(|| b"state".into());
+        log.offer_snapshot(machine.now, || b"state".into());
         if !machine.step(log) {
             return;
         }

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, Log, codec};
+use kerolox_store::{Batch, Log, Replay, codec};
 
 use crate::members::{GroupChange, Members};
 use crate::message::{Command, Edit, Message, Outbox, Reply, Update};
@@ -26,6 +26,8 @@ pub(crate) struct Control {
     pub log: MetadataLog,
     /// Includes the changes that are still being written.
     catalog: Catalog,
+    /// Does not. Slaves learn of a change only from its note, so no snapshot may run ahead of that.
+    written: Catalog,
     members: Members,
     producers: Producers,
     notices: Notices,
@@ -37,11 +39,12 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    pub fn new(log: MetadataLog, catalog: Catalog, cores: usize) -> Self {
+    pub fn new(log: MetadataLog, written: Catalog, catalog: Catalog, cores: usize) -> Self {
         let (members, producers, notices, unseen) = Default::default();
         Self {
             log,
             catalog,
+            written,
             members,
             producers,
             notices,
@@ -110,14 +113,20 @@ impl Control {
             let (change, reply) = committed.token;
             match committed.result {
                 Ok(()) => {
+                    change.iter().for_each(|change| self.written.change(change));
                     self.publish(change.into_iter().map(Update::Catalog).collect(), reply, out)
                 }
                 Err(error) => out.answer_if_asked(reply, Err(error.into())),
             }
         }
+        let mut copied = Copied(Vec::new());
+        self.log.replay_copied(&mut copied);
+        if !copied.0.is_empty() {
+            copied.0.iter().for_each(|change| self.written.change(change));
+            self.publish(copied.0.into_iter().map(Update::Catalog).collect(), None, out);
+        }
         self.log.offer_holds(now, Default::default);
-        // The catalog may be ahead of the log, but applying those changes again leads to the same end.
-        self.log.offer_snapshot(|| self.catalog.snapshot());
+        self.log.offer_snapshot(now, || self.written.snapshot());
     }
 
     fn edit(&mut self, edit: Edit, reply: Reply<()>, out: &mut Outbox) {
@@ -188,5 +197,24 @@ impl Control {
     fn publish(&mut self, updates: Arc<[Update]>, reply: Option<Reply<()>>, out: &mut Outbox) {
         self.unseen.push_back(reply);
         (0..self.seen.len()).for_each(|core| out.send(core, Message::Publish(updates.clone())));
+    }
+}
+
+/// The changes that a slave's metadata log has committed.
+struct Copied(Vec<Change>);
+
+impl Replay for Copied {
+    /// It has only what the notes before it have.
+    fn restore(&mut self, _: &[u8]) -> Option<()> {
+        Some(())
+    }
+
+    fn apply(&mut self, note: &[u8]) -> Option<()> {
+        self.0.push(codec::decode(note)?);
+        Some(())
+    }
+
+    fn hold(&mut self, _: u64, _: u64, _: u64) -> Option<()> {
+        None
     }
 }

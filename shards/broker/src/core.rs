@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use kerolox_runtime::Now;
-use kerolox_store::LogId;
+use kerolox_store::{LogId, Replicated};
 
-use crate::Catalog;
 use crate::control::Control;
 use crate::host::Host;
 use crate::members::Subscriptions;
-use crate::message::{CONTROL_CORE, Message, Outbox, Update};
+use crate::message::{CONTROL_CORE, Message, MessageRequest, Outbox, Update};
 use crate::turns::Turns;
+use crate::{Catalog, Error};
 
 /// Logs are dealt to the cores in turn, so a store opens with any number of them.
 pub(crate) fn owner(log: LogId, cores: usize) -> usize {
@@ -38,6 +38,18 @@ impl Core {
         self.control.as_mut().expect("commands go to the control core")
     }
 
+    /// The metadata log among them, if it is here.
+    pub fn logs(&self) -> Vec<LogId> {
+        self.control.iter().map(|_| LogId::METADATA).chain(self.hosts.keys().copied()).collect()
+    }
+
+    pub fn replicated(&mut self, log: LogId) -> &mut dyn Replicated {
+        match log {
+            LogId::METADATA => &mut self.control().log,
+            _ => &mut self.host(log).log,
+        }
+    }
+
     /// Returns the message if it is for this core's front ends instead.
     pub fn handle_message(
         &mut self,
@@ -47,6 +59,17 @@ impl Core {
     ) -> Option<Message> {
         match message {
             Message::Append { origin, log, batch } => self.host(log).handle_append(origin, batch),
+            Message::Queue(place, request) if !self.host(place.log).log.is_confirmed() => {
+                request.refuse(Error::CatchingUp, out)
+            }
+            Message::Stored(handle, MessageRequest::Find(reply))
+                if !self.host(handle.log()).log.is_confirmed() =>
+            {
+                out.answer(reply, Err(Error::CatchingUp))
+            }
+            Message::Search(log, _, reply) if !self.host(log).log.is_confirmed() => {
+                out.answer(reply, Err(Error::CatchingUp))
+            }
             Message::Queue(place, request) => {
                 self.host(place.log).handle_request(place.queue, request, now, out);
             }
@@ -85,6 +108,11 @@ impl Core {
     pub fn begin_stopping(&mut self, now: Now, out: &mut Outbox) {
         self.hosts.values_mut().for_each(|host| host.begin_stopping(now, out));
         self.control.iter_mut().for_each(|control| control.log.begin_stopping());
+    }
+
+    pub fn step_down(&mut self) {
+        self.hosts.values_mut().for_each(|host| host.log.step_down());
+        self.control.iter_mut().for_each(|control| control.log.step_down());
     }
 
     pub fn close(&mut self, now: Now) {

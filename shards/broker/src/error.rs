@@ -20,4 +20,10 @@ pub enum Error {
     TooManyWaits,
     #[error("the broker is shutting down")]
     Stopping,
+    #[error("this broker is a slave, which only serves reads")]
+    Slave,
+    #[error("too few replicas are in sync; writes resume when they have caught up")]
+    TooFewReplicas,
+    #[error("this replica has yet to catch up")]
+    CatchingUp,
 }

@@ -17,6 +17,7 @@ mod error;
 mod filter;
 mod hold;
 mod host;
+mod in_sync;
 mod members;
 mod message;
 mod notices;
@@ -40,11 +41,12 @@ pub use hold::{Hold, Outcome, StoredMessage};
 pub use host::{
     Borrow, CheckPolicy, Claimant, Extension, Lent, MAX_WAIT_MS, Policies, Pull, Pulled,
 };
+pub use in_sync::InSync;
 pub use kerolox_selector::Selector;
 pub use kerolox_store::{
     Damage, Description, Directory, DiskPolicy, Flush, FormatId, Formats, Found, Handle, KeyQuery,
-    Limits, MAX_APPEND_BYTES, MAX_FOUND_BYTES, OpenError, Placed, RecordFormat, Stamp, Stored,
-    TagFilter,
+    Limits, MAX_APPEND_BYTES, MAX_FOUND_BYTES, OpenError, Placed, RecordFormat, Role, Stamp,
+    Stored, TagFilter, WriteError,
 };
 pub use members::{Membership, PeerId, Subscription};
 pub use open::{BrokerPort, StoreOptions, open};

@@ -92,6 +92,10 @@ impl QueueRequest {
         )
     }
 
+    pub fn needs_a_master(&self) -> bool {
+        self.waits_for_a_write() || matches!(self, Self::Lock(..))
+    }
+
     pub fn refuse(self, error: Error, out: &mut Outbox) {
         match self {
             Self::Pull(_, reply) => out.answer(reply, Err(error)),

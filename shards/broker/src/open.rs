@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use kerolox_runtime::{MeshPort, Now, mesh};
 use kerolox_store::{
-    Batch, Directory, DiskPolicy, Flush, IdSet, LogId, LogOptions, OpenError, Recovery, Volume,
-    codec,
+    Batch, Directory, DiskPolicy, Flush, IdSet, LogId, LogOptions, OpenError, Recovery, Role,
+    Volume, codec,
 };
 
 use crate::control::Control;
@@ -19,6 +19,8 @@ use crate::{Catalog, Change, Policies};
 const TAIL_CACHE_BYTES: usize = 24 << 20;
 /// About a fifth of a second of recovery.
 const SNAPSHOT_INTERVAL_BYTES: u64 = 256 << 20;
+/// A slave is recovered when it is promoted, while senders wait.
+const SLAVE_SNAPSHOT_INTERVAL_BYTES: u64 = 64 << 20;
 /// Some thousands of offset commits.
 const MARGIN_BYTES: u64 = 1 << 20;
 /// Disk comes back a segment at a time, so a small volume gets at least this many for each log.
@@ -28,6 +30,7 @@ pub(crate) const LACKS_TOPICS: &str = "it lacks topics that other logs have mess
 
 #[derive(Clone)]
 pub struct StoreOptions {
+    pub role: Role,
     pub flush: Flush,
     pub segment_bytes: u64,
     pub disk: DiskPolicy,
@@ -37,6 +40,7 @@ pub struct StoreOptions {
 /// One core's share of the broker, on its way to that core.
 pub struct BrokerPort {
     pub(crate) core: Core,
+    pub(crate) role: Role,
     pub(crate) mesh: MeshPort<Message>,
     /// Holds the store's lock until the last core is done.
     pub(crate) directory: Arc<Directory>,
@@ -46,21 +50,38 @@ impl BrokerPort {
     pub fn catalog(&self) -> &Catalog {
         &self.core.catalog
     }
+
+    /// Those that this core owns.
+    pub fn logs(&self) -> Vec<LogId> {
+        self.core.logs()
+    }
+
+    /// Whether each of them has something in it.
+    pub fn has_blocks(&self) -> bool {
+        self.core.hosts.values().all(|host| host.log.has_blocks())
+            && self.core.control.iter().all(|control| control.log.has_blocks())
+    }
 }
 
 /// Recovers the store. It blocks, so it comes before the cores start.
 pub fn open(
-    directory: Directory,
+    directory: Arc<Directory>,
     options: &StoreOptions,
     cores: usize,
 ) -> Result<Vec<BrokerPort>, OpenError> {
     let logs = count_logs(&directory, cores)?;
+    let is_slave = options.role == Role::Slave;
     let share_bytes = directory.space()?.total_bytes / SEGMENTS_PER_VOLUME / u64::from(logs);
     let messages = LogOptions {
-        flush: options.flush,
+        role: options.role,
+        flush: if options.role == Role::Master { options.flush } else { Flush::Sync },
         segment_bytes: options.segment_bytes.min(share_bytes.max(1 << 20)),
         cache_bytes: TAIL_CACHE_BYTES / usize::from(logs).div_ceil(cores),
-        snapshot_interval_bytes: SNAPSHOT_INTERVAL_BYTES,
+        snapshot_interval_bytes: if is_slave {
+            SLAVE_SNAPSHOT_INTERVAL_BYTES
+        } else {
+            SNAPSHOT_INTERVAL_BYTES
+        },
         margin_bytes: MARGIN_BYTES,
     };
     let metadata = LogOptions {
@@ -74,11 +95,16 @@ pub fn open(
     let opening =
         Opening { directory: &directory, messages, metadata, volume, policies, now: Now::read() };
     let cores = opening.run(cores, cores)?;
-    let (directory, meshes) = (Arc::new(directory), mesh(cores.len()));
+    let meshes = mesh(cores.len());
     Ok(cores
         .into_iter()
         .zip(meshes)
-        .map(|(core, mesh)| BrokerPort { core, mesh, directory: directory.clone() })
+        .map(|(core, mesh)| BrokerPort {
+            core,
+            role: options.role,
+            mesh,
+            directory: directory.clone(),
+        })
         .collect())
 }
 
@@ -102,8 +128,12 @@ impl Opening<'_> {
         let home = directory.home(LogId::METADATA);
         let metadata =
             Recovery::run(home, self.metadata, self.volume.clone(), &mut catalog, self.now)?;
-        let (found, logs) = (directory.logs()?, count_logs(directory, cores)?);
-        if let Some(lost) = (1..=catalog.logs).map(LogId).find(|id| !found.contains(id)) {
+        let (found, role) = (directory.logs()?, self.messages.role);
+        // A new log would have to be copied to replicas that are counted on to be whole.
+        let adds_logs = role == Role::Master || role == Role::SyncMaster && catalog.logs == 0;
+        let logs = count_logs(directory, if adds_logs { cores } else { catalog.logs.into() })?;
+        let mut expected = (1..=catalog.logs).map(LogId).filter(|_| role != Role::Slave);
+        if let Some(lost) = expected.find(|id| !found.contains(id)) {
             return Err(directory.damage(lost, "the log is missing").into());
         }
         let recover = |thread| -> Result<Vec<_>, OpenError> {
@@ -125,12 +155,16 @@ impl Opening<'_> {
         }
 
         let mut metadata = metadata.start()?;
-        if logs > catalog.logs {
+        let written = catalog.clone();
+        if logs > catalog.logs && role != Role::Slave {
             // It reaches the disk before any topic that could use the new logs.
             catalog.change(&Change::Logs(logs));
-            metadata.submit(Batch::note(codec::encode(&Change::Logs(logs))), (None, None));
+            metadata.submit(
+                Batch::note(codec::encode(&Change::Logs(logs))),
+                (Some(Change::Logs(logs)), None),
+            );
         }
-        let mut control = Some(Control::new(metadata, catalog.clone(), cores));
+        let mut control = Some(Control::new(metadata, written, catalog.clone(), cores));
         let core = |(number, hosts)| {
             let control = control.take_if(|_| number == CONTROL_CORE);
             let (catalog, (subscriptions, turns)) = (catalog.clone(), Default::default());
@@ -148,18 +182,25 @@ impl Opening<'_> {
         let mut recovery =
             Recovery::run(home, self.messages, self.volume.clone(), &mut ledger, self.now)?;
         let log = &mut recovery.log;
-        // Carrying on would drop these queues as deleted, and give their ids to new ones.
-        if log.newest_queue().is_some_and(|queue| queue >= catalog.next_queue()) {
+        // A slave's metadata log may only be behind. On a master, carrying on would drop these queues as
+        // deleted, and give their ids to new ones.
+        let (is_slave, is_unheard_of) =
+            (log.role() == Role::Slave, |queue| queue >= catalog.next_queue());
+        if !is_slave && log.newest_queue().is_some_and(is_unheard_of) {
             return Err(self.directory.damage(LogId::METADATA, LACKS_TOPICS).into());
         }
         let queues: BTreeMap<_, _> = catalog.queues_on(id).collect();
         let groups: IdSet<_> = catalog.group_ids().collect();
-        log.retain_queues(catalog.next_queue(), |queue| queues.contains_key(&queue));
+        log.retain_queues(catalog.next_queue(), |queue| {
+            queues.contains_key(&queue) || is_unheard_of(queue)
+        });
         queues.iter().for_each(|(&queue, settings)| {
             log.add_queue(queue, self.policies.retention.apply(settings))
         });
-        ledger.retain(|queue, group| queues.contains_key(&queue) && groups.contains(&group));
-        ledger.schedule_timers(log)?;
+        if !is_slave {
+            ledger.retain(|queue, group| queues.contains_key(&queue) && groups.contains(&group));
+            ledger.schedule_timers(log)?;
+        }
         Ok((recovery, ledger))
     }
 }

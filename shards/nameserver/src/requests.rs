@@ -8,7 +8,7 @@ use kerolox_wire::code::{request, response};
 use kerolox_wire::record::body_checksum;
 use kerolox_wire::{Frame, FrameWriter, Refusal};
 
-use crate::routes::{Node, Routes};
+use crate::routes::{MASTER_ID, Node, Routes};
 
 /// Four of a broker's registration periods.
 const BROKER_LIFE_MS: u32 = 120_000;
@@ -30,9 +30,24 @@ pub fn answer(routes: &mut Routes, caller: Caller, frame: &Frame, now_ms: u64, t
     });
     to.write(|out| match reply {
         Ok(_) if frame.head.is_one_way() => {}
-        Ok(body) => FrameWriter::new(out, frame.head.reply(response::SUCCESS)).finish(&body),
+        Ok(body) => {
+            let mut reply = FrameWriter::new(out, frame.head.reply(response::SUCCESS));
+            if let Some(master) = master_of_slave(routes, frame) {
+                reply = reply
+                    .text("masterAddr", &caller.fill_in(&master.address))
+                    .text("haServerAddr", &caller.fill_in(&master.replication_address));
+            }
+            reply.finish(&body)
+        }
         Err(refusal) => refusal.write(out, frame.head),
     });
+}
+
+/// If the request is a slave's registration.
+fn master_of_slave<'a>(routes: &'a Routes, frame: &Frame) -> Option<&'a Node> {
+    let is_slave = frame.head.code == request::REGISTER_BROKER
+        && frame.fields.value::<u64>("brokerId").ok()? != MASTER_ID;
+    routes.master(frame.fields.text("brokerName").ok().filter(|_| is_slave)?)
 }
 
 fn reply_body(
@@ -94,6 +109,8 @@ fn register(
     let node = Node {
         cluster: fields.text("clusterName")?.to_owned(),
         address: fields.text("brokerAddr")?.to_owned(),
+        replication_address: fields.optional_text("haServerAddr")?.unwrap_or_default().to_owned(),
+        epoch: registration.topics.data_version.state_version,
         connection: caller.connection,
         expires_ms: now_ms + u64::from(life_ms),
     };
@@ -104,16 +121,20 @@ fn register(
 }
 
 impl Caller {
-    /// A broker in this process that listens on every interface registers the unspecified address.
-    /// Each client is given the one that it has just shown it can reach.
     fn fill_in_addresses(self, brokers: &mut [BrokerData]) {
         for address in brokers.iter_mut().flat_map(|broker| broker.broker_addrs.values_mut()) {
-            if let Some(socket) =
-                address.parse::<SocketAddr>().ok().filter(|s| s.ip().is_unspecified())
-            {
-                *address =
-                    SocketAddr::new(self.reached_us_at.to_canonical(), socket.port()).to_string();
+            *address = self.fill_in(address);
+        }
+    }
+
+    /// A broker in this process that listens on every interface registers the unspecified address.
+    /// Each client is given the one that it has just shown it can reach.
+    fn fill_in(self, address: &str) -> String {
+        match address.parse::<SocketAddr>() {
+            Ok(socket) if socket.ip().is_unspecified() => {
+                SocketAddr::new(self.reached_us_at.to_canonical(), socket.port()).to_string()
             }
+            _ => address.to_owned(),
         }
     }
 }

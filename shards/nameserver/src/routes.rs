@@ -5,16 +5,21 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use kerolox_wire::body::{BrokerData, QueueData, Route, TopicConfig};
 
-const MASTER_ID: u64 = 0;
+pub const MASTER_ID: u64 = 0;
 const MAX_NODES: usize = 4_096;
 /// A topic counts once for each broker that has it.
 const MAX_PLACEMENTS: usize = 2_000_000;
 const MAX_NAME_BYTES: usize = 255;
 
 /// One process of a broker, which is a master and its slaves under one name.
+#[derive(Default)]
 pub struct Node {
     pub cluster: String,
     pub address: String,
+    /// Where its slaves connect.
+    pub replication_address: String,
+    /// Of two that claim one id, the higher has replaced the other.
+    pub epoch: i64,
     /// The node is gone as soon as this closes.
     pub connection: u64,
     pub expires_ms: u64,
@@ -42,6 +47,12 @@ impl Routes {
     ) -> Result<(), &'static str> {
         self.check_limits(name, id, &node, &topics)?;
         let nodes = self.brokers.entry(name.to_owned()).or_default();
+        if nodes
+            .get(&id)
+            .is_some_and(|other| other.address != node.address && other.epoch > node.epoch)
+        {
+            return Err("a broker with a higher stateVersion has that name and id");
+        }
         nodes.retain(|_, other| other.address != node.address);
         nodes.insert(id, node);
         for (topic, config) in topics.into_iter().filter(|_| id == MASTER_ID) {
@@ -88,6 +99,10 @@ impl Routes {
         Some(Route { broker_datas, queue_datas: queues.values().cloned().collect() })
     }
 
+    pub fn master(&self, name: &str) -> Option<&Node> {
+        self.brokers.get(name)?.get(&MASTER_ID)
+    }
+
     pub fn brokers(&self) -> Vec<BrokerData> {
         self.brokers.iter().map(|(name, nodes)| describe(name, nodes)).collect()
     }
@@ -103,7 +118,12 @@ impl Routes {
         node: &Node,
         topics: &BTreeMap<String, TopicConfig>,
     ) -> Result<(), &'static str> {
-        let names = topics.keys().map(String::as_str).chain([name, &node.cluster, &node.address]);
+        let names = topics.keys().map(String::as_str).chain([
+            name,
+            &node.cluster,
+            &node.address,
+            &node.replication_address,
+        ]);
         if names.into_iter().any(|name| name.len() > MAX_NAME_BYTES) {
             return Err("a name or an address has at most 255 bytes");
         }
@@ -155,7 +175,8 @@ mod tests {
 
     fn try_register(routes: &mut Routes, name: &str, connection: u64, topic: &str) -> bool {
         let (cluster, address) = (format!("cluster-{name}"), format!("{name}:1"));
-        let node = Node { cluster, address, connection, expires_ms: connection * 100 };
+        let node =
+            Node { cluster, address, connection, expires_ms: connection * 100, ..Node::default() };
         routes.register(name, 0, node, [(topic.to_owned(), TopicConfig::default())].into()).is_ok()
     }
 
@@ -179,6 +200,18 @@ mod tests {
         assert_eq!(routes.brokers().len(), 1);
         routes.expire(300);
         assert!(routes.brokers().is_empty() && routes.topics().is_empty());
+    }
+
+    #[test]
+    fn a_master_that_has_been_replaced_cannot_take_its_place_back() {
+        let mut routes = Routes::default();
+        let mut register = |address: &str, id, epoch| {
+            let node = Node { address: address.into(), epoch, ..Node::default() };
+            routes.register("a", id, node, BTreeMap::new()).is_ok()
+        };
+        assert!(register("old", 0, 1) && register("new", 2, 1) && register("new", 0, 2));
+        assert!(!register("old", 0, 1) && register("old", 1, 2));
+        assert_eq!(routes.brokers()[0].broker_addrs, [(0, "new".into()), (1, "old".into())].into());
     }
 
     #[test]

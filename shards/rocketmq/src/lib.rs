@@ -43,7 +43,7 @@ use kerolox_runtime::spawn;
 use kerolox_wire::names::TRACE_TOPIC;
 
 pub use format::RocketMqFormat;
-pub use registrar::{Advertised, NameServer, Registrar};
+pub use registrar::{Advertised, Identity, NameServer, Registrar};
 
 /// The furthest ahead that a message can be timed: a leap year.
 pub const MAX_DELAY_MS: u64 = 366 * 24 * 3_600_000;
@@ -69,6 +69,7 @@ pub struct Settings {
 }
 
 /// One core's share of the front end.
+#[derive(Clone)]
 pub struct FrontEnd {
     pub broker: Rc<Broker>,
     pub settings: Settings,
@@ -77,15 +78,18 @@ pub struct FrontEnd {
 
 impl FrontEnd {
     /// Registers the broker, and from then on each change to its topics. One core does this.
-    pub async fn advertise(&self) -> Result<(), Error> {
+    pub async fn advertise(&self, identity: Identity) -> Result<(), Error> {
         // Clients expect these, and tools find a cluster's brokers through the first one's route.
         let Settings { cluster, broker_name, .. } = &self.settings;
         for name in [cluster, broker_name, &format!("{cluster}_REPLY_TOPIC"), TRACE_TOPIC] {
-            self.broker.ensure_topic(name, TopicSettings::with_queues(1)).await?;
+            self.broker.provide_topic(name, TopicSettings::with_queues(1)).await?;
         }
         let registrar = self.registrar.clone();
-        registrar.start(&self.settings, &self.broker.catalog());
-        self.broker.watch_catalog(move |change| registrar.handle_change(change));
+        let is_master = identity.is_master();
+        registrar.start(&self.settings, identity, &self.broker.catalog());
+        if is_master {
+            self.broker.watch_catalog(move |change| registrar.handle_change(change));
+        }
         self.registrar.flush().await;
         Ok(())
     }

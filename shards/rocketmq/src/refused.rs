@@ -50,9 +50,12 @@ impl From<Error> for Refused {
     fn from(error: Error) -> Self {
         // Every client throws on these, and retries a send elsewhere after 14 or 17.
         let code = match error {
-            Error::Write(_) | Error::Stopping | Error::TooManyWaits => {
-                response::SERVICE_NOT_AVAILABLE
-            }
+            Error::Write(_)
+            | Error::Stopping
+            | Error::TooManyWaits
+            | Error::Slave
+            | Error::TooFewReplicas
+            | Error::CatchingUp => response::SERVICE_NOT_AVAILABLE,
             Error::Read(_) => response::SYSTEM_ERROR,
             Error::Deleted => response::TOPIC_NOT_EXIST,
             Error::TooManyQueues | Error::TooMany { .. } => response::INVALID_PARAMETER,

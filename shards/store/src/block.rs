@@ -39,7 +39,7 @@ pub struct BlockHeader {
     pub durable: U64,
     /// The log's own clock, which runs only while the log is open and never jumps.
     pub uptime_ms: U64,
-    /// Of the master that wrote the block. Zero on a broker that has no replicas.
+    /// Random, and new each time that a master opens the log.
     pub epoch: U32,
     /// Header, runs and padding.
     pub length: U32,
@@ -196,6 +196,7 @@ pub struct Tip {
     pub lineage: u64,
     pub position: u64,
     pub checksum: u32,
+    pub epoch: u32,
 }
 
 pub struct BlockBuilder {
@@ -288,7 +289,7 @@ impl BlockBuilder {
             position: self.position.into(),
             durable: durable.into(),
             uptime_ms: uptime_ms.into(),
-            epoch: 0.into(),
+            epoch: tip.epoch.into(),
             length: (self.bytes.len() as u32).into(),
             runs: self.runs.into(),
             runs_checksum: self.checksums.finalize().into(),

@@ -6,18 +6,28 @@ use rkyv::rancor::Failure;
 use rkyv::ser::allocator::ArenaHandle;
 use rkyv::{Archive, Deserialize, Serialize};
 
-pub fn encode<T>(value: &T) -> Vec<u8>
-where
-    T: for<'a> Serialize<HighSerializer<Vec<u8>, ArenaHandle<'a>, Failure>>,
-{
-    to_bytes_in(value, Vec::new()).expect("encoding fails only past 2 GiB")
+pub trait Encode: for<'a> Serialize<HighSerializer<Vec<u8>, ArenaHandle<'a>, Failure>> {}
+
+impl<T: for<'a> Serialize<HighSerializer<Vec<u8>, ArenaHandle<'a>, Failure>>> Encode for T {}
+
+pub trait Decode: Sized {
+    fn decode(bytes: &[u8]) -> Option<Self>;
 }
 
-pub fn decode<T>(bytes: &[u8]) -> Option<T>
+impl<T: Archive> Decode for T
 where
-    T: Archive,
     T::Archived: for<'a> CheckBytes<HighValidator<'a, Failure>>,
     T::Archived: Deserialize<T, HighDeserializer<Failure>>,
 {
-    rkyv::from_bytes(bytes).ok()
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        rkyv::from_bytes(bytes).ok()
+    }
+}
+
+pub fn encode(value: &impl Encode) -> Vec<u8> {
+    to_bytes_in(value, Vec::new()).expect("encoding fails only past 2 GiB")
+}
+
+pub fn decode<T: Decode>(bytes: &[u8]) -> Option<T> {
+    T::decode(bytes)
 }

@@ -18,6 +18,9 @@ pub trait LogOwner: Clone + 'static {
 
     /// The log has had input, and so may have output and more actions.
     fn log_changed(&self);
+
+    /// The log has a new block for its slaves.
+    fn block_sealed(&self);
 }
 
 /// Polls the log each time `wake` is raised, until it is closed.
@@ -33,6 +36,7 @@ pub async fn drive(owner: impl LogOwner, wake: &Signal) {
                         !owner.with_log(|log| log.is_stopping())
                     })
                     .await;
+                    owner.block_sealed();
                     let end_position = write.end_position;
                     let written = async move {
                         let fill = |pages: &mut [u8]| write.fill(pages);

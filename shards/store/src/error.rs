@@ -48,6 +48,8 @@ pub enum WriteError {
     /// The same, and what was being written could not be taken back.
     #[error("the store cannot be written, and may have kept this: {0}")]
     InDoubt(Arc<io::Error>),
+    #[error("the master has stepped down before its replicas answered, and may have kept this")]
+    Unconfirmed,
 }
 
 impl WriteError {

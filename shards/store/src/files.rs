@@ -7,11 +7,13 @@ use std::sync::atomic::AtomicBool;
 
 use kerolox_runtime::disk::{Disk, File};
 
+use crate::codec::{self, Decode, Encode};
 use crate::read::Nearby;
 use crate::{Formats, LogId};
 
 pub const INDEX: &str = "index";
 pub const CHECKPOINT: &str = "checkpoint";
+pub const FOLLOWED: &str = "followed";
 pub const WATERMARK: &str = "watermark";
 /// Of a file that is not finished. One that a crash left behind is deleted.
 pub const DRAFT_EXTENSION: &str = "new";
@@ -36,6 +38,26 @@ impl Home {
         let file = self.disk.open_or_create(&path)?;
         file.set_length(0)?;
         Ok(Draft { file, path })
+    }
+
+    /// Replaces a small file, wholly or not at all.
+    pub(crate) fn write_checked(&self, name: &str, value: &impl Encode) -> io::Result<()> {
+        let mut bytes = codec::encode(value);
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        let draft = self.draft(name)?;
+        draft.file.write_at(&bytes, 0)?;
+        self.publish(&draft, &self.path(name))
+    }
+
+    /// `None` if it is damaged.
+    pub(crate) fn read_checked<T: Decode>(&self, name: &str) -> io::Result<Option<T>> {
+        let file = self.disk.open(&self.path(name))?;
+        let mut bytes = vec![0; file.length()? as usize];
+        file.read_at(&mut bytes, 0)?;
+        let is_intact = |(body, checksum): &(&[u8], &[u8; 4])| {
+            crc32fast::hash(body).to_le_bytes() == **checksum
+        };
+        Ok(bytes.split_last_chunk().filter(is_intact).and_then(|(body, _)| codec::decode(body)))
     }
 
     /// After a crash, `path` has all of the draft or is as it was.

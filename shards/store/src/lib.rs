@@ -19,6 +19,7 @@ mod keys;
 mod log;
 mod read;
 mod recovery;
+mod replication;
 mod retention;
 mod scan;
 mod segment;
@@ -37,4 +38,8 @@ pub use keys::{KeyQuery, KeySearch, MAX_FOUND_BYTES};
 pub use log::{Action, Committed, Finished, Flush, Job, Log, LogOptions, QueueSpan, Write};
 pub use read::{Found, Limits, Lookup, Search, Stored, TagFilter};
 pub use recovery::{Recovery, Replay};
+pub use replication::{
+    FeedError, FeedId, Feeding, Following, Planting, Progress, ReplicaId, Replicated, Role, Seed,
+    SeedPiece, Shipment, Standing, Verdict,
+};
 pub use retention::{DiskPolicy, Retention, Volume};

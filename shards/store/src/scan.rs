@@ -43,10 +43,12 @@ pub struct End {
 }
 
 /// Visits each block from the one at `start`, which is in the first of `segments`. They are all whole.
+/// Blocks before `own_from` are copies, and say nothing of what was durable here.
 pub fn scan(
     files: &Files,
     segments: &[Arc<Segment>],
     start: u64,
+    own_from: u64,
     mut visit: impl FnMut(Block) -> Result<(), OpenError>,
 ) -> Result<End, OpenError> {
     let mut end = End { position: start, last_block: None, torn: false };
@@ -64,7 +66,7 @@ pub fn scan(
             Some(base) if base == end.position => continue,
             Some(_) => "the block here is unreadable or missing, and a later segment follows it",
             None if clean => break,
-            None if reader.was_durable(end.position) => {
+            None if reader.was_durable(end.position, own_from) => {
                 "the block here is unreadable, and a later one shows that it had been synced"
             }
             None => return Ok(End { torn: true, ..end }),
@@ -163,11 +165,14 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether any block after `position` was sealed once `position` was durable.
-    fn was_durable(&self, position: u64) -> bool {
+    fn was_durable(&self, position: u64, own_from: u64) -> bool {
         memchr::memmem::find_iter(self.rest(position), &MAGIC).any(|distance| {
             let at = self.locate(position) + distance;
-            self.header_at(at)
-                .is_some_and(|header| self.belongs(&header, at) && header.durable > position)
+            self.header_at(at).is_some_and(|header| {
+                self.belongs(&header, at)
+                    && header.durable > position
+                    && header.position >= own_from
+            })
         })
     }
 }

@@ -12,6 +12,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use crate::block::Run;
 use crate::files::{CHECKPOINT, Home};
 use crate::keys::Table;
+use crate::replication::Epochs;
 use crate::retention::{Ages, Usage};
 use crate::{FormatId, QueueId, codec};
 
@@ -23,6 +24,10 @@ pub struct Snapshot {
     pub queues: Vec<(QueueId, QueueSummary)>,
     pub usage: Usage,
     pub ages: Ages,
+    pub epochs: Epochs,
+    /// The log's clock, and the checksum of the block before. A slave's snapshot has no block to give them.
+    pub uptime_ms: u64,
+    pub previous_checksum: u32,
     /// The owner's state, as its notes so far leave it.
     pub state: Vec<u8>,
 }
@@ -67,13 +72,7 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// `None` if it is missing or damaged.
     pub fn read(home: &Home) -> Option<Self> {
-        let file = home.disk.open(&home.path(CHECKPOINT)).ok()?;
-        let mut bytes = vec![0; file.length().ok()? as usize];
-        file.read_at(&mut bytes, 0).ok()?;
-        let (body, checksum) = bytes.split_last_chunk()?;
-        (crc32fast::hash(body).to_le_bytes() == *checksum)
-            .then(|| codec::decode(body))?
-            .filter(Self::is_sound)
+        home.read_checked(CHECKPOINT).ok()?.filter(Self::is_sound)
     }
 
     fn is_sound(&self) -> bool {
@@ -84,10 +83,6 @@ impl Checkpoint {
     }
 
     pub fn write(&self, home: &Home) -> io::Result<()> {
-        let mut bytes = codec::encode(self);
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        let draft = home.draft(CHECKPOINT)?;
-        draft.file.write_at(&bytes, 0)?;
-        home.publish(&draft, &home.path(CHECKPOINT))
+        home.write_checked(CHECKPOINT, self)
     }
 }

@@ -2,6 +2,7 @@
 //! sent when it is first polled.
 
 mod borrowing;
+mod replicas;
 mod running;
 
 use std::cell::Ref;
@@ -12,13 +13,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use kerolox_store::{Handle, KeyQuery, LogId};
+use kerolox_store::{Handle, KeyQuery, LogId, Role};
 
 pub use running::Broker;
 
 use crate::calls;
 use crate::core::owner;
-use crate::message::{CONTROL_CORE, Command, Edit, Message, MessageRequest, QueueRequest, Reply};
+use crate::message::{
+    CONTROL_CORE, Command, Edit, Message, MessageRequest, Outbox, QueueRequest, Reply,
+};
 use crate::{
     Addressee, Catalog, Change, Claimant, Destination, Error, GroupId, GroupSettings, Membership,
     Outcome, PeerId, Place, Pull, Pulled, Sender, StoredMessage, Subscription, TopicSettings,
@@ -61,7 +64,7 @@ impl Broker {
 
     /// Waits until the core may take more sends. This is how overload slows senders.
     pub async fn credit(&self) {
-        self.answered.until(|| self.has_credit()).await;
+        self.answered.until(|| self.has_credit() || !self.is_writable.get()).await;
     }
 
     /// Stores the records that `write` appends, and tells `sender` when that is done. Appends from
@@ -73,7 +76,7 @@ impl Broker {
         (sender, request): (Rc<dyn Sender>, u64),
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.check_running()?;
+        self.check_writable()?;
         let full = self.appends.borrow_mut().push(destination, (sender, request), write)?;
         if full {
             self.send_batches()
@@ -129,13 +132,16 @@ impl Broker {
 
     /// Drops a timed message, or returns false because it is no longer waiting.
     pub async fn recall(&self, handle: Handle) -> Result<bool, Error> {
+        self.check_writable()?;
         let Some(core) = self.owner(handle.log()) else { return Ok(false) };
         self.ask(core, |reply| Message::Stored(handle, MessageRequest::Recall(reply))).await
     }
 
     /// A transaction's first commit or rollback is final. If a crash loses it, the producer is asked.
     pub fn settle(&self, handle: Handle, outcome: Outcome) {
-        self.post(handle.log(), Message::Stored(handle, MessageRequest::Settle(outcome)));
+        if self.is_writable.get() {
+            self.post(handle.log(), Message::Stored(handle, MessageRequest::Settle(outcome)));
+        }
     }
 
     /// Calls `ask` each time that a transaction on this core's logs is due a check.
@@ -232,6 +238,15 @@ impl Broker {
         self.edit(Edit::PutTopic { name: name.into(), settings, replace: false }).await
     }
 
+    /// Like [`Broker::ensure_topic`], for one that the broker makes for itself. It does not need replicas.
+    pub async fn provide_topic(&self, name: &str, settings: TopicSettings) -> Result<(), Error> {
+        if self.role == Role::Slave || self.catalog().topic(name).is_some() {
+            return Ok(());
+        }
+        let edit = Edit::PutTopic { name: name.into(), settings, replace: false };
+        self.ask_control(|reply| Command::Edit(edit, reply)).await
+    }
+
     pub async fn delete_topic(&self, name: &str) -> Result<(), Error> {
         self.edit(Edit::DeleteTopic(name.into())).await
     }
@@ -304,12 +319,15 @@ impl Broker {
 
     /// Sends a message that has no answer to the owner of a log.
     fn post(&self, log: LogId, message: Message) {
-        if let Some(core) = self.owner(log).filter(|_| self.check_running().is_ok()) {
+        if let Some(core) =
+            self.owner(log).filter(|_| self.check_running().is_ok() && self.role != Role::Slave)
+        {
             self.mesh.send(core, message);
         }
     }
 
     async fn edit(&self, edit: Edit) -> Result<(), Error> {
+        self.check_writable()?;
         self.ask_control(|reply| Command::Edit(edit, reply)).await
     }
 
@@ -336,7 +354,17 @@ impl Broker {
     ) -> Result<T, Error> {
         self.check_running()?;
         let call = self.calls.borrow_mut().start();
-        self.mesh.send(core, message(Reply::new(self.number, call)));
+        match message(Reply::new(self.number, call)) {
+            Message::Queue(_, request)
+                if request.needs_a_master()
+                    && let Err(error) = self.check_writable() =>
+            {
+                let mut out = Outbox::default();
+                request.refuse(error, &mut out);
+                out.0.into_iter().for_each(|(core, answer)| self.mesh.send(core, answer));
+            }
+            message => self.mesh.send(core, message),
+        }
         calls::answer(&self.calls, call).await
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use kerolox_runtime::{Condition, Mesh, Now, Signal, next_tick, on_helper, spawn};
-use kerolox_store::{Directory, Handle, Log, LogId, LogOwner, WriteError, drive};
+use kerolox_store::{Directory, Handle, Log, LogId, LogOwner, Role, WriteError, drive};
 
 use super::borrowing::Borrowing;
 use crate::appends::Appends;
@@ -42,7 +42,11 @@ pub struct Broker {
     pub(super) checker: RefCell<Option<Checker>>,
 
     /// One for each log's driver.
-    log_wakes: RefCell<Vec<Rc<Signal>>>,
+    pub(super) log_wakes: RefCell<Vec<Rc<Signal>>>,
+    pub(super) logs_changed: Condition,
+    pub(super) role: Role,
+    pub(super) is_writable: Cell<bool>,
+    is_closed: Cell<bool>,
     open_logs: Cell<usize>,
     busy_helpers: Cell<usize>,
     pub(super) stopping: Cell<bool>,
@@ -53,7 +57,7 @@ pub struct Broker {
 impl BrokerPort {
     /// Starts this core's share of the broker on the current shard.
     pub fn start(self) -> Rc<Broker> {
-        let Self { core, mesh, directory } = self;
+        let Self { core, role, mesh, directory } = self;
         let logs: Vec<_> = core.hosts.keys().copied().collect();
         let has_control = core.control.is_some();
         let broker = Rc::new_cyclic(|this: &Weak<Broker>| {
@@ -76,6 +80,10 @@ impl BrokerPort {
                 peers_attached: Cell::new(0),
                 watchers: RefCell::default(),
                 log_wakes: RefCell::default(),
+                logs_changed: Condition::default(),
+                role,
+                is_writable: Cell::new(role == Role::Master),
+                is_closed: Cell::new(false),
                 open_logs: Cell::new(0),
                 busy_helpers: Cell::new(0),
                 checker: RefCell::default(),
@@ -117,20 +125,23 @@ impl Broker {
             next_tick().await;
         }
         self.mesh.close().await;
+        self.is_closed.set(true);
         let core = self.core.borrow();
         let failures = core.hosts.values().map(|host| host.log.failure());
         let metadata = core.control.iter().map(|control| control.log.failure());
-        failures.chain(metadata).flatten().next().map_or(Ok(()), Err)
+        let mut failures = failures.chain(metadata).flatten();
+        failures.find(|error| !matches!(error, WriteError::Unconfirmed)).map_or(Ok(()), Err)
     }
 
     /// Gives the core some input, and passes on all that comes of it.
-    fn step(self: &Rc<Self>, input: impl FnOnce(&mut Core, Now, &mut Outbox)) {
+    pub(super) fn step(self: &Rc<Self>, input: impl FnOnce(&mut Core, Now, &mut Outbox)) {
         let (mut core, mut out, now) =
             (self.core.borrow_mut(), self.outbox.borrow_mut(), Now::read());
         input(&mut core, now, &mut out);
         core.advance(now, &mut out);
         out.0.drain(..).for_each(|(to, message)| self.mesh.send(to, message));
-        self.log_wakes.borrow().iter().for_each(|wake| wake.raise());
+        self.wake_logs();
+        self.logs_changed.changed();
         self.start_errands(&mut core);
     }
 
@@ -195,7 +206,7 @@ impl Broker {
     }
 
     async fn keep_ticking(self: Rc<Self>) {
-        while self.open_logs.get() > 0 {
+        while !self.is_closed.get() {
             self.step(Core::handle_tick);
             self.borrowing.handle_tick(Now::read());
             next_tick().await;
@@ -246,6 +257,10 @@ impl LogOwner for MessageLog {
     fn log_changed(&self) {
         self.0.step(|_, _, _| {});
     }
+
+    fn block_sealed(&self) {
+        self.0.logs_changed.changed();
+    }
 }
 
 #[derive(Clone)]
@@ -260,5 +275,9 @@ impl LogOwner for ControlLog {
 
     fn log_changed(&self) {
         self.0.step(|_, _, _| {});
+    }
+
+    fn block_sealed(&self) {
+        self.0.logs_changed.changed();
     }
 }

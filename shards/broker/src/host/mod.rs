@@ -18,7 +18,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, Committed, Log, LogId};
+use kerolox_store::{Batch, Committed, Log, LogId, Role};
 
 pub use leases::{Borrow, Lent};
 pub(crate) use leases::{Lack, ShareKey};
@@ -68,6 +68,8 @@ pub(crate) struct Host {
     pub errands: VecDeque<Errand>,
     lock_check_ms: u64,
     stopping: bool,
+    /// Whether enough replicas would have what it delivers.
+    pub may_deliver: bool,
 }
 
 impl Host {
@@ -81,6 +83,7 @@ impl Host {
         Self {
             id,
             core,
+            may_deliver: log.role() == Role::Master,
             log,
             ledger,
             policies,
@@ -127,7 +130,7 @@ impl Host {
         if self.log.blockage().is_none() {
             self.write_offsets(false, now);
         }
-        if self.stopping {
+        if self.stopping || self.log.role() == Role::Slave {
             return;
         }
         self.check_transactions(now, out);
@@ -145,13 +148,16 @@ impl Host {
             self.announce(|_| true, queue, out);
             self.waits.wake(&mut self.log, queue, now.steady_ms, out);
         }
+        self.log.replay_copied(&mut self.ledger);
         self.write_leases(now);
         while let Some(committed) = self.log.poll_committed() {
             self.handle_committed(committed, now, out);
         }
-        self.release(now, out);
+        if self.may_deliver {
+            self.release(now, out);
+        }
         self.log.offer_holds(now, || self.ledger.held());
-        self.log.offer_snapshot(|| self.ledger.snapshot());
+        self.log.offer_snapshot(now, || self.ledger.snapshot());
     }
 
     /// Ends the waits for messages, and starts no more work of its own.
@@ -167,7 +173,7 @@ impl Host {
 
     /// Whether every outcome that it has been told is on its way to the log.
     pub fn has_delivered(&self) -> bool {
-        self.releases.is_idle() || self.log.failure().is_some()
+        self.releases.is_idle() || !self.may_deliver || self.log.failure().is_some()
     }
 
     pub fn close(&mut self, now: Now) {
@@ -224,7 +230,9 @@ impl Host {
     }
 
     fn write_offsets(&mut self, hurry: bool, now: Now) {
-        if let Some(batch) = self.unwritten_offsets(hurry, now) {
+        if self.log.role() != Role::Slave
+            && let Some(batch) = self.unwritten_offsets(hurry, now)
+        {
             self.log.submit(batch, Waiting::Reply(None));
         }
     }

@@ -79,6 +79,7 @@ impl World {
             (faults.lie, faults.capacity_bytes, faults.random) = (lie, 64 << 20, random.fork())
         });
         let messages = LogOptions {
+            role: crate::Role::Master,
             flush: if random.bool() {
                 Flush::Sync
             } else {

@@ -12,12 +12,14 @@ use kerolox_runtime::Now;
 use kerolox_wire::body::{self, DataVersion, Registration, Route, TopicConfig, TopicTable};
 use kerolox_wire::code::request;
 use kerolox_wire::record::body_checksum;
-use kerolox_wire::{Decoder, Encoding, FrameWriter, Head, Refusal};
+use kerolox_wire::{Decoder, Encoding, Frame, FrameWriter, Head, Refusal};
 
-use super::{Advertised, NameServer};
+use super::{Advertised, Identity, NameServer};
 use crate::Settings;
 
 const RENEWAL: Duration = Duration::from_secs(30);
+/// A slave learns its master from the replies, and has no topics to send.
+const SLAVE_RENEWAL: Duration = Duration::from_secs(1);
 /// How soon a lost name server is noticed, and then tried again.
 const RETRY: Duration = Duration::from_millis(500);
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -35,6 +37,7 @@ pub(super) enum Event {
 pub(super) struct Link {
     name_server: NameServer,
     settings: Settings,
+    identity: Identity,
     topics: BTreeMap<String, TopicConfig>,
     unsent: BTreeSet<String>,
     stream: Option<TcpStream>,
@@ -45,16 +48,23 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(name_server: NameServer, settings: Settings, topics: Vec<TopicConfig>) -> Self {
+    pub fn new(
+        name_server: NameServer,
+        settings: Settings,
+        identity: Identity,
+        topics: Vec<TopicConfig>,
+    ) -> Self {
+        let state_version = identity.epoch as i64;
         Self {
             name_server,
             settings,
+            identity,
             topics: topics.into_iter().map(|topic| (topic.topic_name.clone(), topic)).collect(),
             unsent: BTreeSet::new(),
             stream: None,
             due: Instant::now(),
             failing: false,
-            version: DataVersion { timestamp: Now::read().wall_ms, ..DataVersion::default() },
+            version: DataVersion { timestamp: Now::read().wall_ms, state_version, counter: 0 },
         }
     }
 
@@ -95,14 +105,21 @@ impl Link {
             None => return Ok(()),
         };
         let topics: Vec<_> = if renewing {
-            self.due = Instant::now() + RENEWAL;
+            self.due =
+                Instant::now() + if self.identity.is_master() { RENEWAL } else { SLAVE_RENEWAL };
             self.topics.values().cloned().collect()
         } else {
             unsent.iter().filter_map(|name| self.topics.get(name)).cloned().collect()
         };
-        for topics in topics.chunks(TOPICS_PER_REQUEST) {
+        let none = (renewing && topics.is_empty()).then_some(&[][..]);
+        for topics in topics.chunks(TOPICS_PER_REQUEST).chain(none) {
             let request = self.registration(stream.local_addr()?, topics);
-            exchange(&mut stream, &request)?.map_err(io::Error::other)?;
+            let read = |reply: &Frame| {
+                let master =
+                    reply.fields.text("haServerAddr").ok().filter(|address| !address.is_empty());
+                master.into_iter().for_each(&*self.identity.on_master);
+            };
+            exchange(&mut stream, &request, read)?.map_err(io::Error::other)?;
         }
         if std::mem::take(&mut self.failing) {
             tracing::info!(address = self.name_server.address, "registered with a name server");
@@ -115,8 +132,8 @@ impl Link {
         let mut request = Vec::new();
         let head = Head::request(Encoding::Json, request::GET_ROUTEINFO_BY_TOPIC, 0);
         FrameWriter::new(&mut request, head).text("topic", topic).finish(&[]);
-        match exchange(self.stream.as_mut()?, &request) {
-            Ok(reply) => body::decode(&reply.ok()?).ok(),
+        match exchange(self.stream.as_mut()?, &request, |reply| body::decode(reply.body).ok()) {
+            Ok(reply) => reply.ok()?,
             Err(_) => {
                 // A late reply would be taken for the next one's.
                 (self.stream, self.due) = (None, Instant::now());
@@ -162,10 +179,10 @@ impl Link {
         FrameWriter::new(&mut request, Head::request(Encoding::Json, request::REGISTER_BROKER, 0))
             .text("clusterName", &self.settings.cluster)
             .text("brokerName", &self.settings.broker_name)
-            .number("brokerId", 0)
+            .number("brokerId", self.identity.id)
             .text("brokerAddr", &address(self.settings.port))
-            // Apache's name server requires the field. No replica can follow this broker yet.
-            .text("haServerAddr", "")
+            // Apache's name server requires the field.
+            .text("haServerAddr", &self.identity.replication_port.map(address).unwrap_or_default())
             .boolean("compressed", false)
             .number("bodyCrc32", body_checksum(&body))
             .finish(&body);
@@ -184,8 +201,12 @@ fn still_open(stream: TcpStream) -> io::Result<TcpStream> {
     }
 }
 
-/// The reply's body, or its refusal.
-fn exchange(stream: &mut TcpStream, request: &[u8]) -> io::Result<Result<Vec<u8>, Refusal>> {
+/// What `read` makes of the reply, or its refusal.
+fn exchange<T>(
+    stream: &mut TcpStream,
+    request: &[u8],
+    read: impl FnOnce(&Frame) -> T,
+) -> io::Result<Result<T, Refusal>> {
     stream.write_all(request)?;
     let mut reply = vec![0; 4];
     stream.read_exact(&mut reply)?;
@@ -194,5 +215,5 @@ fn exchange(stream: &mut TcpStream, request: &[u8]) -> io::Result<Result<Vec<u8>
     let mut decoder = Decoder::default();
     let frame =
         decoder.decode(&reply).map_err(io::Error::other)?.ok_or(io::ErrorKind::UnexpectedEof)?;
-    Ok(if frame.is_success() { Ok(frame.body.to_vec()) } else { Err(Refusal::from_reply(&frame)) })
+    Ok(if frame.is_success() { Ok(read(&frame)) } else { Err(Refusal::from_reply(&frame)) })
 }

@@ -7,8 +7,8 @@ mod link;
 
 use std::net::IpAddr;
 use std::pin::pin;
-use std::sync::OnceLock;
 use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, OnceLock};
 
 use futures_channel::oneshot;
 use futures_util::future::select;
@@ -42,6 +42,25 @@ pub enum Advertised {
     Facing,
 }
 
+/// Which of its broker's replicas this is.
+#[derive(Clone)]
+pub struct Identity {
+    /// 0 for the master.
+    pub id: u64,
+    /// A name server keeps the master with the highest.
+    pub epoch: u64,
+    /// Where slaves can follow it.
+    pub replication_port: Option<u16>,
+    /// Is given the master's address for slaves, each time that a name server says what it is.
+    pub on_master: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Identity {
+    pub(crate) fn is_master(&self) -> bool {
+        self.id == 0
+    }
+}
+
 pub struct Registrar {
     name_servers: Vec<NameServer>,
     links: OnceLock<Vec<Sender<Event>>>,
@@ -52,17 +71,18 @@ impl Registrar {
         Self { name_servers, links: OnceLock::new() }
     }
 
-    pub(crate) fn start(&self, settings: &Settings, catalog: &Catalog) {
+    pub(crate) fn start(&self, settings: &Settings, identity: Identity, catalog: &Catalog) {
         let template = TopicSettings {
             template: true,
             ..TopicSettings::with_queues(settings.default_topic_queues)
         };
         let template = settings.auto_create_topics.then(|| describe(AUTO_CREATE_TOPIC, template));
         let topics = catalog.topics().map(|topic| describe(&topic.name, topic.settings));
-        let topics: Vec<_> = topics.chain(template).collect();
+        let topics: Vec<_> = topics.chain(template).filter(|_| identity.is_master()).collect();
         let start = |name_server: &NameServer| {
             let (sender, events) = channel();
-            let link = Link::new(name_server.clone(), settings.clone(), topics.clone());
+            let link =
+                Link::new(name_server.clone(), settings.clone(), identity.clone(), topics.clone());
             std::thread::spawn(move || link.run(&events));
             sender
         };

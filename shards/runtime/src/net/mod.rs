@@ -5,6 +5,7 @@ mod accept;
 mod budget;
 mod connection;
 mod inbox;
+mod link;
 mod outbox;
 mod patience;
 mod seat;
@@ -13,5 +14,6 @@ mod unsent;
 
 pub use connection::Connection;
 pub use inbox::Inbox;
+pub use link::Link;
 pub use outbox::Part;
 pub use server::{Server, ServerPort, listen, server};

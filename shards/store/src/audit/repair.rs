@@ -14,6 +14,7 @@ use kerolox_runtime::disk::PAGE_BYTES;
 use super::{Progress, Salvage};
 use crate::block::{BlockBuilder, RunHeader, Tip};
 use crate::files::CHECKPOINT;
+use crate::replication::Followed;
 use crate::segment::{Fault, Input, Kind, Rewriting, Segment, Sight};
 use crate::snapshot::Snapshot;
 
@@ -42,6 +43,9 @@ impl Salvage {
         let base =
             self.survey.end.max(last.base + length).next_multiple_of(PAGE_BYTES) + PAGE_BYTES;
         self.write_snapshot(base, state, queues).map_err(&failed)?;
+        if self.survey.followed.until > 0 {
+            Followed { until: base, ..Followed::default() }.write(&home).map_err(&failed)?;
+        }
         home.disk
             .remove(&home.path(CHECKPOINT))
             .and_then(|()| home.disk.sync_directory(&home.directory))
@@ -101,9 +105,21 @@ impl Salvage {
         let queues = self.summaries(queues);
         let (survey, mut ages) = (&self.survey, self.ages.clone());
         ages.handle_stored(survey.uptime_ms, base);
-        let snapshot = codec::encode(&Snapshot { queues, usage: self.usage.clone(), ages, state });
-        let mut tip =
-            Tip { log: survey.home.log, lineage: survey.lineage, position: base, checksum: 0 };
+        let snapshot = codec::encode(&Snapshot {
+            queues,
+            usage: self.usage.clone(),
+            ages,
+            state,
+            uptime_ms: survey.uptime_ms,
+            ..Snapshot::default()
+        });
+        let mut tip = Tip {
+            log: survey.home.log,
+            lineage: survey.lineage,
+            position: base,
+            checksum: 0,
+            epoch: fastrand::u32(..),
+        };
         let mut block = BlockBuilder::new(&tip, 0);
         block.start_run(RunHeader::new(QueueId::NONE, FormatId::SNAPSHOT));
         block.push(&snapshot);

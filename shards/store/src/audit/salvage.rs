@@ -83,10 +83,13 @@ impl Survey {
     /// The log's own, unless the checkpoint has a copy of a later one. It comes with the position of its run.
     fn last_snapshot(&self) -> Result<Option<(u64, Snapshot)>, OpenError> {
         let own = self.snapshots.last().copied();
-        if let Some(checkpoint) = &self.checkpoint
-            && let position = checkpoint.snapshot_position + BLOCK_HEADER_BYTES as u64
+        let checkpointed = self.checkpoint.iter().map(|it| (it.snapshot_position, &it.snapshot));
+        let followed = self.followed.snapshot.iter().map(|(position, copy)| (*position, copy));
+        if let Some((block, copy)) = checkpointed.chain(followed).max_by_key(|&(block, _)| block)
+            // A slave's is before the block's first run.
+            && let position = block + BLOCK_HEADER_BYTES as u64 - u64::from(block < self.followed.until)
             && own < Some(position)
-            && let Some(copy) = Snapshot::decode(&checkpoint.snapshot)
+            && let Some(copy) = Snapshot::decode(copy)
         {
             return Ok(Some((position, copy)));
         }

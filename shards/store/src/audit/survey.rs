@@ -6,6 +6,7 @@ use super::Progress;
 use crate::block::BlockHeader;
 use crate::files::Home;
 use crate::index::entries_of;
+use crate::replication::Followed;
 use crate::segment::{Cleaned, Fault, Listing, Segment, Segments, Sight, Walk};
 use crate::snapshot::{Checkpoint, Snapshot};
 use crate::watermark::Watermark;
@@ -18,6 +19,7 @@ pub struct Survey {
     pub(super) faults: Vec<Fault>,
     /// The positions of the sound snapshots' runs.
     pub(super) snapshots: Vec<u64>,
+    pub(super) followed: Followed,
     pub(super) checkpoint: Option<Checkpoint>,
     /// What follows this was never acknowledged.
     pub(super) end: u64,
@@ -39,14 +41,20 @@ impl Survey {
         // A copy on a read-only volume cannot be synced, and has no need to be.
         let _ = home.disk.open(&segments.last().path).and_then(|file| file.settle());
         let checkpoint = Checkpoint::read(&home);
-        let checkpointed =
-            checkpoint.as_ref().map(|checkpoint| checkpoint.snapshot_position.saturating_add(1));
+        let followed = Followed::read(&home)?;
+        // A master's snapshot is a block at that position.
+        let checkpointed = checkpoint
+            .as_ref()
+            .map(|checkpoint| checkpoint.snapshot_position)
+            .map(|at| at.saturating_add((at >= followed.until).into()));
+        let kept_beside = followed.snapshot.as_ref().map(|&(position, _)| position);
         let mut survey = Self {
             lineage: listing.lineage(&home, &watermark).unwrap_or_else(|| fastrand::u64(..)),
             home,
             segments: segments.clone(),
             faults: Vec::new(),
             snapshots: Vec::new(),
+            followed,
             checkpoint,
             end: segments.last().base,
             uptime_ms: watermark.uptime_ms.get(),
@@ -73,7 +81,9 @@ impl Survey {
             own.for_each(|flaw| survey.note(segment, flaw.offset, 0, flaw.problem));
         }
         let whole = &segments.from(segments.whole_from())[0];
-        if survey.faults.is_empty() && whole.base > survey.snapshots.last().copied().unwrap_or(0) {
+        if survey.faults.is_empty()
+            && whole.base > survey.snapshots.last().copied().max(kept_beside).unwrap_or(0)
+        {
             survey.note(whole, 0, 0, "no snapshot follows the segments that have been cleaned");
         }
         Ok(survey)
@@ -114,7 +124,9 @@ impl Survey {
         walk.run_with(progress, |sight| {
             match sight {
                 Sight::Block(header) => {
-                    *durable = header.durable.get().max(*durable);
+                    if header.position >= self.followed.until {
+                        *durable = header.durable.get().max(*durable);
+                    }
                     (self.end, self.uptime_ms) =
                         (self.end.max(header.end()), self.uptime_ms.max(header.uptime_ms.get()));
                 }
@@ -122,6 +134,7 @@ impl Survey {
                     self.end = self.end.max(run.position + run.header.total_length() as u64);
                     let makes_sense = match run.format() {
                         FormatId::NOTE => true,
+                        FormatId::SNAPSHOT if run.position < self.followed.until => true,
                         FormatId::SNAPSHOT => {
                             Snapshot::of(&run).map(|_| self.snapshots.push(run.position)).is_some()
                         }

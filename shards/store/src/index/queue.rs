@@ -31,6 +31,11 @@ pub struct Queue {
 }
 
 impl Queue {
+    pub(super) fn starting_at(start: u64, removed: bool) -> Self {
+        let summary = QueueSummary { start, end: start, ..QueueSummary::default() };
+        Self { summary, committed: start, indexed: start, removed, ..Self::default() }
+    }
+
     /// The time to store a message with: no earlier than the one before, or a search by time could not
     /// bisect. But a clock that was once far ahead must not date every later message.
     pub fn store_time(&mut self, wall_ms: u64) -> u64 {

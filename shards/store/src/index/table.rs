@@ -5,11 +5,12 @@ use std::sync::{Arc, Weak};
 
 use super::extents::Extents;
 use super::space::Space;
-use super::{Queue, QueueView};
+use super::{Queue, QueueView, entries_of};
+use crate::block::Run;
 use crate::keys::KeyIndex;
 use crate::segment::Segments;
 use crate::snapshot::{Checkpoint, QueueSummary};
-use crate::{IdMap, IdSet, QueueId, Retention};
+use crate::{Formats, IdMap, IdSet, QueueId, Retention};
 
 #[derive(Default)]
 pub struct QueueTable {
@@ -110,6 +111,34 @@ impl QueueTable {
         }
         self.active.insert(id);
         Some(self.queues.entry(id).or_default())
+    }
+
+    /// Adds the entries of a run that is already in the log. `None` if it does not follow those before.
+    ///
+    /// A slave hears of a queue's deletion through another log, and may have dropped the queue before a
+    /// run for it comes. With `is_copy`, such a queue starts again at that run.
+    pub fn take_run(&mut self, run: &Run, formats: Formats, is_copy: bool) -> Option<()> {
+        let entries = entries_of(run, formats, |key| self.keys.insert(key))?;
+        // A queue that has only held messages is one that the log has used.
+        let own = self
+            .queues
+            .entry(run.queue())
+            .or_insert_with(|| Queue::starting_at(0, run.queue().0 < self.unheard_from));
+        if let Some(offsets) = run.header.offsets().filter(|_| is_copy && own.summary.end == 0) {
+            *own = Queue {
+                retention: own.retention,
+                ..Queue::starting_at(offsets.start, own.removed)
+            };
+        }
+        for (id, offsets) in run.header.indexed_in() {
+            let queue = self.queues.entry(id).or_default();
+            (queue.summary.end == offsets.start).then_some(())?;
+            queue.store_time(run.header.stored_ms.get());
+            queue.extend(&entries);
+            queue.summary.bytes = queue.summary.bytes.checked_add(run.records.len() as u64)?;
+            self.active.insert(id);
+        }
+        Some(())
     }
 
     /// Shows readers the offsets before `end`.

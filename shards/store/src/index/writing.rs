@@ -11,6 +11,7 @@ use super::{Entry, QueueTable};
 use crate::QueueId;
 use crate::files::Files;
 use crate::keys::TableWrite;
+use crate::replication::Followed;
 use crate::snapshot::Checkpoint;
 
 /// Enough to make each queue's write worth its system call.
@@ -57,6 +58,7 @@ impl QueueTable {
             queues,
             key_tables: Vec::new(),
             checkpoint: None,
+            followed: None,
             reclaims: false,
             space: None,
         }
@@ -122,6 +124,8 @@ pub struct IndexWrite {
     queues: Vec<QueueWrite>,
     key_tables: Vec<TableWrite>,
     checkpoint: Option<Checkpoint>,
+    /// A slave's snapshot, which must not be lost with the checkpoint.
+    pub followed: Option<Followed>,
     /// Whether what the checkpoint does not list is free, and the file's room once it has been freed.
     reclaims: bool,
     space: Option<Space>,
@@ -144,6 +148,7 @@ impl IndexWrite {
             file.set_length(length)?;
         }
         file.sync()?;
+        self.followed.iter().try_for_each(|followed| followed.write(&files.home))?;
         checkpoint.write(&files.home)?;
         if self.reclaims {
             let space = self.space.insert(checkpoint.space());

@@ -142,6 +142,10 @@ impl KeyIndex {
         self.current.insert(key);
     }
 
+    pub fn recent_count(&self) -> usize {
+        self.current.keys.len()
+    }
+
     pub fn is_full(&self) -> bool {
         self.current.keys.len() >= FULL_KEYS
     }

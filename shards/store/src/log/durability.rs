@@ -52,6 +52,11 @@ impl Durability {
         self.vouched = if has_contents { end } else { self.vouched };
     }
 
+    /// A slave writes no block of its own to record one that has contents.
+    pub fn handle_copied(&mut self, end: u64) {
+        self.vouched = end;
+    }
+
     /// Every block before `end` has been written.
     pub fn handle_written(&mut self, end: u64, now_ms: u64) {
         self.written = end;
@@ -97,8 +102,9 @@ impl Durability {
     }
 
     /// The position to put in the watermark, if it is time to.
-    pub fn poll_mark(&mut self, closing: bool, now_ms: u64) -> Option<u64> {
-        let (position, (marked, marked_ms)) = (self.durable.min(self.vouched), self.marked);
+    pub fn poll_mark(&mut self, confirmed: u64, closing: bool, now_ms: u64) -> Option<u64> {
+        let (position, (marked, marked_ms)) =
+            (self.durable.min(self.vouched).min(confirmed), self.marked);
         let is_last =
             closing && self.is_recorded() && (position > marked || !self.has_marked_close);
         let is_due = now_ms >= marked_ms + if position > marked { MARK_MS } else { IDLE_MARK_MS };

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use super::job::Outcome;
 use super::{Job, Log};
-use crate::WriteError;
+use crate::{Role, WriteError};
 
 pub(super) struct Failure {
-    error: Arc<io::Error>,
+    /// `None` if the log has only stepped down.
+    error: Option<Arc<io::Error>>,
     stage: Stage,
 }
 
@@ -28,7 +29,13 @@ impl Failure {
 
 impl<T> Log<T> {
     pub fn failure(&self) -> Option<WriteError> {
-        Some(WriteError::Failed(self.failure.as_ref()?.error.clone()))
+        Some(
+            self.failure
+                .as_ref()?
+                .error
+                .clone()
+                .map_or(WriteError::Unconfirmed, WriteError::Failed),
+        )
     }
 
     pub(super) fn fail(&mut self, error: io::Error) {
@@ -37,7 +44,18 @@ impl<T> Log<T> {
         }
         let directory = &self.files.home.directory;
         tracing::error!(?directory, %error, "cannot write; this log refuses sends until a restart");
-        self.failure = Some(Failure { error: Arc::new(error), stage: Stage::AwaitingWrites });
+        self.stop_writing(Some(Arc::new(error)));
+    }
+
+    /// Writes nothing more, and waits for no replica. The log then closes as it is.
+    pub fn step_down(&mut self) {
+        if self.failure.is_none() {
+            self.stop_writing(None);
+        }
+    }
+
+    fn stop_writing(&mut self, error: Option<Arc<io::Error>>) {
+        self.failure = Some(Failure { error, stage: Stage::AwaitingWrites });
         if self.flights.is_empty() {
             self.handle_cut(Ok(()));
         }
@@ -63,10 +81,17 @@ impl<T> Log<T> {
         let failure = self.failure.as_mut().expect("a cut follows a failure");
         failure.stage = Stage::Settled;
         let error = failure.error.clone();
-        let in_flight = self.flights.drain(..).flat_map(|flight| flight.batches).collect();
-        let outcome = if result.is_ok() { WriteError::Failed } else { WriteError::InDoubt };
-        self.finish(in_flight, &Err(outcome(error.clone())));
+        let ending =
+            |outcome: fn(_) -> _| Err(error.clone().map_or(WriteError::Unconfirmed, outcome));
+        // A slave may have what has been cut off here.
+        let is_gone = result.is_ok() && self.role() == Role::Master && !self.feeds.has_had_any();
+        let flights = self.unconfirmed.drain(..).chain(self.flights.drain(..));
+        let in_flight = flights.flat_map(|flight| flight.batches).collect();
+        self.finish(
+            in_flight,
+            &ending(if is_gone { WriteError::Failed } else { WriteError::InDoubt }),
+        );
         let pending = self.pending.drain(..).collect();
-        self.finish(pending, &Err(WriteError::Failed(error)));
+        self.finish(pending, &ending(WriteError::Failed));
     }
 }

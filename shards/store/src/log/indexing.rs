@@ -8,7 +8,8 @@ use kerolox_runtime::Now;
 use super::job::Outcome;
 use super::{Job, Log};
 use crate::index::IndexWrite;
-use crate::{OpenError, ReadError, WriteError};
+use crate::replication::Followed;
+use crate::{OpenError, ReadError, Role, WriteError};
 
 const WRITE_RETRY_MS: u64 = 250;
 /// A rebuild reads the whole log, so the wait after a failure doubles up to this.
@@ -38,13 +39,15 @@ impl Indexing {
 
 impl<T> Log<T> {
     pub(super) fn poll_index_write(&mut self, now: Now) -> Option<Job> {
+        let (settled, is_slave) = (self.settled(), self.role() == Role::Slave);
         let (indexing, durable) = (&mut self.indexing, self.durability.durable);
         let mut write = if indexing.is_writing {
             return None;
         } else if indexing.failed.is_some() {
             indexing.failed.take_if(|(_, retry_ms)| now.steady_ms >= *retry_ms)?.0
-        } else if let Some(snapshot) = self.snapshots.poll_checkpoint(durable) {
+        } else if let Some(snapshot) = self.snapshots.poll_checkpoint(settled) {
             let mut write = self.queues.start_write(durable);
+            write.followed = is_slave.then(|| Followed::by_slave(Some(snapshot.clone())));
             self.queues.add_checkpoint(&mut write, snapshot);
             indexing.is_checkpointing = true;
             write

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use kerolox_runtime::Now;
 use kerolox_runtime::disk::Space;
 
@@ -13,7 +14,7 @@ use crate::index::IndexWrite;
 use crate::read::{Window, WindowKey};
 use crate::retention::{Cleaning, Expired};
 use crate::segment::Segment;
-use crate::{OpenError, ReadError};
+use crate::{FeedError, FeedId, OpenError, ReadError};
 
 /// May wait for the disk. Its result goes to [`Log::handle_finished`].
 pub struct Job(Box<dyn FnOnce() -> Outcome + Send>);
@@ -38,6 +39,7 @@ pub(super) enum Outcome {
     Indexed(Box<IndexWrite>, io::Result<()>),
     Rebuilt(Result<(), OpenError>),
     Marked,
+    Fed(FeedId, Result<Bytes, FeedError>),
     Loaded(WindowKey, Result<Window, ReadError>),
     Expired(Vec<Expired>, Option<ReadError>),
     /// An error comes with the first position of the segment that was being read.
@@ -56,6 +58,7 @@ impl<T> Log<T> {
             Outcome::Indexed(write, result) => self.handle_indexed(*write, result, now),
             Outcome::Rebuilt(result) => self.handle_rebuilt(result, now),
             Outcome::Marked => self.durability.handle_marked(),
+            Outcome::Fed(feed, read) => self.feeds.handle_read(feed, read),
             Outcome::Loaded(key, result) => self.handle_loaded(&key, result, now),
             Outcome::Expired(expired, error) => self.handle_expired(expired, error, now),
             Outcome::Cleaned(result) => self.handle_cleaned(result, now),

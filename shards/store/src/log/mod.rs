@@ -8,9 +8,12 @@
 //! A block is whatever was submitted while the last write was under way. Batches are committed in
 //! the order they were submitted, and readers see a message no sooner than its sender may be told.
 
+mod confirming;
 mod durability;
 mod expiring;
 mod failing;
+mod feeding;
+mod following;
 mod indexing;
 mod job;
 mod reading;
@@ -31,6 +34,8 @@ use kerolox_runtime::Now;
 use durability::Durability;
 use expiring::Expiring;
 use failing::Failure;
+use feeding::Feeds;
+use following::Inflow;
 use indexing::Indexing;
 pub use job::{Finished, Job};
 pub use reading::QueueSpan;
@@ -42,12 +47,13 @@ pub(crate) use tail_end::TailEnd;
 pub use tail_end::Write;
 use writing::Flight;
 
-use crate::files::Files;
+use crate::files::{Files, Home};
 use crate::index::QueueTable;
 use crate::read::{Backlog, FETCHED_LIFE_MS, TailCache};
+use crate::replication::Epochs;
 use crate::retention::{Ages, Usage};
 use crate::segment::Segments;
-use crate::{Batch, QueueId, Volume, WriteError};
+use crate::{Batch, QueueId, Role, Volume, WriteError};
 
 /// What has happened to a batch when it is committed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +66,7 @@ pub enum Flush {
 
 #[derive(Debug, Clone, Copy)]
 pub struct LogOptions {
+    pub role: Role,
     pub flush: Flush,
     /// At most 2 GiB.
     pub segment_bytes: u64,
@@ -94,11 +101,14 @@ pub struct Log<T> {
     segments: Segments,
     usage: Usage,
     ages: Ages,
+    epochs: Epochs,
     queues: QueueTable,
 
     /// A batch with no token holds a snapshot.
     pending: VecDeque<(Batch, Option<T>)>,
     flights: VecDeque<Flight<T>>,
+    /// Written, and waiting for replicas.
+    unconfirmed: VecDeque<Flight<T>>,
     committed: VecDeque<Committed<T>>,
     sealer: Sealer,
     end: TailEnd,
@@ -109,6 +119,12 @@ pub struct Log<T> {
     expiring: Expiring,
     reclaiming: Reclaiming,
 
+    confirmed: u64,
+    /// Where the last block with contents ended when the log was opened.
+    opened_end: u64,
+    feeds: Feeds,
+    inflow: Inflow,
+
     cache: TailCache,
     backlog: Backlog,
     readable: Vec<QueueId>,
@@ -116,6 +132,8 @@ pub struct Log<T> {
     forget_ms: u64,
 
     stopping: bool,
+    /// When a log that is stopping no longer waits for its replicas.
+    giving_up_ms: Option<u64>,
     closing: bool,
     failure: Option<Failure>,
 }
@@ -126,11 +144,15 @@ pub(crate) struct Recovered {
     pub segments: Segments,
     pub usage: Usage,
     pub ages: Ages,
+    pub epochs: Epochs,
     pub queues: QueueTable,
     pub end: TailEnd,
     pub room: Room,
     /// Where its last block that is not empty ends.
     pub contents_end: u64,
+    pub confirmed: u64,
+    /// Where it started to read.
+    pub start: u64,
     pub uptime_ms: u64,
     /// The last snapshot's positions, and how much it read that no checkpoint covers.
     pub snapshot: Range<u64>,
@@ -144,19 +166,32 @@ impl<T> Log<T> {
         volume: Arc<Volume>,
         now: Now,
     ) -> Self {
-        let Recovered { files, segments, usage, ages, queues, end, room, replayed_bytes, .. } =
-            recovered;
+        let Recovered {
+            files,
+            segments,
+            usage,
+            ages,
+            epochs,
+            queues,
+            end,
+            room,
+            replayed_bytes,
+            ..
+        } = recovered;
+        let mut snapshots =
+            Snapshots::new(options.snapshot_interval_bytes, recovered.snapshot, replayed_bytes);
+        // Its first block then gives every replica the state that it starts from.
+        snapshots.is_requested = options.role == Role::SyncMaster;
+        if options.role == Role::Slave {
+            snapshots.checkpointed = recovered.start;
+        }
         Self {
             durability: Durability::new(
                 options.flush,
                 (end.tip.position, recovered.contents_end),
-                replayed_bytes > 0,
+                replayed_bytes > 0 && options.role != Role::Slave,
             ),
-            snapshots: Snapshots::new(
-                options.snapshot_interval_bytes,
-                recovered.snapshot,
-                replayed_bytes,
-            ),
+            snapshots,
             sealer: Sealer::new(files.home.log, files.home.formats),
             files: Arc::new(files),
             options,
@@ -165,23 +200,42 @@ impl<T> Log<T> {
             segments,
             usage,
             ages,
+            epochs,
             queues,
             pending: VecDeque::new(),
             flights: VecDeque::new(),
+            unconfirmed: VecDeque::new(),
             committed: VecDeque::new(),
             end,
             room,
             indexing: Indexing::default(),
             expiring: Expiring::default(),
             reclaiming: Reclaiming::default(),
+            confirmed: if options.role == Role::Master { u64::MAX } else { recovered.confirmed },
+            opened_end: recovered.contents_end,
+            feeds: Feeds::default(),
+            inflow: Inflow::default(),
             cache: TailCache::new(options.cache_bytes),
             backlog: Backlog::default(),
             readable: Vec::new(),
             forget_ms: 0,
             stopping: false,
+            giving_up_ms: None,
             closing: false,
             failure: None,
         }
+    }
+
+    pub fn role(&self) -> Role {
+        self.options.role
+    }
+
+    pub fn has_blocks(&self) -> bool {
+        self.end.tip.position > 0
+    }
+
+    pub(crate) fn home(&self) -> &Home {
+        &self.files.home
     }
 
     pub fn flush(&self) -> Flush {
@@ -196,7 +250,11 @@ impl<T> Log<T> {
 
     /// Call it until it returns `None`, after any input and on every tick.
     pub fn poll_action(&mut self, now: Now) -> Option<Action> {
-        let write = self.failure.is_none().then(|| self.poll_write(now)).flatten();
+        let write = match self.role() {
+            _ if self.failure.is_some() => None,
+            Role::Slave => self.poll_copy(now),
+            _ => self.poll_write(now),
+        };
         write
             .or_else(|| self.poll_upkeep(now))
             .or_else(|| self.poll_rebuild(now).or_else(|| self.poll_load(now)).map(Action::Job))
@@ -208,6 +266,7 @@ impl<T> Log<T> {
         }
         self.poll_sync(now).or_else(|| {
             self.poll_room(now)
+                .or_else(|| self.poll_feed_read())
                 .or_else(|| self.poll_index_write(now))
                 .or_else(|| self.poll_watermark(now))
                 .or_else(|| self.poll_expiry(now))
@@ -219,6 +278,7 @@ impl<T> Log<T> {
 
     pub fn handle_tick(&mut self, now: Now) {
         self.backlog.expire(now.steady_ms);
+        self.tick_confirming(now);
         if now.steady_ms >= self.forget_ms {
             self.forget_ms = now.steady_ms + FETCHED_LIFE_MS;
             self.files.nearby.forget();
@@ -249,7 +309,11 @@ impl<T> Log<T> {
 
     /// Whether everything submitted so far has been committed, without a failure.
     pub fn is_written(&self) -> bool {
-        self.pending.is_empty() && self.flights.is_empty() && self.failure.is_none()
+        self.pending.is_empty() && !self.has_uncommitted() && self.failure.is_none()
+    }
+
+    fn has_uncommitted(&self) -> bool {
+        !self.flights.is_empty() || !self.unconfirmed.is_empty()
     }
 
     pub fn is_closed(&self) -> bool {

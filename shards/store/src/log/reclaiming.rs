@@ -12,7 +12,7 @@ use super::{Job, Log};
 use crate::batch::Demand;
 use crate::retention::{Cleaning, Plan, Planner, Tally};
 use crate::segment::Segment;
-use crate::{IdSet, OpenError};
+use crate::{IdSet, OpenError, Role};
 
 const PLAN_MS: u64 = 1_000;
 const RETRY_MS: u64 = 5_000;
@@ -82,7 +82,12 @@ impl<T> Log<T> {
     /// with the effect of every batch committed so far.
     pub fn offer_holds(&mut self, now: Now, held: impl FnOnce() -> RoaringTreemap) {
         // A snapshot that is on its way may be older than the plan.
-        if !self.reclaiming.is_plan_due || !self.committed.is_empty() || self.is_snapshot_next() {
+        // Nor does the owner know of the holds in blocks that are not committed.
+        if !self.reclaiming.is_plan_due
+            || !self.committed.is_empty()
+            || self.has_uncommitted_segment()
+            || self.is_snapshot_next()
+        {
             return;
         }
         self.reclaiming.is_plan_due = false;
@@ -100,6 +105,12 @@ impl<T> Log<T> {
         if self.volume.policy.deletes_unexpired {
             self.give_way(now);
         }
+    }
+
+    fn has_uncommitted_segment(&self) -> bool {
+        let last = self.segments.last().base;
+        !self.inflow.changes.is_empty()
+            || self.unconfirmed.front().is_some_and(|flight| flight.position < last)
     }
 
     fn make_plan(&mut self, held: RoaringTreemap, free_bytes: u64, now: Now) {
@@ -125,6 +136,7 @@ impl<T> Log<T> {
         }
         // A roll gives up the margin, which the plan's snapshot may need.
         let may_roll = self.room.roll == Roll::No
+            && self.role() != Role::Slave
             && (plan.is_none() || self.refusal(Demand::Delivery).is_none());
         // Rolling for the sake of the snapshot that the last roll led to would never end.
         let gain_bytes =
@@ -164,7 +176,10 @@ impl<T> Log<T> {
             && let Some(oldest) = oldest
         {
             if oldest.end == u64::MAX {
-                self.room.roll = Roll::Wanted;
+                // A slave's segments end where the master's do.
+                if self.role() != Role::Slave {
+                    self.room.roll = Roll::Wanted;
+                }
             } else {
                 let directory = &self.files.home.directory;
                 tracing::warn!(
@@ -184,8 +199,9 @@ impl<T> Log<T> {
             .filter(|_| !reclaiming.is_cleaning && !reclaiming.is_paused && !self.stopping)?;
         // Without the checkpoint, a crash would mean rebuilding the index. But that may take the room
         // that the plan is about to make.
-        let is_durable =
-            snapshots.last.start >= plan.after && snapshots.last.end <= self.durability.durable;
+        let is_durable = snapshots.last.start >= plan.after
+            && snapshots.last.end <= self.durability.durable
+            && self.options.role == Role::Master;
         let is_recorded = snapshots.checkpointed >= plan.after
             || is_durable && self.indexing.hindrance().is_some();
         let may_read =

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use kerolox_runtime::Now;
+
 use super::Log;
 use crate::snapshot::Snapshot;
-use crate::{Batch, FormatId, codec};
+use crate::{Batch, FormatId, Role, codec};
 
 /// Snapshots that fall due take at most one part in this many of a log.
 const SHARE: u64 = 8;
@@ -60,9 +62,9 @@ impl Snapshots {
         self.postponed_ms.take_if(|until_ms| now_ms >= *until_ms);
     }
 
-    /// A snapshot that has become durable, with its position.
-    pub fn poll_checkpoint(&mut self, durable: u64) -> Option<(u64, Vec<u8>)> {
-        Some((self.last.start, self.unrecorded.take_if(|_| self.last.end <= durable)?))
+    /// A snapshot that can no longer be lost, with its position.
+    pub fn poll_checkpoint(&mut self, settled: u64) -> Option<(u64, Vec<u8>)> {
+        Some((self.last.start, self.unrecorded.take_if(|_| self.last.end <= settled)?))
     }
 
     pub fn handle_checkpointed(&mut self, position: u64) {
@@ -74,11 +76,12 @@ impl<T> Log<T> {
     /// Calls `state` if it is time for a snapshot. It returns the owner's state, with the effect of
     /// every batch committed so far. Call this whenever [`Log::poll_committed`] has run dry: a log
     /// whose snapshot is due writes nothing else until it has one.
-    pub fn offer_snapshot(&mut self, state: impl FnOnce() -> Vec<u8>) {
+    pub fn offer_snapshot(&mut self, now: Now, state: impl FnOnce() -> Vec<u8>) {
         // Waiting for the last one's checkpoint bounds the keys in memory, and what recovery reads.
         if self.awaits_snapshot()
             && (self.is_checkpointed() || self.indexing.hindrance().is_some())
-            && self.flights.is_empty()
+            && !self.has_uncommitted()
+            && self.inflow.changes.is_empty()
             && self.committed.is_empty()
             && self.failure.is_none()
         {
@@ -89,11 +92,22 @@ impl<T> Log<T> {
                 queues,
                 usage: self.usage.clone(),
                 ages: self.ages.clone(),
+                epochs: self.epochs.clone(),
+                uptime_ms: self.uptime_ms(now),
+                previous_checksum: self.end.tip.checksum,
                 state: state(),
             };
-            self.pending
-                .push_front((Batch::of_state(FormatId::SNAPSHOT, codec::encode(&snapshot)), None));
+            let (snapshot, end) = (codec::encode(&snapshot), self.end.tip.position);
+            match self.role() {
+                Role::Slave => self.take_snapshot(end..end, snapshot),
+                _ => self.pending.push_front((Batch::of_state(FormatId::SNAPSHOT, snapshot), None)),
+            }
         }
+    }
+
+    pub(super) fn take_snapshot(&mut self, positions: Range<u64>, snapshot: Vec<u8>) {
+        self.queues.keys.freeze();
+        self.snapshots.handle_sealed(positions, snapshot);
     }
 
     pub(super) fn awaits_snapshot(&self) -> bool {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use kerolox_runtime::disk::{PAGE_BYTES, Route};
 
 use super::Flush;
-use crate::block::{BlockBuilder, LARGE_BLOCK_BYTES, Tip};
+use crate::block::{LARGE_BLOCK_BYTES, Tip};
 use crate::segment::Segment;
 
 /// A durable write into blocks that the file already has, and has written, needs no change to the
@@ -33,7 +33,7 @@ pub struct Write {
     /// Names the write to [`super::Log::handle_written`].
     pub end_position: u64,
     leading: Vec<u8>,
-    pub(super) block: Bytes,
+    block: Bytes,
 }
 
 impl Write {
@@ -116,16 +116,11 @@ impl TailEnd {
         *self = Self { writes_are_large: self.writes_are_large, ..new };
     }
 
-    /// The block has `keys` keys, and the file has space up to the position `allocated_to`.
-    pub fn seal(
-        &mut self,
-        block: BlockBuilder,
-        (durable, uptime_ms): (u64, u64),
-        keys: usize,
-        allocated_to: u64,
-    ) -> Write {
+    /// Adds sealed blocks that have `keys` keys and end at `tip`. The file has space up to the position
+    /// `allocated_to`.
+    pub fn append(&mut self, block: Bytes, tip: Tip, keys: usize, allocated_to: u64) -> Write {
         let offset = self.length() - self.last_page.len() as u64;
-        let block = block.seal(&mut self.tip, durable, uptime_ms);
+        self.tip = tip;
         let leading = std::mem::take(&mut self.last_page);
         let partial = (self.length() % PAGE_BYTES) as usize;
         let from_leading = partial.saturating_sub(block.len());
@@ -153,7 +148,7 @@ impl TailEnd {
             route,
             end_position: self.tip.position,
             leading,
-            block: block.into(),
+            block,
         }
     }
 }

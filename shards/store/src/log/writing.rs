@@ -5,6 +5,7 @@ use std::io;
 use bytes::Bytes;
 use kerolox_runtime::Now;
 
+use super::following::StateChange;
 use super::job::Outcome;
 use super::room::Roll;
 use super::{Action, Committed, Job, Log, Write};
@@ -22,24 +23,31 @@ const CONCURRENT_WRITE_BYTES: usize = 256 << 10;
 
 /// A block that is being written, or is waiting for one before it.
 pub(super) struct Flight<T> {
-    position: u64,
-    block: Bytes,
-    capacity: usize,
+    pub position: u64,
+    pub block: Bytes,
+    pub capacity: usize,
     pub batches: Vec<(Batch, Option<T>)>,
-    grown: Vec<(QueueId, u64)>,
+    /// On a slave, these stand for the batches.
+    pub changes: Vec<StateChange>,
+    pub grown: Vec<(QueueId, u64)>,
     /// Its write has, well or not.
     pub has_ended: bool,
 }
 
 impl<T> Flight<T> {
-    fn end(&self) -> u64 {
+    pub fn new(position: u64, block: Bytes, capacity: usize, grown: Vec<(QueueId, u64)>) -> Self {
+        let (batches, changes) = Default::default();
+        Self { position, block, capacity, batches, changes, grown, has_ended: false }
+    }
+
+    pub fn end(&self) -> u64 {
         self.position + self.block.len() as u64
     }
 }
 
 impl<T> Log<T> {
     pub fn submit(&mut self, batch: Batch, token: T) {
-        match self.failure().filter(|_| self.flights.is_empty()) {
+        match self.failure().filter(|_| !self.has_uncommitted()) {
             Some(failure) => {
                 self.committed.push_back(Committed { token, batch, result: Err(failure) })
             }
@@ -53,13 +61,13 @@ impl<T> Log<T> {
 
     /// Whether [`Log::poll_action`] has left the owner something to collect.
     pub fn has_output(&self) -> bool {
-        !self.committed.is_empty() || !self.readable.is_empty()
+        !self.committed.is_empty() || !self.readable.is_empty() || !self.inflow.changes.is_empty()
     }
 
     pub(super) fn poll_write(&mut self, now: Now) -> Option<Action> {
         if !self.pending.is_empty() && self.refusal(Demand::Send).is_some() {
             // Batches go back in order.
-            self.flights.is_empty().then(|| self.refuse_pending())?;
+            (!self.has_uncommitted()).then(|| self.refuse_pending())?;
         }
         let wanted =
             !self.pending.is_empty() || self.durability.wants_record(self.closing, now.steady_ms);
@@ -110,32 +118,30 @@ impl<T> Log<T> {
         let mut block = BlockBuilder::new(&self.end.tip, capacity);
         let index = (&mut self.queues, self.usage.at(position));
         let grown = self.sealer.fill(&mut block, &mut batches, index, now.wall_ms);
-        let (durable, keys) = (self.durability.durable, self.sealer.keys.len());
-        let write = self.end.seal(block, (durable, uptime_ms), keys, self.room.allocated_to);
-        self.durability.handle_sealed(write.end_position, count > 0, now.steady_ms);
-        self.reclaiming.handle_written(write.block.len());
-        if !grown.is_empty() {
-            self.ages.handle_stored(uptime_ms, write.end_position);
-        }
+        let (mut tip, keys) = (self.end.tip, self.sealer.keys.len());
+        let block = Bytes::from(block.seal(&mut tip, self.durability.durable, uptime_ms));
+        let write = self.end.append(block.clone(), tip, keys, self.room.allocated_to);
+        self.epochs.handle_block(tip.epoch, position);
+        self.feeds.handle_sealed(position, &block);
+        self.durability.handle_sealed(tip.position, count > 0, now.steady_ms);
         if is_snapshot {
-            self.queues.keys.freeze();
-            self.snapshots.handle_sealed(
-                position..write.end_position,
-                std::mem::take(&mut batches[0].0.bytes),
-            );
-        } else if count > 0 {
-            self.snapshots.count(write.block.len().max(keys * KEY_WEIGHT_BYTES));
+            self.take_snapshot(position..tip.position, std::mem::take(&mut batches[0].0.bytes));
         }
-        let block = write.block.clone();
-        self.flights.push_back(Flight {
-            position,
-            block,
-            capacity,
-            batches,
-            grown,
-            has_ended: false,
-        });
+        let flight = Flight { batches, ..Flight::new(position, block, capacity, grown) };
+        self.launch(flight, (count > 0 && !is_snapshot).then_some(keys), now);
         write
+    }
+
+    /// A flight that brings the next snapshot nearer comes with its count of keys.
+    pub(super) fn launch(&mut self, flight: Flight<T>, keys: Option<usize>, now: Now) {
+        self.reclaiming.handle_written(flight.block.len());
+        if !flight.grown.is_empty() {
+            self.ages.handle_stored(self.uptime_ms(now), flight.end());
+        }
+        if let Some(keys) = keys {
+            self.snapshots.count(flight.block.len().max(keys * KEY_WEIGHT_BYTES));
+        }
+        self.flights.push_back(flight);
     }
 
     pub fn handle_written(&mut self, end_position: u64, result: io::Result<()>, now: Now) {
@@ -148,20 +154,16 @@ impl<T> Log<T> {
             self.flights.pop_front_if(|flight| flight.has_ended && self.failure.is_none())
         {
             self.durability.handle_written(flight.end(), now.steady_ms);
-            if !flight.grown.is_empty() {
-                self.cache.push(flight.position, flight.block, flight.capacity);
-            }
-            for (queue, end) in flight.grown {
-                self.queues.commit(queue, end);
-                self.readable.extend(Some(queue).filter(|&queue| queue != QueueId::NUMBERED));
-            }
-            self.finish(flight.batches, &Ok(()));
+            self.unconfirmed.push_back(flight);
         }
+        self.commit_confirmed();
     }
 
     pub(super) fn poll_sync(&mut self, now: Now) -> Option<Action> {
-        let is_awaited =
-            self.snapshots.last.end > self.durability.durable || self.queues.is_backed_up();
+        // A slave shows its readers only what is durable here.
+        let is_awaited = self.snapshots.last.end > self.durability.durable
+            || self.queues.is_backed_up()
+            || !self.feeds.is_empty();
         let may_sync = matches!(self.room.roll, Roll::No | Roll::Failed { .. });
         (may_sync && self.durability.start_sync(self.closing || is_awaited, now.steady_ms))
             .then_some(Action::Sync)
@@ -175,7 +177,7 @@ impl<T> Log<T> {
     }
 
     pub(super) fn poll_watermark(&mut self, now: Now) -> Option<Job> {
-        let durable = self.durability.poll_mark(self.closing, now.steady_ms)?;
+        let durable = self.durability.poll_mark(self.confirmed, self.closing, now.steady_ms)?;
         let (files, watermark) =
             (self.files.clone(), Watermark::new(self.files.lineage, durable, self.uptime_ms(now)));
         Some(Job::new(move || {

@@ -16,18 +16,21 @@ use replay::Replayer;
 use crate::block::Tip;
 use crate::files::{Files, Home, INDEX, WATERMARK};
 use crate::log::{Recovered, Room, TailEnd};
+use crate::replication::Followed;
 use crate::retention::{REPLACED, Usage};
-use crate::scan::{End, scan};
+use crate::scan::scan;
 use crate::segment::{Listing, Segment, Segments};
 use crate::snapshot::Checkpoint;
 use crate::watermark::Watermark;
-use crate::{Damage, Log, LogOptions, OpenError, Volume};
+use crate::{Damage, Log, LogOptions, OpenError, Planting, Role, Volume, codec};
 
 /// A log that has been read and found sound. Its segments are as they were until it is started.
 pub struct Recovery<T> {
     pub log: Log<T>,
     is_torn: bool,
     leftovers: Vec<PathBuf>,
+    /// What the file is to say, if that changes.
+    followed: Option<Followed>,
 }
 
 impl<T> Recovery<T> {
@@ -42,6 +45,15 @@ impl<T> Recovery<T> {
         let directory = home.directory.clone();
         let failed = OpenError::at(&directory);
         home.disk.make_directory(&directory).map_err(&failed)?;
+        let mut followed = Followed::read(&home)?;
+        if followed.is_incomplete && options.role == Role::Slave {
+            Planting::start(home.clone()).map_err(&failed)?;
+            followed = Followed::default();
+        } else if followed.is_incomplete {
+            let problem =
+                "the log was being copied from a master, and only a slave can finish that";
+            return Err(Damage { path: directory.clone(), offset: 0, problem }.into());
+        }
         let (listing, checkpoint, watermark) =
             (Listing::read(&home)?, Checkpoint::read(&home), Watermark::read(&home));
         let last = listing.segments.last();
@@ -64,23 +76,52 @@ impl<T> Recovery<T> {
             closing: false.into(),
         };
 
-        let start = start::find(&files, &listing.segments, checkpoint, options)?;
+        let start = start::find(&files, &listing.segments, checkpoint, &followed, options)?;
         let position = start.position;
-        let mut replay = Replayer::new(&files, state, start);
-        let end =
-            scan(&files, listing.segments.from(position), position, |block| replay.block(&block))?;
+        let confirmed =
+            watermark.durable.get().max(if start.has_checkpoint { position } else { 0 });
+        let first_snapshot = start.snapshot.as_ref().filter(|_| options.role == Role::Slave);
+        let first_snapshot = first_snapshot.map(|snapshot| (position, codec::encode(snapshot)));
+        let mut replay = Replayer::new(&files, state, start, followed.until).ok_or_else(|| {
+            last.damage(0, "the snapshot that was kept beside the log makes no sense")
+        })?;
+        let unread = listing.segments.from(position);
+        let end = scan(&files, unread, position, followed.until, |block| replay.block(&block))?;
         if end.position.max(last.base) < watermark.durable.get() {
             let problem = "the log ends here, but more than this had been synced";
             return Err(last.damage(end.position - last.base, problem).into());
         }
-        let Replayer { queues, mut usage, ages, uptime_ms, contents_end, snapshot, bytes, .. } =
-            replay;
+        let Replayer {
+            queues,
+            mut usage,
+            ages,
+            epochs,
+            checksum,
+            uptime_ms,
+            contents_end,
+            snapshot,
+            bytes,
+            ..
+        } = replay;
         let segments =
             listing.segments.with_numbers(&files.home, &mut usage, queues.next_number())?;
 
         let (is_torn, room) =
             (end.torn, Room::new(files.home.disk.space(&directory).map_err(&failed)?));
-        let end = tail_end(&files, segments.last(), end, options)?;
+        let tip = Tip {
+            log: files.home.log,
+            lineage: files.lineage,
+            position: end.position,
+            checksum,
+            epoch: fastrand::u32(..),
+        };
+        let end = tail_end(&files, segments.last(), tip, options)?;
+        let followed = match (options.role, followed.until) {
+            (Role::Slave, u64::MAX) => None,
+            (Role::Slave, _) => Some(Followed::by_slave(first_snapshot)),
+            (_, u64::MAX) => Some(Followed { until: tip.position, ..followed }),
+            _ => None,
+        };
         // Takes its block now, since a disk that fills up would refuse the first write.
         let _ = watermark.write(&*files.watermark);
         let uptime_ms = uptime_ms.max(watermark.uptime_ms.get());
@@ -89,10 +130,13 @@ impl<T> Recovery<T> {
             segments,
             usage,
             ages,
+            epochs,
             queues,
             end,
             room,
             contents_end,
+            confirmed,
+            start: position,
             uptime_ms,
             snapshot,
             replayed_bytes: bytes,
@@ -101,11 +145,18 @@ impl<T> Recovery<T> {
             log: Log::new(recovered, options, volume, now),
             is_torn,
             leftovers: listing.leftovers,
+            followed,
         })
     }
 
     pub fn start(mut self) -> Result<Log<T>, OpenError> {
-        self.log.trim(self.is_torn, &self.leftovers).map(|()| self.log)
+        self.log.trim(self.is_torn, &self.leftovers)?;
+        let home = self.log.home();
+        self.followed
+            .map(|file| file.write(home))
+            .transpose()
+            .map_err(OpenError::at(&home.directory))?;
+        Ok(self.log)
     }
 }
 
@@ -132,17 +183,15 @@ impl Segments {
 fn tail_end(
     files: &Files,
     segment: &Arc<Segment>,
-    end: End,
+    tip: Tip,
     options: LogOptions,
 ) -> Result<TailEnd, OpenError> {
-    let length = end.position - segment.base;
+    let length = tip.position - segment.base;
     let mut last_page = vec![0; (length % PAGE_BYTES) as usize];
     let (file, at) = (
         files.home.disk.open(&segment.path).map_err(OpenError::at(&segment.path))?,
         length - length % PAGE_BYTES,
     );
     file.read_at(&mut last_page, at).map_err(|_| segment.damage(at, "the disk cannot read it"))?;
-    let checksum = end.last_block.map_or(0, |last| last.checksum.get());
-    let tip = Tip { log: files.home.log, lineage: files.lineage, position: end.position, checksum };
     Ok(TailEnd::new(tip, segment.clone(), last_page, options.flush, options.segment_bytes))
 }

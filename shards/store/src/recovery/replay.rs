@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::start::Start;
 use crate::block::Run;
 use crate::files::Files;
-use crate::index::{QueueTable, entries_of};
+use crate::index::QueueTable;
+use crate::replication::Epochs;
 use crate::retention::{Ages, Usage};
 use crate::scan::Block;
 use crate::snapshot::Snapshot;
@@ -28,6 +29,11 @@ pub(super) struct Replayer<'a> {
     /// Of the snapshot that the checkpoint names.
     checkpointed: Option<u64>,
     can_write_index: bool,
+    /// The blocks before this are copies.
+    own_from: u64,
+    pub epochs: Epochs,
+    /// Of the last block.
+    pub checksum: u32,
     pub queues: QueueTable,
     pub usage: Usage,
     pub ages: Ages,
@@ -39,64 +45,79 @@ pub(super) struct Replayer<'a> {
 }
 
 impl<'a> Replayer<'a> {
-    pub fn new(files: &'a Files, state: &'a mut dyn Replay, start: Start) -> Self {
-        Self {
+    /// `None` if the owner cannot make sense of its state.
+    pub fn new(
+        files: &'a Files,
+        state: &'a mut dyn Replay,
+        start: Start,
+        own_from: u64,
+    ) -> Option<Self> {
+        // One that is in the log is applied when its block is.
+        let is_beside = start.position < own_from;
+        if let Some(snapshot) = start.snapshot.as_ref().filter(|_| is_beside) {
+            state.restore(&snapshot.state)?;
+        }
+        let snapshot = start.snapshot.unwrap_or_default();
+        Some(Self {
             files,
             state,
             checkpointed: start.has_checkpoint.then_some(start.position),
             can_write_index: true,
+            own_from,
+            epochs: snapshot.epochs,
+            checksum: snapshot.previous_checksum,
             queues: start.queues,
-            usage: Usage::default(),
-            ages: Ages::default(),
-            uptime_ms: 0,
-            contents_end: 0,
-            snapshot: 0..0,
+            usage: snapshot.usage,
+            ages: snapshot.ages,
+            uptime_ms: snapshot.uptime_ms,
+            contents_end: start.position,
+            snapshot: start.position..start.position,
             // Having built the index, the log is due a checkpoint at once.
             bytes: if start.has_checkpoint || start.position == 0 { 0 } else { u64::MAX / 2 },
-        }
+        })
     }
 
     pub fn block(&mut self, block: &Block) -> Result<(), OpenError> {
-        self.uptime_ms = self.uptime_ms.max(block.header.uptime_ms.get());
+        let (header, position) = (&block.header, block.header.position.get());
+        self.uptime_ms = self.uptime_ms.max(header.uptime_ms.get());
+        self.checksum = header.checksum.get();
+        let starts_epoch = self.epochs.handle_block(header.epoch.get(), position);
         for run in &block.runs {
-            self.run(run, block).ok_or_else(|| block.damage("a run here makes no sense"))?;
-            self.contents_end = block.header.end();
-            if self.checkpointed != Some(block.header.position.get()) {
+            self.run(run, block, starts_epoch)
+                .ok_or_else(|| block.damage("a run here makes no sense"))?;
+            self.contents_end = header.end();
+            if self.checkpointed != Some(position) || run.format() != FormatId::SNAPSHOT {
                 self.bytes += run.records.len() as u64;
             }
         }
         if block.runs.iter().any(Run::has_messages) {
-            self.ages.handle_stored(self.uptime_ms, block.header.end());
+            self.ages.handle_stored(self.uptime_ms, header.end());
         }
         self.write_index();
         Ok(())
     }
 
-    fn run(&mut self, run: &Run, block: &Block) -> Option<()> {
+    fn run(&mut self, run: &Run, block: &Block, starts_epoch: bool) -> Option<()> {
+        let is_copy = run.position < self.own_from;
         if run.format() == FormatId::NOTE {
             return self.state.apply(run.records);
         }
         if !run.has_messages() {
+            if is_copy && !starts_epoch {
+                return Some(());
+            }
             let snapshot = Snapshot::of(run)?;
-            self.queues.catch_up(&snapshot.queues)?;
-            (self.usage, self.ages) = (snapshot.usage, snapshot.ages);
-            self.snapshot = block.header.position.get()..block.header.end();
+            if !is_copy {
+                self.queues.catch_up(&snapshot.queues)?;
+                (self.usage, self.ages) = (snapshot.usage, snapshot.ages);
+                self.snapshot = block.header.position.get()..block.header.end();
+            }
             return self.state.restore(&snapshot.state);
         }
-        let entries = entries_of(run, self.files.home.formats, |key| self.queues.keys.insert(key))?;
-        let (header, stored_ms) = (run.header, run.header.stored_ms.get());
+        let header = run.header;
+        self.queues.take_run(run, self.files.home.formats, is_copy)?;
         self.usage.open(block.segment.base, header.first_number.get()).add_run(header);
-        for (id, offsets) in header.indexed_in() {
-            let queue =
-                self.queues.for_append(id).filter(|queue| queue.summary.end == offsets.start)?;
-            queue.store_time(stored_ms);
-            queue.extend(&entries);
-            queue.summary.bytes = queue.summary.bytes.checked_add(run.records.len() as u64)?;
-            self.queues.commit(id, offsets.end);
-        }
-        // A queue that has only held messages is one that the log has used.
-        self.queues.for_append(run.queue())?;
-
+        header.indexed_in().for_each(|(id, offsets)| self.queues.commit(id, offsets.end));
         header.hold().map_or(Some(()), |value| {
             self.state.hold(value, header.first_number.get(), self.uptime_ms)
         })

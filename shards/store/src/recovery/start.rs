@@ -6,12 +6,15 @@
 //! | the same | missing or short | there, with the index built again |
 //! | missing, damaged, or so old that its snapshot has been cleaned away | | at the last snapshot, with the index built again |
 //! | the same, and the log is short or has no snapshot | | at position 0, or damage if anything has been cleaned |
+//!
+//! Where the log has been a slave's, the checkpoint's copy or that in [`Followed`] stands for the snapshot.
 
 use kerolox_runtime::disk::PAGE_BYTES;
 
 use crate::audit::MAX_SKIPPED_OFFSETS;
 use crate::files::{CHECKPOINT, Files};
 use crate::index::QueueTable;
+use crate::replication::Followed;
 use crate::scan::{Reader, scan};
 use crate::segment::Segments;
 use crate::snapshot::{Checkpoint, Snapshot};
@@ -21,24 +24,43 @@ pub(super) struct Start {
     pub position: u64,
     pub queues: QueueTable,
     pub has_checkpoint: bool,
+    /// Of everything before the position, if there is anything.
+    pub snapshot: Option<Snapshot>,
 }
 
 pub(super) fn find(
     files: &Files,
     segments: &Segments,
     checkpoint: Option<Checkpoint>,
+    followed: &Followed,
     options: LogOptions,
 ) -> Result<Start, OpenError> {
     let (home, failed) = (&files.home, OpenError::at(&files.home.directory));
     let checkpoint =
         checkpoint.filter(|checkpoint| checkpoint.snapshot_position >= segments.whole_from());
-    let position = match &checkpoint {
-        Some(checkpoint) => Some(checkpoint.snapshot_position),
-        None if is_short(files, segments, options) => None,
-        None => last_snapshot(files, segments)?,
+    let decode = |position, bytes: &[u8]| {
+        let problem = "the snapshot that was kept beside the log makes no sense";
+        let snapshot = Snapshot::decode(bytes).ok_or_else(|| segments.last().damage(0, problem))?;
+        Ok::<_, OpenError>((position, snapshot))
     };
-    let snapshot = position.map(|position| read_snapshot(files, segments, position)).transpose()?;
-    let (position, mut snapshot) = (position.unwrap_or(0), snapshot.unwrap_or_default());
+    let read = |position| Ok::<_, OpenError>((position, read_snapshot(files, segments, position)?));
+    let found = match &checkpoint {
+        Some(Checkpoint { snapshot_position: at, snapshot, .. }) if *at < followed.until => {
+            Some(decode(*at, snapshot)?)
+        }
+        Some(checkpoint) => Some(read(checkpoint.snapshot_position)?),
+        None if followed.until == 0 && is_short(files, segments, options) => None,
+        None => match last_snapshot(files, segments, followed.until)? {
+            Some(position) => Some(read(position)?),
+            None => followed.snapshot.as_ref().map(|(at, bytes)| decode(*at, bytes)).transpose()?,
+        },
+    };
+    let has_snapshot = found.is_some();
+    let (position, snapshot) = found.unwrap_or_default();
+    if position < segments.whole_from() {
+        let problem = "no snapshot follows the segments that have been cleaned";
+        return Err(segments.from(segments.whole_from())[0].damage(0, problem).into());
+    }
     let index_length = files.index.length().map_err(&failed)?;
     let checkpoint = checkpoint
         .filter(|checkpoint| checkpoint.used_bytes().all(|used| used.end <= index_length));
@@ -56,11 +78,16 @@ pub(super) fn find(
         tracing::warn!(directory = ?home.directory, "the index or its checkpoint is missing; rebuilding them");
         queues.build(
             files,
-            &segments.with_numbers(home, &mut snapshot.usage, queues.next_number())?,
+            &segments.with_numbers(home, &mut snapshot.usage.clone(), queues.next_number())?,
             position,
         )?;
     }
-    Ok(Start { position, queues, has_checkpoint })
+    Ok(Start {
+        position,
+        queues,
+        has_checkpoint,
+        snapshot: Some(snapshot).filter(|_| has_snapshot),
+    })
 }
 
 /// A short log can be replayed whole even on a disk that has no room for its index.
@@ -70,11 +97,12 @@ fn is_short(files: &Files, segments: &Segments, options: LogOptions) -> bool {
     segments.whole_from() == 0 && end / 2 <= options.snapshot_interval_bytes
 }
 
-fn last_snapshot(files: &Files, segments: &Segments) -> Result<Option<u64>, OpenError> {
-    let whole = segments.from(segments.whole_from());
-    for segment in whole.iter().rev() {
+/// Of those at or after `least`.
+fn last_snapshot(files: &Files, segments: &Segments, least: u64) -> Result<Option<u64>, OpenError> {
+    let whole = segments.from(segments.whole_from().max(least));
+    for segment in whole.iter().rev().filter(|_| least < u64::MAX) {
         let mut last = None;
-        scan(files, std::slice::from_ref(segment), segment.base, |block| {
+        scan(files, std::slice::from_ref(segment), segment.base.max(least), least, |block| {
             let is_snapshot =
                 block.runs.first().is_some_and(|run| run.format() == FormatId::SNAPSHOT);
             last = is_snapshot.then(|| block.header.position.get()).or(last);
@@ -84,8 +112,7 @@ fn last_snapshot(files: &Files, segments: &Segments) -> Result<Option<u64>, Open
             return Ok(last);
         }
     }
-    let missing = whole[0].damage(0, "no snapshot follows the segments that have been cleaned");
-    if whole[0].base == 0 { Ok(None) } else { Err(missing.into()) }
+    Ok(None)
 }
 
 fn read_snapshot(files: &Files, segments: &Segments, position: u64) -> Result<Snapshot, OpenError> {

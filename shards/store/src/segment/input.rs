@@ -43,6 +43,16 @@ impl Input {
         self.file.iter().for_each(|file| file.pass_over(0..self.length));
     }
 
+    /// For bytes that must all be readable, beside a running log.
+    pub fn read_gently(file: &dyn File, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; range.clone().count()];
+        for (at, piece) in range.step_by(PIECE_BYTES).zip(bytes.chunks_mut(PIECE_BYTES)) {
+            file.read_at(piece, at)?;
+            file.pass_over(at..at + piece.len() as u64);
+        }
+        Ok(bytes)
+    }
+
     /// How far it has been read.
     pub fn read_bytes(&self) -> u64 {
         self.start + self.buffer.len() as u64

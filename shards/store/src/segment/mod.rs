@@ -49,7 +49,7 @@ impl Kind {
         (kind.name(base) == name).then_some((base, kind))
     }
 
-    fn name(self, base: u64) -> String {
+    pub fn name(self, base: u64) -> String {
         match self {
             Self::Whole => format!("{base:020}.segment"),
             Self::Cleaned { end, runs } => format!("{base:020}-{end:020}-{runs}.cleaned"),

@@ -15,6 +15,7 @@ pub const ASYNC: Flush = Flush::Async { interval_ms: 500 };
 
 pub fn options(flush: Flush) -> LogOptions {
     LogOptions {
+        role: kerolox_store::Role::Master,
         flush,
         segment_bytes: 1 << 20,
         cache_bytes: 64 << 10,
@@ -165,7 +166,7 @@ impl Rig {
             }
         }
         self.log.offer_holds(self.machine.now, || self.held.iter().copied().collect());
-        self.log.offer_snapshot(|| self.notes.0.clone());
+        self.log.offer_snapshot(self.machine.now, || self.notes.0.clone());
     }
 
     pub fn read(

@@ -15,6 +15,7 @@ use crate::{GroupId, Limits, Place, Pull, Pulled, TagFilter, Topic, TopicSetting
 const QUEUE: QueueId = QueueId(0);
 const GROUP: GroupId = GroupId(7);
 const OPTIONS: LogOptions = LogOptions {
+    role: kerolox_store::Role::Master,
     flush: Flush::Sync,
     segment_bytes: 1 << 20,
     cache_bytes: 1 << 20,

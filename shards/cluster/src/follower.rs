@@ -1,0 +1,123 @@
+//! A slave's task for one log.
+
+use std::io;
+use std::net::TcpStream;
+use std::rc::Rc;
+
+use kerolox_runtime::{Now, next_tick};
+use kerolox_store::{LogId, Verdict};
+
+use crate::node::Master;
+use crate::protocol::{Line, receive_encoded};
+use crate::remedy::Remedy;
+use crate::{Refusal, Replication, gateway, lock};
+
+const RETRY_MS: u64 = 200;
+
+pub async fn follow(replication: Rc<Replication>, log: LogId) {
+    let node = &replication.tenure.node;
+    // The master that failed last, why, and when to try it again.
+    let mut failed: Option<(Master, String, u64)> = None;
+    while replication.is_wanted() {
+        let is_resting = |master: &Master| {
+            failed.as_ref().is_some_and(|(last, _, retry_ms)| {
+                last == master && Now::read().steady_ms < *retry_ms
+            })
+        };
+        if replication.broker.with_log(log, |log| log.has_failed()) {
+            node.withdraw();
+        } else if let Some(master) = node.master().filter(|master| !is_resting(master))
+            && let Err(error) = follow_master(&replication, log, &master).await
+        {
+            let reason = error.to_string();
+            if failed.as_ref().is_none_or(|(last, told, _)| *last != master || *told != reason) {
+                tracing::warn!(
+                    master = master.address,
+                    log = log.0,
+                    "cannot follow the master; trying on: {reason}"
+                );
+            }
+            failed = Some((master, reason, Now::read().steady_ms + RETRY_MS));
+            continue;
+        }
+        next_tick().await;
+    }
+}
+
+async fn follow_master(replication: &Replication, log: LogId, master: &Master) -> io::Result<()> {
+    let Replication { tenure, broker, .. } = replication;
+    let is_wanted = || replication.is_wanted() && tenure.node.master().as_ref() == Some(master);
+    let (node, called, standing) =
+        (tenure.node.clone(), master.clone(), broker.with_log(log, |log| log.rejoin()));
+    let mut call = tenure.node.runtime.spawn(async move {
+        let (mut channel, logs) = gateway::call(&node, &called, log, Some(standing)).await?;
+        let verdict =
+            if log.0 <= logs { receive_encoded(&mut channel).await? } else { Verdict::Unrelated };
+        io::Result::Ok((channel.into_std()?, logs, verdict))
+    });
+    let unwanted = std::pin::pin!(async {
+        while is_wanted() {
+            next_tick().await;
+        }
+    });
+    let futures_util::future::Either::Left((answer, _)) =
+        futures_util::future::select(&mut call, unwanted).await
+    else {
+        call.abort();
+        return Ok(());
+    };
+    let (stream, logs, verdict) = answer??;
+    let refuse =
+        |reason| _ = tenure.refusal.set(Refusal { master: master.address.clone(), reason });
+    let missing = (tenure.message_logs() + 1..=logs).map(|id| (LogId(id), Remedy::Replace));
+    lock(&tenure.remedies).extend(missing);
+    match verdict {
+        Verdict::Follow if logs <= tenure.message_logs() => {
+            return copy(replication, log, stream, is_wanted).await;
+        }
+        Verdict::Follow => {}
+        Verdict::CutAt(position) => _ = lock(&tenure.remedies).insert(log, Remedy::CutAt(position)),
+        Verdict::Replace => _ = lock(&tenure.remedies).insert(log, Remedy::Replace),
+        Verdict::Unrelated => refuse(format!(
+            "log-{} is not a copy of the master's, so the store is another broker's",
+            log.0
+        )),
+        Verdict::DivergedAt(position) => refuse(format!(
+            "log-{} has diverged at position {position}, and has acknowledged messages that the master lacks",
+            log.0
+        )),
+    }
+    tenure.end();
+    Ok(())
+}
+
+async fn copy(
+    Replication { broker, .. }: &Replication,
+    log: LogId,
+    stream: TcpStream,
+    is_wanted: impl Fn() -> bool,
+) -> io::Result<()> {
+    let line = Line::new(stream)?;
+    let receiving = async {
+        loop {
+            let shipment = line.receive_shipment().await?;
+            broker
+                .change_log(log, |log| log.handle_shipment(shipment))
+                .map_err(io::Error::other)?;
+        }
+    };
+    let telling = async {
+        while !line.is_closed() {
+            let stored = || broker.with_log(log, |log| log.stored());
+            let told = stored().map_err(io::Error::other)?;
+            line.send_position(told).await?;
+            broker
+                .until(|| {
+                    stored().ok() != Some(told) || line.is_closed() || line.is_keepalive_due()
+                })
+                .await;
+        }
+        Ok(())
+    };
+    line.run(telling, receiving, is_wanted).await
+}

@@ -1,0 +1,133 @@
+//! A master's tasks on one core.
+
+use std::io;
+use std::rc::Rc;
+
+use kerolox_controller::Fitness;
+use kerolox_runtime::{Now, next_tick, on_helper};
+use kerolox_store::{FeedId, LogId, SeedPiece, Verdict};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::gateway::Arrival;
+use crate::node::Duty;
+use crate::protocol::Line;
+use crate::{Mode, Replication, lock};
+
+pub async fn take_slaves(
+    replication: Rc<Replication>,
+    mut arrivals: UnboundedReceiver<Option<Arrival>>,
+) {
+    while let Some(Some(arrival)) = arrivals.recv().await {
+        let serving = replication.clone();
+        replication.spawn(async move {
+            let (slave, log) = (arrival.stream.peer_addr().ok(), arrival.log.0);
+            if let Err(error) = serve(&serving, arrival).await {
+                tracing::info!(?slave, log, "a slave has stopped following: {error}");
+            }
+        });
+    }
+}
+
+async fn serve(
+    replication: &Replication,
+    Arrival { stream, replica, log, standing }: Arrival,
+) -> io::Result<()> {
+    let (broker, line) = (&replication.broker, Line::new(stream)?);
+    let is_wanted = || replication.is_wanted();
+    let Some(standing) = standing else {
+        // The slave says nothing, so this ends only when it hangs up.
+        let hung_up = async { line.receive_position().await.map(drop) };
+        return line.run(send_seed(replication, log, &line), hung_up, is_wanted).await;
+    };
+    let verdict = broker.with_log(log, |log| log.judge(&standing));
+    if verdict != Verdict::Follow {
+        return line.send_encoded(&verdict).await;
+    }
+    let feed = broker.with_log(log, |log| log.open_feed(replica, &standing));
+    let shipping = async {
+        line.send_encoded(&verdict).await?;
+        ship(replication, (log, feed), &line).await
+    };
+    let hearing = async {
+        loop {
+            let position = line.receive_position().await?;
+            broker.change_log(log, |log| log.handle_stored(feed, position, Now::read()));
+        }
+    };
+    let ended = line.run(shipping, hearing, is_wanted).await;
+    broker.with_log(log, |log| log.close_feed(feed));
+    ended
+}
+
+async fn ship(
+    Replication { broker, .. }: &Replication,
+    (log, feed): (LogId, FeedId),
+    line: &Line,
+) -> io::Result<()> {
+    while !line.is_closed() {
+        let mut next = Ok(None);
+        let is_ready = || {
+            next = broker.with_log(log, |log| log.poll_shipment(feed));
+            !matches!(next, Ok(None)) || line.is_closed() || line.is_keepalive_due()
+        };
+        broker.until(is_ready).await;
+        // A backlog's next piece is read while this one is sent.
+        broker.wake_logs();
+        line.send_shipment(&next.map_err(io::Error::other)?.unwrap_or_default()).await?;
+    }
+    Ok(())
+}
+
+async fn send_seed(
+    Replication { broker, .. }: &Replication,
+    log: LogId,
+    line: &Line,
+) -> io::Result<()> {
+    let mut seed = None;
+    broker
+        .until(|| {
+            seed = broker.with_log(log, |log| log.poll_seed());
+            seed.is_some() || line.is_closed()
+        })
+        .await;
+    while let Some(mut reading) = seed.take() {
+        let (piece, rest) = on_helper(move || (reading.next_piece(), reading)).await;
+        let piece = piece?;
+        line.send_encoded(&piece).await?;
+        seed = Some(rest).filter(|_| !matches!(piece, SeedPiece::End(_)));
+    }
+    Ok(())
+}
+
+/// Joins this core's logs to the in-sync set, and that to whoever decides on it.
+pub async fn keep_in_sync(replication: Rc<Replication>) {
+    while replication.is_wanted() {
+        review(&replication);
+        next_tick().await;
+    }
+}
+
+fn review(Replication { tenure, broker, .. }: &Replication) {
+    let (node, now) = (&tenure.node, Now::read());
+    let (Duty::Lead { epoch }, Some(in_sync)) = (tenure.duty, &mut *lock(&tenure.in_sync)) else {
+        return;
+    };
+    let is_elected = matches!(node.settings.mode, Mode::Elected { .. });
+    match node.in_sync(epoch) {
+        Some((version, members)) => in_sync.handle_decided(version, members),
+        None if is_elected => return,
+        None => {}
+    }
+    for log in broker.logs() {
+        broker.change_log(log, |replicated| in_sync.review(log, replicated, now));
+        if broker.with_log(log, |log| log.has_failed()) {
+            node.set_fitness(Fitness::Unfit);
+        }
+    }
+    match in_sync.poll_proposal(now) {
+        Some((version, members)) if is_elected => node.propose(version, members),
+        Some((version, members)) => in_sync.handle_decided(version + 1, members),
+        None => {}
+    }
+    broker.set_writable(in_sync.is_writable());
+}

@@ -1,0 +1,172 @@
+//! The time for which the store is open in one role.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use kerolox_broker::{Broker, BrokerPort, InSync, Role};
+use kerolox_controller::Fitness;
+use kerolox_runtime::{Condition, Now, spawn};
+use kerolox_store::LogId;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use crate::gateway::Arrival;
+use crate::node::Duty;
+use crate::remedy::Remedy;
+use crate::{Node, follower, leader, lock};
+
+/// Why this store cannot follow its master.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error(
+    "the master at {master} refuses this store: {reason}. Nothing has been changed. If the master's store is \
+     the right one, move this one away and start again with an empty directory"
+)]
+pub struct Refusal {
+    pub(crate) master: String,
+    pub(crate) reason: String,
+}
+
+pub struct Tenure {
+    pub(crate) node: Arc<Node>,
+    pub(crate) duty: Duty,
+    /// For each log, the way to its core.
+    doors: OnceLock<BTreeMap<LogId, UnboundedSender<Option<Arrival>>>>,
+    arrivals: Mutex<BTreeMap<LogId, UnboundedReceiver<Option<Arrival>>>>,
+    pub(crate) in_sync: Mutex<Option<InSync>>,
+    /// What is to be done to the logs once they are closed.
+    pub(crate) remedies: Mutex<BTreeMap<LogId, Remedy>>,
+    pub(crate) refusal: OnceLock<Refusal>,
+    is_ending: AtomicBool,
+}
+
+impl Tenure {
+    pub fn new(node: &Arc<Node>) -> Arc<Self> {
+        let (doors, arrivals, in_sync, remedies, refusal, is_ending) = Default::default();
+        Arc::new(Self {
+            node: node.clone(),
+            duty: node.duty(),
+            doors,
+            arrivals,
+            in_sync,
+            remedies,
+            refusal,
+            is_ending,
+        })
+    }
+
+    pub fn role(&self) -> Role {
+        self.node.role(self.duty)
+    }
+
+    /// What to register under, once that is known, and the epoch.
+    pub fn broker_id(&self) -> Option<(u64, u64)> {
+        match self.duty {
+            Duty::Lead { epoch } => Some((0, epoch)),
+            Duty::Follow => {
+                Some((self.node.broker_id()?, self.node.master().map_or(0, |master| master.epoch)))
+            }
+        }
+    }
+
+    /// Once the store is open, and before the cores start.
+    pub fn begin(self: &Arc<Self>, cores: &[BrokerPort]) {
+        let door = |log| {
+            let (sender, receiver) = unbounded_channel();
+            lock(&self.arrivals).insert(log, receiver);
+            (log, sender)
+        };
+        let logs = self
+            .doors
+            .get_or_init(|| cores.iter().flat_map(BrokerPort::logs).map(door).collect())
+            .len();
+        if self.role() == Role::SyncMaster {
+            *lock(&self.in_sync) =
+                Some(InSync::new(logs, self.node.settings.least_in_sync, Now::read()));
+        }
+        let is_whole =
+            self.role() != Role::Slave || logs > 1 && cores.iter().all(BrokerPort::has_blocks);
+        self.node.set_fitness(if is_whole { Fitness::Whole } else { Fitness::Empty });
+        *lock(&self.node.tenure) = Arc::downgrade(self);
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_ending.load(Relaxed) || self.node.duty() != self.duty
+    }
+
+    pub(crate) fn end(&self) {
+        self.is_ending.store(true, Relaxed);
+    }
+
+    pub(crate) fn message_logs(&self) -> u16 {
+        self.doors.get().map_or(0, |doors| doors.len() as u16 - 1)
+    }
+
+    /// Hangs up if there is no such log, or its core has stopped.
+    pub(crate) fn hand_to_core(&self, arrival: Arrival) {
+        self.knock(arrival.log, Some(arrival));
+    }
+
+    fn knock(&self, log: LogId, arrival: Option<Arrival>) {
+        self.doors.get().and_then(|doors| doors.get(&log)?.send(arrival).ok());
+    }
+
+    /// Starts this core's share, on the current shard.
+    pub fn start(self: &Arc<Self>, broker: Rc<Broker>) -> Rc<Replication> {
+        let (tasks, task_ended, is_stopping) = Default::default();
+        let replication =
+            Rc::new(Replication { tenure: self.clone(), broker, tasks, task_ended, is_stopping });
+        for log in replication.broker.logs() {
+            let arrivals = lock(&self.arrivals).remove(&log).expect("a log is on one core");
+            match self.duty {
+                Duty::Lead { .. } => {
+                    replication.spawn(leader::take_slaves(replication.clone(), arrivals))
+                }
+                Duty::Follow => replication.spawn(follower::follow(replication.clone(), log)),
+            }
+        }
+        if self.role() == Role::SyncMaster {
+            replication.spawn(leader::keep_in_sync(replication.clone()));
+        }
+        replication
+    }
+}
+
+/// One core's share of a tenure.
+pub struct Replication {
+    pub(crate) tenure: Arc<Tenure>,
+    pub(crate) broker: Rc<Broker>,
+    tasks: Cell<usize>,
+    task_ended: Condition,
+    is_stopping: Cell<bool>,
+}
+
+impl Replication {
+    /// It comes after the broker has closed, since that waits for its replicas.
+    pub async fn stop(&self) {
+        self.is_stopping.set(true);
+        self.broker.logs().into_iter().for_each(|log| self.tenure.knock(log, None));
+        while self.tasks.get() > 0 {
+            // The broker no longer ticks, so nothing else would wake those that wait for it.
+            self.broker.wake_waiters();
+            let before = self.tasks.get();
+            let ended = std::pin::pin!(self.task_ended.until(|| self.tasks.get() < before));
+            futures_util::future::select(ended, std::pin::pin!(kerolox_runtime::next_tick())).await;
+        }
+    }
+
+    pub(crate) fn is_wanted(&self) -> bool {
+        !self.is_stopping.get() && !self.tenure.is_over()
+    }
+
+    pub(crate) fn spawn(self: &Rc<Self>, task: impl Future<Output = ()> + 'static) {
+        let this = self.clone();
+        self.tasks.update(|tasks| tasks + 1);
+        spawn(async move {
+            task.await;
+            this.tasks.update(|tasks| tasks - 1);
+            this.task_ended.changed();
+        });
+    }
+}

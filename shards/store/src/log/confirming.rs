@@ -1,0 +1,56 @@
+//! Commits the blocks that have been written, once they are confirmed.
+
+use kerolox_runtime::Now;
+
+use super::Log;
+use crate::{QueueId, Replicated, Role};
+
+/// How long a master that is stopping waits for its replicas.
+const STOPPING_PATIENCE_MS: u64 = 1_500;
+
+impl<T> Log<T> {
+    /// What no crash and no failover takes back.
+    pub(super) fn settled(&self) -> u64 {
+        self.durability.durable.min(self.confirmed)
+    }
+
+    pub(super) fn commit_confirmed(&mut self) {
+        if self.role() == Role::SyncMaster && self.failure.is_none() {
+            self.confirmed =
+                self.confirmed.max(self.feeds.stored_by_all().min(self.durability.written));
+        }
+        while let Some(flight) =
+            self.unconfirmed.pop_front_if(|flight| flight.end() <= self.confirmed)
+        {
+            if !flight.grown.is_empty() {
+                self.cache.push(flight.position, flight.block, flight.capacity);
+            }
+            for (queue, end) in flight.grown {
+                self.queues.commit(queue, end);
+                self.readable.extend(Some(queue).filter(|&queue| queue != QueueId::NUMBERED));
+            }
+            self.inflow.changes.extend(flight.changes);
+            self.finish(flight.batches, &Ok(()));
+        }
+    }
+
+    pub(super) fn tick_confirming(&mut self, now: Now) {
+        if self.stopping
+            && self.confirmed < self.durability.written
+            && now.steady_ms
+                >= *self.giving_up_ms.get_or_insert(now.steady_ms + STOPPING_PATIENCE_MS)
+        {
+            self.step_down();
+        }
+    }
+}
+
+impl<T> Replicated for Log<T> {
+    fn is_confirmed(&self) -> bool {
+        self.confirmed >= self.opened_end
+    }
+
+    fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+}

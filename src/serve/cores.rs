@@ -1,0 +1,178 @@
+//! The cores for one tenure: vacant, then with the store opened, then running.
+
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+
+use anyhow::{Context, Result};
+use kerolox_broker::{BrokerPort, Directory, Policies, Role, StoreOptions};
+use kerolox_cluster::{Mode, Node, Tenure};
+use kerolox_rocketmq::{FrontEnd, Identity, NameServer, Registrar, Settings};
+use kerolox_runtime::net::{self, ServerPort};
+use kerolox_runtime::{Running, Shard};
+
+use super::{Flag, listen, until, with_remedy};
+use crate::config::{BrokerConfig, Config, Network};
+
+pub struct Vacant(Vec<(Shard, ServerPort)>);
+
+impl Vacant {
+    pub fn new(network: &Network, config: &BrokerConfig) -> Result<Self> {
+        let cpus = kerolox_runtime::usable_cpus().context("cannot list the CPUs")?;
+        let count = config.cores.unwrap_or(cpus.len());
+        let start = |(number, &cpu)| Shard::core(format!("core-{number}"), cpu);
+        let shards: Vec<_> =
+            cpus.iter().cycle().take(count).enumerate().map(start).collect::<Result<_, _>>()?;
+
+        let port = config.front_end.port;
+        let mut listeners = listen(network, port, "listenPort")?;
+        listeners.extend(listen(network, port - 2, "listenPort (the VIP port is two below it)")?);
+        Ok(Self(shards.into_iter().zip(net::server(listeners, count)).collect()))
+    }
+
+    pub fn open(
+        self,
+        config: &BrokerConfig,
+        directory: &Arc<Directory>,
+        tenure: &Arc<Tenure>,
+    ) -> Result<Opened> {
+        let options = StoreOptions {
+            role: tenure.role(),
+            flush: config.flush,
+            segment_bytes: config.segment_bytes,
+            disk: config.retention.disk_policy(),
+            policies: Policies { checks: config.checks, retention: config.retention.ages },
+        };
+        let brokers =
+            kerolox_broker::open(directory.clone(), &options, self.0.len()).map_err(with_remedy)?;
+        tenure.begin(&brokers);
+        Ok(Opened(self.0.into_iter().zip(brokers).collect()))
+    }
+}
+
+pub struct Opened(Vec<((Shard, ServerPort), BrokerPort)>);
+
+/// What every core is given.
+#[derive(Clone)]
+struct Shared {
+    settings: Settings,
+    registrar: Arc<Registrar>,
+    node: Arc<Node>,
+    tenure: Arc<Tenure>,
+    replication_port: Option<u16>,
+    stop: Flag,
+}
+
+impl Opened {
+    /// Returns once the broker is registered, has failed, or is waiting to be given an id.
+    pub fn start(
+        self,
+        config: &Config,
+        broker: &BrokerConfig,
+        (node, tenure): (&Arc<Node>, &Arc<Tenure>),
+    ) -> Cores {
+        if matches!(broker.replica.mode, Mode::Elected { .. }) {
+            tracing::info!(
+                "serving as {}",
+                if tenure.role() == Role::Slave { "a slave" } else { "the master" }
+            );
+        }
+        let shared = Shared {
+            settings: broker.front_end.clone(),
+            registrar: Arc::new(Registrar::new(name_servers(config, broker))),
+            node: node.clone(),
+            tenure: tenure.clone(),
+            replication_port: broker.replica.port,
+            stop: Flag::default(),
+        };
+        let (advertised, wait) = mpsc::channel::<()>();
+        let mut advertised = Some(advertised);
+        let start = |((shard, server), broker): ((Shard, _), _)| {
+            let (shared, advertised) = (shared.clone(), advertised.take());
+            shard.run(async move || run_core(broker, server, &shared, advertised).await)
+        };
+        let running = self.0.into_iter().map(start).collect();
+        // It ends when the first core drops its sender.
+        let _ = wait.recv();
+        Cores { running, stop: shared.stop }
+    }
+}
+
+pub struct Cores {
+    running: Vec<Running<Result<()>>>,
+    stop: Flag,
+}
+
+impl Cores {
+    pub fn has_failed(&self) -> bool {
+        self.stop.load(Relaxed)
+    }
+
+    pub fn stop(self) -> Result<()> {
+        self.stop.store(true, Relaxed);
+        Vec::from_iter(self.running.into_iter().map(Running::join)).into_iter().collect()
+    }
+}
+
+fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
+    let network = &config.network;
+    let name_server =
+        |address, own| NameServer { address, own, advertised: network.advertised(own) };
+    let own =
+        config.name_server_port.map(|port| SocketAddr::new(network.local_ip(), port).to_string());
+    let others = broker.name_servers.iter().filter(|address| Some(*address) != own.as_ref());
+    let others = others.map(|address| name_server(address.clone(), false));
+    others.chain(own.clone().map(|address| name_server(address, true))).collect()
+}
+
+/// The core that is given `advertised` registers the broker.
+async fn run_core(
+    broker: BrokerPort,
+    server: ServerPort,
+    shared: &Shared,
+    mut advertised: Option<mpsc::Sender<()>>,
+) -> Result<()> {
+    let Shared { settings, registrar, tenure, stop, .. } = shared;
+    let is_over = || stop.load(Relaxed) || tenure.is_over();
+    let broker = broker.start();
+    let replication = tenure.start(broker.clone());
+    let front_end = FrontEnd {
+        broker: broker.clone(),
+        settings: settings.clone(),
+        registrar: registrar.clone(),
+    };
+    let server = front_end.clone().serve(server);
+    let advertising = async {
+        if advertised.is_none() {
+            return Ok(());
+        }
+        let _done = advertised.take().filter(|_| tenure.broker_id().is_some());
+        until(|| tenure.broker_id().is_some() || is_over()).await;
+        let Some((id, epoch)) = tenure.broker_id() else { return Ok(()) };
+        let node = shared.node.clone();
+        let on_master = Arc::new(move |address: &str| node.handle_registered_master(address));
+        match front_end
+            .advertise(Identity { id, epoch, replication_port: shared.replication_port, on_master })
+            .await
+        {
+            Err(_) if is_over() => Ok(()),
+            advertised => advertised.inspect_err(|_| stop.store(true, Relaxed)),
+        }
+    };
+    let serving = async {
+        until(is_over).await;
+        if tenure.is_over() {
+            broker.step_down();
+        }
+        registrar.stop();
+        server.stop_reading();
+        broker.drain().await;
+    };
+    let (started, ()) = tokio::join!(advertising, serving);
+    // Again, in case it was only starting.
+    registrar.stop();
+    let ((), closed) = tokio::join!(server.close(), broker.close());
+    replication.stop().await;
+    started.context("cannot start. The store needs room, and a file system with direct I/O, such as ext4 or XFS")?;
+    Ok(closed?)
+}

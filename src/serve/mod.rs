@@ -1,0 +1,202 @@
+//! Starts the shards, waits for a signal, and stops them in order.
+//!
+//! Whatever can be refused comes first: executors, ports, then the store. So a start that fails has
+//! served nobody, and a second process never touches the first one's files.
+
+mod cores;
+mod side_thread;
+
+use std::io::{ErrorKind, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kerolox_broker::{Directory, Formats, OpenError};
+use kerolox_cluster::{Node, Tenure, Voter};
+use kerolox_rocketmq::RocketMqFormat;
+use kerolox_runtime::{Running, Shard, TICK_MS, net, next_tick};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use cores::Vacant;
+use side_thread::SideThread;
+
+use crate::config::{BrokerConfig, Config, Network};
+
+pub const FORMATS: Formats = Formats(&[&RocketMqFormat]);
+const CONTROLLER_FILE: &str = "controller";
+
+type Flag = Arc<AtomicBool>;
+
+pub fn run(config: &Config) -> Result<()> {
+    kerolox_runtime::raise_limits().context("cannot raise the process's limits")?;
+    // A write past `ulimit -f` then fails like any other, instead of killing the process.
+    signal_hook::flag::register(SIGXFSZ, Flag::default())?;
+    let network = &config.network;
+    let name_server = config.name_server_port.map(|port| {
+        anyhow::Ok((
+            Shard::light("name-server".into())?,
+            listen(network, port, "namesrvListenPort")?,
+        ))
+    });
+    let name_server = name_server.transpose()?;
+    let broker = config.broker.as_ref().map(|broker| {
+        let vacant = Vacant::new(network, broker)?;
+        let slaves = broker
+            .replica
+            .port
+            .map(|port| listen(network, port, "haListenPort (by default one above listenPort)"));
+        anyhow::Ok((broker, vacant, slaves.transpose()?.unwrap_or_default()))
+    });
+    let broker = broker.transpose()?;
+    let vote = config
+        .cluster
+        .vote
+        .as_ref()
+        .map(|vote| anyhow::Ok((vote, listen(network, vote.port, "controllerListenPort")?)));
+    let vote = vote.transpose()?;
+    let store =
+        config.store.as_deref().map(|root| anyhow::Ok((root, lock_store(root)?))).transpose()?;
+
+    let side = SideThread::start()?;
+    let voter = vote.zip(store.as_ref()).map(|((vote, listeners), (root, _))| {
+        let (_entered, path) = (side.runtime.enter(), root.join(CONTROLLER_FILE));
+        Voter::start(vote.voters.clone(), vote.id, listeners, &path)
+            .with_context(|| format!("cannot use {}", path.display()))
+    });
+    let voter = voter.transpose()?;
+    let stop_name_server = Flag::default();
+    let name_server = name_server.map(|(shard, listeners)| {
+        let stop = stop_name_server.clone();
+        shard.run(async move || {
+            let server = kerolox_nameserver::start(listeners);
+            until(|| stop.load(Relaxed)).await;
+            server.close().await;
+        })
+    });
+    let resign = || voter.iter().for_each(|voter| side.runtime.block_on(voter.resign()));
+    let served = match broker.zip(store.as_ref()) {
+        Some(((broker, vacant, slaves), (root, directory))) => {
+            Node::start(broker.replica.clone(), slaves, root, &side.runtime)
+                .with_context(|| format!("cannot use {}", root.display()))
+                .and_then(|node| serve_broker(config, broker, (&node, directory), vacant, resign))
+        }
+        None => flag_on_signal().map(|stop| {
+            announce(config);
+            wait_until(|| stop.load(Relaxed));
+            resign();
+        }),
+    };
+    stop_name_server.store(true, Relaxed);
+    name_server.map(Running::join);
+    served
+}
+
+/// Runs one tenure after another, until a signal.
+fn serve_broker(
+    config: &Config,
+    broker: &BrokerConfig,
+    (node, directory): (&Arc<Node>, &Arc<Directory>),
+    mut vacant: Vacant,
+    resign: impl Fn(),
+) -> Result<()> {
+    let mut signalled = None;
+    loop {
+        let tenure = Tenure::new(node);
+        let opened = vacant.open(broker, directory, &tenure)?;
+        // Until now a signal simply kills the process, which recovery is built to survive.
+        let is_first = signalled.is_none();
+        let stop = signalled.take().map_or_else(flag_on_signal, Ok)?;
+        let running = opened.start(config, broker, (node, &tenure));
+        if is_first && !stop.load(Relaxed) && !running.has_failed() {
+            announce(config);
+        }
+        wait_until(|| stop.load(Relaxed) || tenure.is_over() || running.has_failed());
+        if stop.load(Relaxed) {
+            resign();
+        }
+        running.stop()?;
+        tenure.refusal().cloned().map_or(Ok(()), Err)?;
+        tenure.mend(directory, || stop.load(Relaxed))?;
+        if stop.load(Relaxed) {
+            return Ok(());
+        }
+        (vacant, signalled) = (Vacant::new(&config.network, broker)?, Some(stop));
+    }
+}
+
+fn lock_store(root: &Path) -> Result<Arc<Directory>> {
+    ensure!(
+        root.join("commitlog").read_dir().map_or(true, |mut files| files.next().is_none()),
+        "{} holds an Apache RocketMQ store, which Kerolox cannot read. Give storePathRootDir a \
+         directory of its own",
+        root.display()
+    );
+    Directory::lock(root, FORMATS).map(Arc::new).map_err(with_remedy)
+}
+
+fn with_remedy(error: OpenError) -> anyhow::Error {
+    match error {
+        OpenError::Io { .. } => anyhow!(
+            "{error}. Set storePathRootDir to a directory that this user can write, on a disk with room"
+        ),
+        OpenError::Locked(_) => {
+            anyhow!("{error}. Stop that one, or give this one its own storePathRootDir")
+        }
+        _ => error.into(),
+    }
+}
+
+fn listen(network: &Network, port: u16, key: &str) -> Result<Vec<TcpListener>> {
+    let addresses = network.listen_on.iter().map(|&ip| SocketAddr::new(ip, port));
+    let listen = |address| {
+        net::listen(address).map_err(|error| {
+            let remedy = match error.kind() {
+                ErrorKind::AddrInUse => {
+                    format!("Stop the process that has the port, or change {key}")
+                }
+                ErrorKind::AddrNotAvailable => {
+                    "Set bindAddress to an address of this machine".to_owned()
+                }
+                _ => format!("Change {key}"),
+            };
+            anyhow!("cannot listen on {address}: {error}. {remedy}")
+        })
+    };
+    addresses.map(listen).collect()
+}
+
+fn announce(config: &Config) {
+    let at = |port| SocketAddr::new(config.network.listen_on[0], port);
+    let name_server = config.name_server_port.map(|port| format!("name server on {}", at(port)));
+    let broker = config.broker.as_ref().zip(config.store.as_ref()).map(|(broker, store)| {
+        format!("broker on {}, store in {}", at(broker.front_end.port), store.display())
+    });
+    let parts: Vec<_> = name_server.into_iter().chain(broker).collect();
+    // A closed standard output is no reason to stop serving.
+    let _ = writeln!(std::io::stdout(), "Kerolox is ready: {}", parts.join(", "));
+}
+
+/// A second signal ends the process at once, in case the disk has hung.
+fn flag_on_signal() -> Result<Flag> {
+    let flag = Flag::default();
+    for signal in [SIGTERM, SIGINT] {
+        signal_hook::flag::register_conditional_shutdown(signal, 1, flag.clone())?;
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
+}
+
+async fn until(holds: impl Fn() -> bool) {
+    while !holds() {
+        next_tick().await;
+    }
+}
+
+fn wait_until(holds: impl Fn() -> bool) {
+    while !holds() {
+        std::thread::sleep(Duration::from_millis(TICK_MS));
+    }
+}
