@@ -12,6 +12,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use config::{Config, Role};
 
@@ -85,6 +88,9 @@ fn main() -> ExitCode {
         .with_writer(std::io::stderr)
         .with_ansi(terminal)
         .with_target(false)
+        .finish()
+        // It narrates every election, and warns of each message to a voter that is down.
+        .with(Targets::new().with_default(Level::INFO).with_target("openraft", Level::ERROR))
         .init();
     let result = match command {
         Command::Serve { name_servers, mut source } => {

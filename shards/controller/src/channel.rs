@@ -70,7 +70,8 @@ impl Channel {
         let mut channel = Self(stream);
         let [own, callers] = channel.swap_nonces().await?;
         let checked = check(secret.proof(purpose, true, [callers, own]), channel.token().await?);
-        let proof = secret.proof(purpose, false, [callers, own]).finalize().into_bytes().into();
+        let proof: Token =
+            secret.proof(purpose, false, [callers, own]).finalize().into_bytes().into();
         channel.0.write_all(if checked.is_ok() { &proof } else { &REFUSAL }).await?;
         checked.map(|()| channel)
     }

@@ -46,9 +46,15 @@ impl Reply {
 
 impl RawClient {
     pub fn connect(address: &str) -> Result<Self> {
+        Self::connect_with_patience(address, Duration::from_secs(60))
+    }
+
+    /// A reply that takes longer is an error.
+    pub fn connect_with_patience(address: &str, patience: Duration) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(Duration::from_secs(60)))?;
+        stream.set_read_timeout(Some(patience))?;
+        stream.set_write_timeout(Some(patience))?;
         Ok(Self {
             input: BufReader::new(stream),
             output: Vec::new(),

@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 
 use crate::{Ports, Process, temporary_directory};
 
@@ -77,6 +77,17 @@ impl Server {
     /// SIGTERM.
     pub fn terminate(&mut self) -> Result<ExitStatus> {
         self.process.take().context("not running")?.terminate(PATIENCE)
+    }
+
+    /// SIGSTOP, or SIGCONT.
+    pub fn set_frozen(&self, is_frozen: bool) -> Result<()> {
+        let process = Pid::from_raw(self.process_id()?.try_into()?).context("no process")?;
+        Ok(kill_process(process, if is_frozen { Signal::STOP } else { Signal::CONT })?)
+    }
+
+    /// For a broker that is to stop by itself.
+    pub fn wait_for_exit(&mut self) -> Result<ExitStatus> {
+        self.process.take().context("not running")?.wait(PATIENCE)
     }
 
     pub fn process_id(&self) -> Result<u32> {

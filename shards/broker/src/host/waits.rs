@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use kerolox_store::{Found, Limits, Log, QueueId, TagFilter};
+use kerolox_store::{Found, Limits, Log, QueueId, Role, TagFilter};
 
 use crate::message::{Outbox, Reply};
 use crate::{Error, GroupId, PeerId};
@@ -161,7 +161,7 @@ fn read<T>(
     let offsets = log.span(queue).ok_or(Error::Deleted)?.offsets;
     let offset = (pull.offset.max(0) as u64).clamp(offsets.start, offsets.end);
     // The master may have that offset, and moving the consumer back would repeat messages.
-    if pull.offset > offsets.end as i64 && log.role() == kerolox_store::Role::Slave {
+    if pull.offset > offsets.end as i64 && log.role() == Role::Slave {
         return Err(Error::CatchingUp);
     }
     if offset as i64 != pull.offset {

@@ -7,11 +7,11 @@ use openraft::impls::EmptyNode;
 use openraft::network::v2::RaftNetworkV2;
 use openraft::network::{RPCOption, RaftNetworkFactory};
 use openraft::raft::{
-    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::storage::Snapshot;
-use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf, VoteOf};
+use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, VoteOf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,22 @@ pub enum Rpc {
     Transfer(TransferLeaderRequest<Types>),
 }
 
+/// openraft's own error cannot be serialized. Its hint only saves round trips over a long log.
+#[derive(Serialize, Deserialize)]
+enum Refusal {
+    Conflict(LogIdOf<Types>),
+    HigherVote(VoteOf<Types>),
+}
+
+impl From<AppendError<Types>> for Refusal {
+    fn from(error: AppendError<Types>) -> Self {
+        match error {
+            AppendError::Conflict { log_id, .. } => Self::Conflict(log_id),
+            AppendError::HigherVote(vote) => Self::HigherVote(vote),
+        }
+    }
+}
+
 pub async fn answer(raft: &Raft, rpc: Rpc, channel: &mut Channel) -> io::Result<()> {
     async fn send(
         channel: &mut Channel,
@@ -38,7 +54,10 @@ pub async fn answer(raft: &Raft, rpc: Rpc, channel: &mut Channel) -> io::Result<
         channel.send(&answer).await
     }
     match rpc {
-        Rpc::Append(request) => send(channel, raft.append_entries(request).await).await,
+        Rpc::Append(request) => {
+            send(channel, raft.append_entries(request).await.map(|it| it.map_err(Refusal::from)))
+                .await
+        }
         Rpc::PreVote(request) => send(channel, raft.pre_vote(request).await).await,
         Rpc::Vote(request) => send(channel, raft.vote(request).await).await,
         Rpc::Snapshot(vote, meta, snapshot) => {
@@ -92,7 +111,11 @@ impl RaftNetworkV2<Types> for Client {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Answer<AppendResult<Types>> {
-        Ok(self.call(Rpc::Append(request)).await?)
+        let answer: Result<_, _> = self.call(Rpc::Append(request)).await?;
+        Ok(answer.map_err(|refusal| match refusal {
+            Refusal::Conflict(log_id) => AppendError::Conflict { log_id, hint: None },
+            Refusal::HigherVote(vote) => AppendError::HigherVote(vote),
+        }))
     }
 
     async fn pre_vote(

@@ -1,0 +1,221 @@
+//! Nodes that know of each other's name servers, and what a client can ask of them.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use kerolox_harness::{RawClient, Reply, Server, assert_mentions, eventually, run};
+use kerolox_wire::body::{self, Route};
+use kerolox_wire::code::{request, response};
+
+pub const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
+const PROGRAM: [&str; 3] = ["setpriv", "--pdeathsig=KILL", KEROLOX];
+pub const BROKER: &str = "orders";
+pub const TOPIC: &str = "events";
+pub const QUEUES: u32 = 4;
+/// For a node that may be frozen.
+pub const PATIENCE: Duration = Duration::from_millis(500);
+
+/// Every body, by queue and offset.
+pub type Contents = BTreeMap<(u32, u64), Vec<u8>>;
+
+pub struct Cluster {
+    pub nodes: Vec<Server>,
+}
+
+impl Cluster {
+    /// None is started. Each has its own number of cores, and a name server.
+    pub fn new(count: usize, settings: &[&str]) -> Result<Self> {
+        let mut nodes: Vec<_> =
+            (0..count).map(|_| Server::new(&PROGRAM, settings)).collect::<Result<_>>()?;
+        let name_servers: Vec<_> =
+            nodes.iter().map(|node| node.ports.name_server_address()).collect();
+        for (number, node) in nodes.iter_mut().enumerate() {
+            node.settings.extend([
+                format!("namesrvAddr={}", name_servers.join(";")),
+                format!("brokerName={BROKER}"),
+                format!("cores={}", [2, 1, 3][number % 3]),
+                "clusterSecret=known to all of these nodes".to_owned(),
+            ]);
+        }
+        Ok(Self { nodes })
+    }
+
+    /// Each is a voter, and the controller chooses the master.
+    pub fn with_failover(settings: &[&str]) -> Result<Self> {
+        let mut cluster = Self::new(3, settings)?;
+        let voters: Vec<_> = cluster
+            .nodes
+            .iter()
+            .map(|node| format!("127.0.0.1:{}", node.ports.controller()))
+            .collect();
+        for node in &mut cluster.nodes {
+            node.settings.extend([
+                "enableControllerMode=true".to_owned(),
+                format!("controllerAddr={}", voters.join(";")),
+                format!("controllerListenPort={}", node.ports.controller()),
+            ]);
+        }
+        Ok(cluster)
+    }
+
+    pub fn start(&mut self, node: usize, settings: &[&str]) -> Result<()> {
+        self.nodes[node].settings.extend(settings.iter().map(ToString::to_string));
+        self.nodes[node].start()
+    }
+
+    pub fn address(&self, node: usize) -> String {
+        self.nodes[node].ports.broker_address()
+    }
+
+    pub fn connect(&self, node: usize) -> Result<RawClient> {
+        RawClient::connect(&self.address(node))
+    }
+
+    pub fn route(&self, asked: usize, topic: &str) -> Result<Route> {
+        route(&self.nodes[asked].ports.name_server_address(), topic)
+    }
+
+    /// Waits until one of the nodes takes the topic, and so has enough replicas.
+    pub fn wait_for_master(&self, among: &[usize]) -> Result<usize> {
+        let mut master = None;
+        eventually("a master takes writes", || {
+            let takes = |&&node: &&usize| {
+                let mut client = RawClient::connect_with_patience(&self.address(node), PATIENCE);
+                client.as_mut().is_ok_and(|client| put_topic(client, TOPIC, "").is_ok())
+            };
+            master = among.iter().find(takes).copied();
+            Ok(master.is_some())
+        })?;
+        let master = master.context("no master")?;
+        // A slave cannot make the group that reads from it.
+        eventually("the group is made", || Ok(self.read(master, TOPIC).is_ok())).map(|()| master)
+    }
+
+    pub fn read(&self, node: usize, topic: &str) -> Result<Contents> {
+        let (mut client, mut contents) = (self.connect(node)?, Contents::new());
+        for queue in 0..QUEUES {
+            let mut offset = 0;
+            while pull(&mut client, (topic, queue), &mut offset, &mut contents)? {}
+        }
+        Ok(contents)
+    }
+
+    pub fn wait_for_contents(&self, node: usize, topic: &str, expected: &Contents) -> Result<()> {
+        eventually(&format!("node {node} has all of {topic}"), || {
+            Ok(self.read(node, topic).is_ok_and(|found| found == *expected))
+        })
+    }
+
+    pub fn assert_stops_with_a_sound_store(&mut self, node: usize) -> Result<()> {
+        assert!(self.nodes[node].terminate()?.success());
+        let store = format!("storePathRootDir={}", self.nodes[node].store().display());
+        assert_mentions(
+            &run(Command::new(KEROLOX).args(["store", "check", &store]))?,
+            &["no damage"],
+        );
+        Ok(())
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        for (number, node) in self.nodes.iter().enumerate().filter(|_| !std::thread::panicking()) {
+            eprintln!("--- node {number} ---\n{}", node.log());
+        }
+    }
+}
+
+pub fn route(name_server: &str, topic: &str) -> Result<Route> {
+    let fields = [("topic", topic), ("acceptStandardJsonOnly", "true")];
+    let reply = RawClient::connect_with_patience(name_server, PATIENCE)?.call(
+        request::GET_ROUTEINFO_BY_TOPIC,
+        &fields,
+        b"",
+    )?;
+    body::decode(&reply.success()?.body).ok().context("the route is malformed")
+}
+
+pub fn put_topic(client: &mut RawClient, topic: &str, attributes: &str) -> Result<Reply> {
+    let queues = QUEUES.to_string();
+    let fields = [
+        ("topic", topic),
+        ("readQueueNums", &queues),
+        ("writeQueueNums", &queues),
+        ("perm", "6"),
+        ("attributes", attributes),
+    ];
+    client.call(request::UPDATE_AND_CREATE_TOPIC, &fields, b"")?.success()
+}
+
+/// Pipelines sends, and adds each that is acknowledged. Any other outcome is an error.
+pub fn send(
+    client: &mut RawClient,
+    topic: &str,
+    (count, body_bytes): (u32, usize),
+    sent: &mut Contents,
+) -> Result<()> {
+    let bodies: Vec<_> =
+        (0..count).map(|_| fastrand::u128(..).to_le_bytes().repeat(body_bytes / 16)).collect();
+    let (first, mut refusal) = (client.next_opaque(), Ok(()));
+    (0..)
+        .zip(&bodies)
+        .for_each(|(number, body)| client.send(topic, number % QUEUES as i32, "", body));
+    for _ in 0..count {
+        match client.reply()?.success() {
+            Ok(reply) => {
+                let place = (reply.number("queueId")? as u32, reply.number("queueOffset")?);
+                let body = bodies[(reply.head.opaque - first) as usize].clone();
+                assert!(sent.insert(place, body).is_none(), "{place:?} was acknowledged twice");
+            }
+            Err(error) => refusal = Err(error),
+        }
+    }
+    refusal
+}
+
+/// Returns whether there may be more.
+pub fn pull(
+    client: &mut RawClient,
+    (topic, queue): (&str, u32),
+    offset: &mut u64,
+    seen: &mut Contents,
+) -> Result<bool> {
+    client.pull(topic, queue, *offset as i64, |_| {});
+    let reply = client.reply()?;
+    match reply.head.code {
+        response::PULL_NOT_FOUND => return Ok(false),
+        response::SUCCESS => {
+            for record in reply.records()? {
+                let place = (queue, record.queue_offset);
+                let earlier = seen.insert(place, record.body.to_vec());
+                assert!(
+                    earlier.is_none_or(|earlier| earlier == record.body),
+                    "{place:?} has been used twice"
+                );
+            }
+        }
+        response::PULL_OFFSET_MOVED => {
+            assert!(*offset < reply.number("minOffset")?, "a consumer was moved back from {offset}")
+        }
+        code => bail!("code {code}: {}", reply.remark),
+    }
+    *offset = reply.number("nextBeginOffset")?;
+    Ok(true)
+}
+
+/// The group's offset in the topic's first queue, after committing `commit` if there is one.
+pub fn group_offset(client: &mut RawClient, commit: Option<&str>) -> Result<u64> {
+    let queue = [("consumerGroup", "raw"), ("topic", TOPIC), ("queueId", "0")];
+    if let Some(offset) = commit {
+        client
+            .call(
+                request::UPDATE_CONSUMER_OFFSET,
+                &[&queue[..], &[("commitOffset", offset)]].concat(),
+                b"",
+            )?
+            .success()?;
+    }
+    client.call(request::QUERY_CONSUMER_OFFSET, &queue, b"")?.success()?.number("offset")
+}
