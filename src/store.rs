@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use kerolox_broker::{Audit, Damage, Directory, OpenError, Topic, TopicRetention};
-use kerolox_runtime::disk::RealDisk;
+use kerolox_runtime::disk::{Disk, RealDisk};
 
 use crate::serve::FORMATS;
 
@@ -71,6 +71,9 @@ pub fn run(command: &Command) -> Result<()> {
     list(&audit.damage)?;
     // First, because a repair that is interrupted may already have lifted them.
     list_limits(&audit.topics_in_doubt())?;
+    // The controller must not take this store for one that has everything.
+    RealDisk.remove(&root.join(kerolox_cluster::ID_FILE))?;
+    RealDisk.sync_directory(&root)?;
     let aside = root.join(ASIDE);
     for topic in
         with_progress("Repairing", audit.repair_size(), |progress| audit.repair(&aside, progress))?

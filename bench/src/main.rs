@@ -48,6 +48,9 @@ struct Options {
     /// Soak Kerolox with retention running, and update those results instead
     #[arg(long, conflicts_with = "only")]
     soak: bool,
+    /// Compare brokers that have a slave, and update those results instead
+    #[arg(long, conflicts_with_all = ["scale", "soak"])]
+    cluster: bool,
     /// Soak for this long rather than 20 minutes
     #[arg(long, requires = "soak")]
     minutes: Option<u32>,
@@ -66,6 +69,7 @@ impl Options {
     fn suite(&self) -> &'static Suite {
         let is_named = |suite: &&Suite| suite.scenarios.iter().any(|it| self.names(it.name));
         match (self.scale, self.soak) {
+            _ if self.cluster => &suites::CLUSTER,
             (true, _) => &suites::SCALE,
             (_, true) => &suites::SOAK,
             _ => suites::ALL.into_iter().find(is_named).unwrap_or(&suites::COMPARISON),

@@ -54,8 +54,8 @@ pub const fn ratio(label: &'static str, at_most: f64) -> Row {
 
 const fn against_apache(cpus: usize, kerolox: Flush, apache: Flush) -> [Setup; 2] {
     [
-        Setup { product: Product::Kerolox, cpus, flush: kerolox },
-        Setup { product: Product::Apache, cpus, flush: apache },
+        Setup { product: Product::Kerolox, cpus, flush: kerolox, has_slave: false },
+        Setup { product: Product::Apache, cpus, flush: apache, has_slave: false },
     ]
 }
 
@@ -66,6 +66,14 @@ pub const KEROLOX_ALONE: &[Setup] = &[DEFAULTS[0]];
 const FEATURE_GOAL: Goal = Goal::TimesBetter(3.0);
 
 pub const JAVA_CLIENT: &str = "java-client";
+
+pub const CLUSTER: &[Scenario] = &[Scenario {
+    name: "replicated",
+    setups: &[Setup { has_slave: true, ..DEFAULTS[0] }, Setup { has_slave: true, ..DEFAULTS[1] }],
+    from_start_up: false,
+    rows: &[rate("1 KiB sends with a synchronous slave, 1,024 in flight", Goal::TimesBetter(5.0))],
+    measure: |trial| measure::sends(trial, 1024, 1024),
+}];
 
 pub const COMPARISON: &[Scenario] = &[
     Scenario {

@@ -17,4 +17,7 @@ pub const SCALE: Suite =
     Suite { scenarios: scale::SCENARIOS, block: "scale results", compares: false };
 pub const SOAK: Suite = Suite { scenarios: &[scale::SOAK], block: "soak results", compares: false };
 
-pub const ALL: [&Suite; 3] = [&COMPARISON, &SCALE, &SOAK];
+pub const CLUSTER: Suite =
+    Suite { scenarios: scenarios::CLUSTER, block: "cluster results", compares: true };
+
+pub const ALL: [&Suite; 4] = [&COMPARISON, &SCALE, &SOAK, &CLUSTER];

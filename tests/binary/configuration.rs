@@ -128,10 +128,8 @@ fn a_bad_or_unsafe_setting_stops_start_up_and_names_its_key_and_line() -> Result
         (b"brokerIP1=0.0.0.0", "bindAddress"),
         (b"aclEnable=true", "access control is not supported yet"),
         (b"authenticationEnabled=TRUE", "access control"),
-        (b"brokerRole=SYNC_MASTER", "replication"),
-        (b"brokerId=1", "replication"),
-        (b"enableControllerMode=true", "failover"),
-        (b"enableDLegerCommitLog=true", "failover"),
+        (b"brokerRole=MASTER", "SYNC_MASTER"),
+        (b"enableDLegerCommitLog=true", "enableControllerMode"),
         ("aclEnable＝true".as_bytes(), "plain ASCII"),
     ];
     for (line, reason) in cases {
@@ -153,5 +151,28 @@ fn leaving_loopback_needs_allow_anonymous() -> Result<()> {
     }
     let unserved = with_file(b"bindAddress=127.0.0.1\nbrokerIP1=192.0.2.1", complaint)?;
     assert_mentions(&unserved, &["line 2", "bindAddress is 127.0.0.1"]);
+    Ok(())
+}
+
+#[test]
+fn replicas_whose_settings_disagree_do_not_start_and_no_secret_is_shown() -> Result<()> {
+    for (file, reason) in [
+        ("brokerId=1", "brokerRole=SLAVE"),
+        ("brokerRole=SLAVE", "brokerId of 1 or more"),
+        ("brokerRole=SLAVE\nbrokerId=1", "needs brokerName"),
+        ("brokerRole=SLAVE\nbrokerId=1\nbrokerName=a", "to find its master"),
+        ("inSyncReplicas=2", "brokerRole=SYNC_MASTER"),
+        ("enableControllerMode=true", "needs controllerAddr"),
+        ("controllerAddr=127.0.0.1:9877\ncontrollerListenPort=9878", "with the port 9878"),
+        ("brokerRole=SYNC_MASTER\nbindAddress=0.0.0.0\nallowAnonymous=true", "needs clusterSecret"),
+        ("clusterSecret=hunter2", "16 characters"),
+    ] {
+        let said = load(file.as_bytes(), &[]).unwrap_err().to_string();
+        assert!(said.contains(reason) && !said.contains("hunter2"), "{file:?}: {said}");
+    }
+    let exposed = "bindAddress=0.0.0.0\nallowAnonymous=true\n";
+    assert!(!load(exposed.as_bytes(), &[])?.0.contains("haListenPort"));
+    let (shown, _) = load(exposed.as_bytes(), &["clusterSecret=hunter2hunter2hunter2"])?;
+    assert!(shown.contains("haListenPort=10912") && !shown.contains("hunter2"));
     Ok(())
 }

@@ -7,6 +7,7 @@
 mod drivers;
 mod report;
 mod run;
+mod slave;
 
 use anyhow::Result;
 
@@ -88,6 +89,15 @@ const JAVA_4: Client = Client::Java { release: "4.9.8" };
 client_tests!(java_5, JAVA_5);
 client_tests!(java_4, JAVA_4);
 client_tests!(go, Client::Go);
+
+#[test]
+fn java_5_restarts_from_a_slaves_copy() -> Result<()> {
+    Run::new(JAVA_5, Suite::Restart, 2)
+        .with(SHORT_WAITS)
+        .with(&[SMALL_SEGMENTS])
+        .with_a_slave()
+        .check()
+}
 
 mod features {
     use super::*;

@@ -13,6 +13,7 @@ use kerolox_harness::{Process, Server, temporary_directory};
 
 use crate::drivers::Client;
 use crate::report::Report;
+use crate::slave::Slave;
 
 /// Longer than any wait inside a scenario, so that it can give its own reason for failing.
 const SILENCE_LIMIT: Duration = Duration::from_secs(180);
@@ -36,11 +37,21 @@ pub struct Run {
     cores: usize,
     settings: Vec<&'static str>,
     binary_headers: bool,
+    has_slave: bool,
+    slave: Option<Slave>,
 }
 
 impl Run {
     pub fn new(client: Client, suite: Suite, cores: usize) -> Self {
-        Self { client, suite, cores, settings: Vec::new(), binary_headers: false }
+        Self {
+            client,
+            suite,
+            cores,
+            settings: Vec::new(),
+            binary_headers: false,
+            has_slave: false,
+            slave: None,
+        }
     }
 
     pub fn with(mut self, settings: &[&'static str]) -> Self {
@@ -52,13 +63,18 @@ impl Run {
         Self { binary_headers: true, ..self }
     }
 
+    pub fn with_a_slave(self) -> Self {
+        Self { has_slave: true, ..self }
+    }
+
     /// Succeeds if every scenario passes and the broker then stops cleanly.
-    pub fn check(self) -> Result<()> {
+    pub fn check(mut self) -> Result<()> {
         let driver = self.client.driver()?;
         // Two CPUs on any machine, so that four executors always have to share.
         let program = ["taskset", "-c", &two_allowed_cpus()?, env!("CARGO_BIN_EXE_kerolox")];
         let mut server = Server::new(&program, &self.settings)?;
-        start(&mut server, self.cores)?;
+        self.slave = self.has_slave.then(|| Slave::of(&mut server)).transpose()?;
+        self.start(&mut server, self.cores)?;
 
         let home = temporary_directory()?;
         let client_log = home.path().join("stderr");
@@ -83,7 +99,12 @@ impl Run {
     }
 
     /// Runs the driver to its end, doing what it asks.
-    fn attend(&self, mut command: Command, server: &mut Server, report: &mut Report) -> Result<()> {
+    fn attend(
+        &mut self,
+        mut command: Command,
+        server: &mut Server,
+        report: &mut Report,
+    ) -> Result<()> {
         let (input, mut answers) = std::io::pipe()?;
         let mut driver = Process::spawn(command.stdin(input))?;
         while let Some(line) = driver.next_line(SILENCE_LIMIT)? {
@@ -98,24 +119,27 @@ impl Run {
         Ok(())
     }
 
-    fn perform(&self, action: &str, server: &mut Server) -> Result<()> {
+    fn perform(&mut self, action: &str, server: &mut Server) -> Result<()> {
         match action {
             "kill" => {
                 server.kill();
                 Ok(())
             }
             "terminate" => terminate(server),
-            "start" => start(server, self.cores),
-            "start with other cores" => start(server, if self.cores == 2 { 4 } else { 2 }),
+            "start" => self.start(server, self.cores),
+            "start with other cores" => self.start(server, if self.cores == 2 { 4 } else { 2 }),
             _ => bail!("there is no such action"),
         }
     }
-}
 
-fn start(server: &mut Server, cores: usize) -> Result<()> {
-    server.settings.retain(|setting| !setting.starts_with("cores="));
-    server.settings.push(format!("cores={cores}"));
-    server.start()
+    fn start(&mut self, server: &mut Server, cores: usize) -> Result<()> {
+        server.settings.retain(|setting| !setting.starts_with("cores="));
+        server.settings.push(format!("cores={cores}"));
+        match &mut self.slave {
+            Some(slave) => slave.swap_and_start(server),
+            None => server.start(),
+        }
+    }
 }
 
 fn terminate(server: &mut Server) -> Result<()> {

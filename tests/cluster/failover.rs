@@ -63,6 +63,27 @@ fn nothing_acknowledged_or_seen_is_lost_whatever_becomes_of_the_master() -> Resu
     history.check(&cluster, &ALL)
 }
 
+#[test]
+fn changing_role_leaks_no_descriptors() -> Result<()> {
+    let mut cluster = Cluster::with_failover(&[])?;
+    ALL.into_iter().try_for_each(|node| cluster.start(node, &["cores=2"]))?;
+    wait_until_all_are_in_sync(&cluster)?;
+    // Each has opened its store at least twice by now, and has three logs.
+    for node in &cluster.nodes {
+        let descriptors = format!("/proc/{}/fd", node.process_id()?);
+        eventually("only one tenure's files and rings are open", || {
+            let targets = std::fs::read_dir(&descriptors)?
+                .flatten()
+                .flat_map(|entry| entry.path().read_link());
+            let targets: Vec<_> = targets.map(|target| target.display().to_string()).collect();
+            let count = |part| targets.iter().filter(|target| target.contains(part)).count();
+            // An executor has three rings, and the name server has one executor.
+            Ok(count("/watermark") == 3 && count("io_uring") <= 9)
+        })?;
+    }
+    Ok(())
+}
+
 /// By what the master has last logged, since only it knows.
 fn wait_until_all_are_in_sync(cluster: &Cluster) -> Result<()> {
     eventually("all three are in sync", || {

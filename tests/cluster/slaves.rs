@@ -115,7 +115,7 @@ fn a_stranger_is_refused_with_the_reason_and_keeps_its_store() -> Result<()> {
     send(&mut cluster.connect(cluster.wait_for_master(&[1])?)?, TOPIC, (8, 64), &mut own)?;
     cluster.nodes[1].kill();
     cluster.start(0, &[])?;
-    let master = format!("haMasterAddress=127.0.0.1:{}", cluster.nodes[0].ports.broker + 1);
+    let master = format!("haMasterAddress=127.0.0.1:{}", cluster.nodes[0].ports.replication());
     let settings = cluster.nodes[1].settings.clone();
     for (setting, reason) in [
         ("clusterSecret=some other cluster's", "different values of clusterSecret"),
@@ -140,11 +140,16 @@ fn an_old_master_with_messages_that_the_new_one_lacks_is_refused() -> Result<()>
     let mut client = cluster.connect(cluster.wait_for_master(&[0])?)?;
     send(&mut client, TOPIC, (8, 64), &mut sent)?;
     cluster.wait_for_contents(1, TOPIC, &sent)?;
-    cluster.nodes[1].kill();
+    cluster.assert_stops_with_a_sound_store(1)?;
+    let copied = sent.clone();
     send(&mut client, TOPIC, (8, 64), &mut sent)?;
     cluster.assert_stops_with_a_sound_store(0)?;
 
+    // It is killed before it has written a snapshot as a master.
     cluster.start(1, &["brokerRole=ASYNC_MASTER", "brokerId=0"])?;
+    cluster.nodes[1].kill();
+    cluster.start(1, &[])?;
+    assert!(cluster.read(1, TOPIC)? == copied);
     cluster.start(0, &SLAVE)?;
     assert_eq!(cluster.nodes[0].wait_for_exit()?.code(), Some(1));
     assert_mentions(&cluster.nodes[0].log(), &["has diverged at position"]);

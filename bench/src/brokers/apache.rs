@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use kerolox_harness::{Ports, Process, temporary_directory};
+use kerolox_harness::{Ports, Process, RawClient, eventually, temporary_directory};
 use tempfile::TempDir;
 
 use super::{Broker, Setup};
@@ -29,6 +29,7 @@ const QUEUE_RATHER_THAN_SHED: &str =
 pub struct Apache {
     // First, so that the processes are gone before their files and ports are released.
     broker: Process,
+    _slave: Option<(Process, Ports, TempDir)>,
     _name_server: Process,
     ports: Ports,
     home: TempDir,
@@ -53,19 +54,45 @@ impl Apache {
             setup.flush.setting(),
             QUEUE_RATHER_THAN_SHED,
             "enablePropertyFilter=true",
+            &format!("haListenPort={}", ports.replication()),
+            if setup.has_slave {
+                "brokerRole=SYNC_MASTER\ntotalReplicas=2\ninSyncReplicas=2"
+            } else {
+                ""
+            },
         ];
         let jvm: Vec<_> =
             pinned.iter().map(String::as_str).chain(BROKER_JVM.iter().copied()).collect();
         let started = Instant::now();
         let broker = launch(&jvm, "broker.BrokerStartup", ports.broker, &settings.join("\n"))?;
-        Ok(Self {
-            start_up_time: started.elapsed(),
-            broker,
-            _name_server: name_server,
-            ports,
-            home,
-        })
+        let start_up_time = started.elapsed();
+        let _slave = setup
+            .has_slave
+            .then(|| start_slave(toolkit, &ports, &settings.join("\n")))
+            .transpose()?;
+        Ok(Self { start_up_time, broker, _slave, _name_server: name_server, ports, home })
     }
+}
+
+/// It has the master's settings, but for its role and ports. Returns once the master takes sends.
+fn start_slave(
+    toolkit: &Toolkit,
+    master: &Ports,
+    settings: &str,
+) -> Result<(Process, Ports, TempDir)> {
+    let (ports, home) = (Ports::reserve()?, temporary_directory()?);
+    let settings = format!(
+        "{settings}\nbindAddress=127.0.0.1\nlistenPort={}\nhaListenPort={}\nbrokerRole=SLAVE\nbrokerId=1\n",
+        ports.broker,
+        ports.replication()
+    );
+    let slave = launch(BROKER_JVM, toolkit, "broker.BrokerStartup", home.path(), &settings)?;
+    let mut client = RawClient::connect(&master.broker_address())?;
+    eventually("the slave is in sync", || {
+        client.send("first", 0, "", b"first");
+        Ok(client.reply()?.success().is_ok())
+    })?;
+    Ok((slave, ports, home))
 }
 
 /// Starts one of Apache's programs, with all its files under `home`, and waits until it is ready.

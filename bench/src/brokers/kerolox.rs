@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kerolox_harness::Server;
+use kerolox_harness::{Server, eventually};
 
 use super::{Broker, Setup};
 use crate::toolkit::Toolkit;
 
 pub struct Kerolox {
     server: RefCell<Server>,
+    _slave: Option<Server>,
     process_id: Cell<u32>,
     start_up_time: Duration,
 }
@@ -29,9 +30,25 @@ impl Kerolox {
         let cores = format!("cores={}", setup.cpus);
         let settings = [&[&cores, setup.flush.setting()], settings].concat();
         let mut server = Server::new(&program, &settings)?;
+        server.settings.extend(setup.has_slave.then(|| "brokerRole=SYNC_MASTER".to_owned()));
         let start_up_time = time_start(&mut server)?;
-        Ok(Self { start_up_time, process_id: server.process_id()?.into(), server: server.into() })
+        let _slave = setup.has_slave.then(|| start_slave(&server, toolkit)).transpose()?;
+        Ok(Self {
+            start_up_time,
+            _slave,
+            process_id: server.process_id()?.into(),
+            server: server.into(),
+        })
     }
+}
+
+fn start_slave(master: &Server, toolkit: &Toolkit) -> Result<Server> {
+    let address = format!("haMasterAddress=127.0.0.1:{}", master.ports.replication());
+    let slave = Server::started(
+        &[&toolkit.kerolox],
+        &["brokerRole=SLAVE", "brokerId=1", "brokerName=broker-a", &address],
+    )?;
+    eventually("the slave is in sync", || Ok(master.log().contains("replicas=2"))).map(|()| slave)
 }
 
 fn time_start(server: &mut Server) -> Result<Duration> {

@@ -46,6 +46,8 @@ pub struct Setup {
     pub product: Product,
     pub cpus: usize,
     pub flush: Flush,
+    /// A synchronous one, on the load's CPU.
+    pub has_slave: bool,
 }
 
 impl Setup {

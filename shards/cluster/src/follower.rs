@@ -72,10 +72,10 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
     let missing = (tenure.message_logs() + 1..=logs).map(|id| (LogId(id), Remedy::Replace));
     lock(&tenure.remedies).extend(missing);
     match verdict {
-        Verdict::Follow if logs <= tenure.message_logs() => {
-            return copy(replication, log, stream, is_wanted).await;
+        Verdict::Follow(end) if logs <= tenure.message_logs() => {
+            return copy(replication, (log, end), stream, is_wanted).await;
         }
-        Verdict::Follow => {}
+        Verdict::Follow(_) => {}
         Verdict::CutAt(position) => _ = lock(&tenure.remedies).insert(log, Remedy::CutAt(position)),
         Verdict::Replace => _ = lock(&tenure.remedies).insert(log, Remedy::Replace),
         Verdict::Unrelated => refuse(format!(
@@ -91,9 +91,10 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
     Ok(())
 }
 
+/// `end` is where the master's log ended when it gave its verdict.
 async fn copy(
-    Replication { broker, .. }: &Replication,
-    log: LogId,
+    Replication { broker, tenure, .. }: &Replication,
+    (log, end): (LogId, u64),
     stream: TcpStream,
     is_wanted: impl Fn() -> bool,
 ) -> io::Result<()> {
@@ -106,10 +107,14 @@ async fn copy(
                 .map_err(io::Error::other)?;
         }
     };
+    let mut end = Some(end);
     let telling = async {
         while !line.is_closed() {
             let stored = || broker.with_log(log, |log| log.stored());
             let told = stored().map_err(io::Error::other)?;
+            if end.take_if(|end| told >= *end).is_some() {
+                tenure.handle_caught_up(log);
+            }
             line.send_position(told).await?;
             broker
                 .until(|| {

@@ -40,7 +40,7 @@ async fn serve(
         return line.run(send_seed(replication, log, &line), hung_up, is_wanted).await;
     };
     let verdict = broker.with_log(log, |log| log.judge(&standing));
-    if verdict != Verdict::Follow {
+    if !matches!(verdict, Verdict::Follow(_)) {
         return line.send_encoded(&verdict).await;
     }
     let feed = broker.with_log(log, |log| log.open_feed(replica, &standing));

@@ -16,7 +16,7 @@ mod remedy;
 mod tenure;
 
 pub use kerolox_controller::{Secret, Voter, Voters};
-pub use node::{Mode, Node, Settings};
+pub use node::{ID_FILE, Mode, Node, Settings};
 pub use tenure::{Refusal, Replication, Tenure};
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::net::TcpListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
 use kerolox_broker::Role;
@@ -16,7 +16,10 @@ use tokio::sync::watch;
 
 use crate::{Secret, Tenure, Voters, gateway, lock};
 
-const ID_FILE: &str = "node-id";
+/// In the store. Without it, the node is a new one.
+pub const ID_FILE: &str = "node-id";
+/// It exists from when a log is replaced until all have caught up. The controller may still count on the node.
+const BEHIND_FILE: &str = "behind";
 
 #[derive(Clone)]
 pub enum Mode {
@@ -69,6 +72,7 @@ pub struct Node {
     heartbeat: watch::Sender<Heartbeat>,
     group: watch::Sender<Option<Group>>,
     registered_master: Mutex<Option<String>>,
+    behind_path: PathBuf,
 }
 
 impl Node {
@@ -103,6 +107,7 @@ impl Node {
             heartbeat,
             group,
             registered_master,
+            behind_path: store.join(BEHIND_FILE),
         });
         if let Mode::Elected { voters, .. } = &node.settings.mode {
             keep_sessions(voters, &node.heartbeat.subscribe(), &node.group);
@@ -127,6 +132,18 @@ impl Node {
     /// Lets the controller elect another master at once.
     pub fn withdraw(&self) {
         self.set_fitness(Fitness::Unfit);
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        self.behind_path.try_exists().unwrap_or(true)
+    }
+
+    pub(crate) fn mark_behind(&self) -> io::Result<()> {
+        replace_file(&self.behind_path, &[])
+    }
+
+    pub(crate) fn unmark_behind(&self) -> io::Result<()> {
+        std::fs::remove_file(&self.behind_path)
     }
 
     pub(crate) fn duty(&self) -> Duty {

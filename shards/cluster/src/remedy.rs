@@ -67,6 +67,7 @@ impl Tenure {
         let mut piece = receive_encoded(&mut channel).await?;
         tracing::info!(master = master.address, log = log.0, "copying a log from the master");
         // Only now, so that a master that cannot give a copy costs nothing.
+        self.node.mark_behind()?;
         let mut planting = Planting::start(directory.home(log))?;
         while !planting.handle_piece(&piece)? {
             is_wanted().then_some(()).ok_or(io::ErrorKind::Interrupted)?;

@@ -1,7 +1,7 @@
 //! The time for which the store is open in one role.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -39,11 +39,14 @@ pub struct Tenure {
     pub(crate) remedies: Mutex<BTreeMap<LogId, Remedy>>,
     pub(crate) refusal: OnceLock<Refusal>,
     is_ending: AtomicBool,
+    /// The logs that have all that the master had when they connected.
+    caught_up: Mutex<BTreeSet<LogId>>,
 }
 
 impl Tenure {
     pub fn new(node: &Arc<Node>) -> Arc<Self> {
-        let (doors, arrivals, in_sync, remedies, refusal, is_ending) = Default::default();
+        let (doors, arrivals, in_sync, remedies, refusal, is_ending, caught_up) =
+            Default::default();
         Arc::new(Self {
             node: node.clone(),
             duty: node.duty(),
@@ -53,6 +56,7 @@ impl Tenure {
             remedies,
             refusal,
             is_ending,
+            caught_up,
         })
     }
 
@@ -85,18 +89,32 @@ impl Tenure {
             *lock(&self.in_sync) =
                 Some(InSync::new(logs, self.node.settings.least_in_sync, Now::read()));
         }
-        let is_whole =
-            self.role() != Role::Slave || logs > 1 && cores.iter().all(BrokerPort::has_blocks);
+        let is_whole = self.role() != Role::Slave
+            || logs > 1 && cores.iter().all(BrokerPort::has_blocks) && !self.node.is_behind();
         self.node.set_fitness(if is_whole { Fitness::Whole } else { Fitness::Empty });
         *lock(&self.node.tenure) = Arc::downgrade(self);
     }
 
+    /// Once any thread has seen that it is, it stays so, even if the duty comes back.
     pub fn is_over(&self) -> bool {
-        self.is_ending.load(Relaxed) || self.node.duty() != self.duty
+        if self.node.duty() != self.duty {
+            self.end();
+        }
+        self.is_ending.load(Relaxed)
     }
 
     pub(crate) fn end(&self) {
         self.is_ending.store(true, Relaxed);
+    }
+
+    pub(crate) fn handle_caught_up(&self, log: LogId) {
+        let mut caught_up = lock(&self.caught_up);
+        if caught_up.insert(log) && caught_up.len() > self.message_logs().into() {
+            let node = self.node.clone();
+            node.set_fitness(Fitness::Whole);
+            // If this fails, the next tenure only has to catch up again.
+            self.node.runtime.spawn_blocking(move || node.unmark_behind());
+        }
     }
 
     pub(crate) fn message_logs(&self) -> u16 {

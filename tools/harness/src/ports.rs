@@ -37,6 +37,10 @@ impl Ports {
         format!("127.0.0.1:{}", self.name_server)
     }
 
+    pub fn replication(&self) -> u16 {
+        self.broker + 1
+    }
+
     pub fn controller(&self) -> u16 {
         self.name_server + 1
     }

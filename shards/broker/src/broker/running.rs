@@ -126,6 +126,7 @@ impl Broker {
         }
         self.mesh.close().await;
         self.is_closed.set(true);
+        self.batches_ready.raise();
         let core = self.core.borrow();
         let failures = core.hosts.values().map(|host| host.log.failure());
         let metadata = core.control.iter().map(|control| control.log.failure());
@@ -199,7 +200,7 @@ impl Broker {
     }
 
     async fn keep_sending_batches(self: Rc<Self>) {
-        loop {
+        while !self.is_closed.get() {
             self.batches_ready.wait().await;
             self.send_batches();
         }

@@ -87,7 +87,7 @@ impl Survey {
         let followed = self.followed.snapshot.iter().map(|(position, copy)| (*position, copy));
         if let Some((block, copy)) = checkpointed.chain(followed).max_by_key(|&(block, _)| block)
             // A slave's is before the block's first run.
-            && let position = block + BLOCK_HEADER_BYTES as u64 - u64::from(block < self.followed.until)
+            && let position = block + BLOCK_HEADER_BYTES as u64 - u64::from(self.followed.has_snapshot_beside(block))
             && own < Some(position)
             && let Some(copy) = Snapshot::decode(copy)
         {

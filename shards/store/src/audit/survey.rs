@@ -46,7 +46,7 @@ impl Survey {
         let checkpointed = checkpoint
             .as_ref()
             .map(|checkpoint| checkpoint.snapshot_position)
-            .map(|at| at.saturating_add((at >= followed.until).into()));
+            .map(|at| at.saturating_add((!followed.has_snapshot_beside(at)).into()));
         let kept_beside = followed.snapshot.as_ref().map(|&(position, _)| position);
         let mut survey = Self {
             lineage: listing.lineage(&home, &watermark).unwrap_or_else(|| fastrand::u64(..)),

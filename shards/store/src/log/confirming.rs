@@ -1,9 +1,11 @@
 //! Commits the blocks that have been written, once they are confirmed.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use kerolox_runtime::Now;
 
 use super::Log;
-use crate::{QueueId, Replicated, Role};
+use crate::{LogId, QueueId, Replicated, Role};
 
 /// How long a master that is stopping waits for its replicas.
 const STOPPING_PATIENCE_MS: u64 = 1_500;
@@ -34,7 +36,14 @@ impl<T> Log<T> {
         }
     }
 
+    pub(crate) fn share_confirmation(&self) {
+        if self.files.home.log == LogId::METADATA {
+            self.volume.has_unconfirmed_metadata.store(!self.is_confirmed(), Relaxed);
+        }
+    }
+
     pub(super) fn tick_confirming(&mut self, now: Now) {
+        self.share_confirmation();
         if self.stopping
             && self.confirmed < self.durability.written
             && now.steady_ms

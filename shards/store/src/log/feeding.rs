@@ -103,7 +103,7 @@ impl<T> Feeding for Log<T> {
                 Verdict::Replace
             }
             end if shared < end => Verdict::CutAt(shared),
-            _ => Verdict::Follow,
+            _ => Verdict::Follow(self.end.tip.position),
         }
     }
 

@@ -285,7 +285,9 @@ impl<T> Log<T> {
         }
         if !self.stopping {
             self.snapshots.handle_tick(now.steady_ms);
-            self.tick_expiry(now);
+            if !self.volume.has_unconfirmed_metadata.load(Relaxed) {
+                self.tick_expiry(now);
+            }
             self.tick_reclaiming(now);
         }
     }

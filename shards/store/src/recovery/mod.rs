@@ -82,7 +82,7 @@ impl<T> Recovery<T> {
             watermark.durable.get().max(if start.has_checkpoint { position } else { 0 });
         let first_snapshot = start.snapshot.as_ref().filter(|_| options.role == Role::Slave);
         let first_snapshot = first_snapshot.map(|snapshot| (position, codec::encode(snapshot)));
-        let mut replay = Replayer::new(&files, state, start, followed.until).ok_or_else(|| {
+        let mut replay = Replayer::new(&files, state, start, &followed).ok_or_else(|| {
             last.damage(0, "the snapshot that was kept beside the log makes no sense")
         })?;
         let unread = listing.segments.from(position);
@@ -151,6 +151,7 @@ impl<T> Recovery<T> {
 
     pub fn start(mut self) -> Result<Log<T>, OpenError> {
         self.log.trim(self.is_torn, &self.leftovers)?;
+        self.log.share_confirmation();
         let home = self.log.home();
         self.followed
             .map(|file| file.write(home))

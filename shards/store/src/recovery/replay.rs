@@ -6,7 +6,7 @@ use super::start::Start;
 use crate::block::Run;
 use crate::files::Files;
 use crate::index::QueueTable;
-use crate::replication::Epochs;
+use crate::replication::{Epochs, Followed};
 use crate::retention::{Ages, Usage};
 use crate::scan::Block;
 use crate::snapshot::Snapshot;
@@ -50,10 +50,10 @@ impl<'a> Replayer<'a> {
         files: &'a Files,
         state: &'a mut dyn Replay,
         start: Start,
-        own_from: u64,
+        followed: &Followed,
     ) -> Option<Self> {
         // One that is in the log is applied when its block is.
-        let is_beside = start.position < own_from;
+        let is_beside = followed.has_snapshot_beside(start.position);
         if let Some(snapshot) = start.snapshot.as_ref().filter(|_| is_beside) {
             state.restore(&snapshot.state)?;
         }
@@ -63,7 +63,7 @@ impl<'a> Replayer<'a> {
             state,
             checkpointed: start.has_checkpoint.then_some(start.position),
             can_write_index: true,
-            own_from,
+            own_from: followed.until,
             epochs: snapshot.epochs,
             checksum: snapshot.previous_checksum,
             queues: start.queues,

@@ -45,7 +45,9 @@ pub(super) fn find(
     };
     let read = |position| Ok::<_, OpenError>((position, read_snapshot(files, segments, position)?));
     let found = match &checkpoint {
-        Some(Checkpoint { snapshot_position: at, snapshot, .. }) if *at < followed.until => {
+        Some(Checkpoint { snapshot_position: at, snapshot, .. })
+            if followed.has_snapshot_beside(*at) =>
+        {
             Some(decode(*at, snapshot)?)
         }
         Some(checkpoint) => Some(read(checkpoint.snapshot_position)?),

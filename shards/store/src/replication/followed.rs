@@ -26,6 +26,11 @@ impl Followed {
         Self { until: u64::MAX, snapshot, is_incomplete: false }
     }
 
+    /// Whether a snapshot at this position may be a slave's, and so have no block in the log.
+    pub fn has_snapshot_beside(&self, position: u64) -> bool {
+        self.until > 0 && position <= self.until
+    }
+
     /// Without the file, all of the log is its own.
     pub fn read(home: &Home) -> Result<Self, OpenError> {
         let path = home.path(FOLLOWED);

@@ -50,7 +50,8 @@ pub struct Standing {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum Verdict {
-    Follow,
+    /// With where the master's log ends.
+    Follow(u64),
     /// What it has from this position on was never confirmed, and the master does not have it.
     CutAt(u64),
     /// It has nothing, or retention has passed it. It needs a [`Seed`].

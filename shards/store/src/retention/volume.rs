@@ -1,6 +1,7 @@
 //! The file system that a store's logs share.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use kerolox_runtime::disk::Space;
@@ -25,11 +26,18 @@ pub struct Volume {
     oldest_ms: Mutex<BTreeMap<LogId, u64>>,
     /// The room that each log's cleaning counts on.
     promised_bytes: Mutex<BTreeMap<LogId, u64>>,
+    /// The deletions and limits that the metadata log has may yet be taken back, so nothing must expire.
+    pub(crate) has_unconfirmed_metadata: AtomicBool,
 }
 
 impl Volume {
     pub fn new(policy: DiskPolicy) -> Arc<Self> {
-        Arc::new(Self { policy, oldest_ms: Mutex::default(), promised_bytes: Mutex::default() })
+        Arc::new(Self {
+            policy,
+            oldest_ms: Mutex::default(),
+            promised_bytes: Mutex::default(),
+            has_unconfirmed_metadata: false.into(),
+        })
     }
 
     /// By default it is at least a segment, or a full disk would have no room to clean one in.
