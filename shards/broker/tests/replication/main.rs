@@ -130,7 +130,12 @@ impl World {
             return;
         }
         let (standing, home) = (self.nodes[slave].log.rejoin(), self.nodes[slave].machine.home());
-        match self.nodes[master].log.judge(&standing) {
+        let verdict = self.nodes[master].log.judge(&standing);
+        println!(
+            "node {} tells node {} {verdict:?}: {standing:?}",
+            self.nodes[master].id, self.nodes[slave].id
+        );
+        match verdict {
             Verdict::Follow(_) => {
                 let id = self.nodes[slave].id;
                 let feed = self.nodes[master].log.open_feed(id, &standing);
@@ -231,6 +236,7 @@ impl World {
             members.insert(self.decided.master);
             self.happened.extend((members.len() < self.decided.in_sync.len()).then_some("shrunk"));
             (self.decided.version, self.decided.in_sync) = (self.decided.version + 1, members);
+            println!("{:?}", self.decided);
         }
     }
 
@@ -275,6 +281,7 @@ impl World {
             }
             _ => self.wipe(n),
         }
+        println!("after a fault: {:?}, cut off {:?}", self.decided, self.cut_off);
     }
 
     /// Unless that would leave no member of the set.

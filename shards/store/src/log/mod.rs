@@ -171,7 +171,7 @@ impl<T> Log<T> {
             segments,
             usage,
             ages,
-            epochs,
+            mut epochs,
             queues,
             end,
             room,
@@ -184,6 +184,8 @@ impl<T> Log<T> {
         snapshots.is_requested = options.role == Role::SyncMaster;
         if options.role == Role::Slave {
             snapshots.checkpointed = recovered.start;
+        } else {
+            epochs.handle_block(end.tip.epoch, end.tip.position);
         }
         Self {
             durability: Durability::new(

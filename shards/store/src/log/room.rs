@@ -275,9 +275,6 @@ impl<T> Log<T> {
         Arc::make_mut(&mut self.segments.0).push(segment.clone());
         self.usage.open(segment.base, segment.first_number);
         self.durability.handle_rolled(segment.base);
-        if tip.position > self.end.tip.position {
-            self.epochs.handle_block(tip.epoch, self.end.tip.position);
-        }
         self.end.roll(segment, tip);
         self.commit_confirmed();
     }

@@ -121,7 +121,7 @@ impl<T> Log<T> {
         let (mut tip, keys) = (self.end.tip, self.sealer.keys.len());
         let block = Bytes::from(block.seal(&mut tip, self.durability.durable, uptime_ms));
         let write = self.end.append(block.clone(), tip, keys, self.room.allocated_to);
-        self.epochs.handle_block(tip.epoch, position);
+
         self.feeds.handle_sealed(position, &block);
         self.durability.handle_sealed(tip.position, count > 0, now.steady_ms);
         if is_snapshot {

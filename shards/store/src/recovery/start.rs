@@ -120,8 +120,11 @@ fn last_snapshot(files: &Files, segments: &Segments, least: u64) -> Result<Optio
 fn read_snapshot(files: &Files, segments: &Segments, position: u64) -> Result<Snapshot, OpenError> {
     let segment = &segments.from(position)[0];
     let mut reader = Reader::open(files, segment, position)?;
-    let snapshot =
-        reader.block_at(position, None)?.and_then(|block| Snapshot::of(block.runs.first()?));
+    let snapshot = reader.block_at(position, None)?.and_then(|block| {
+        // A segment may have been ended between its being taken and its being written.
+        let previous_checksum = block.header.previous_checksum.get();
+        Some(Snapshot { previous_checksum, ..Snapshot::of(block.runs.first()?)? })
+    });
     // Every offset that is kept took a byte of the log, or was skipped by a repair, which moves the log on
     // by at least a page. More would keep a rebuild of the index going for ever.
     let most = position.saturating_add(position / PAGE_BYTES * MAX_SKIPPED_OFFSETS);

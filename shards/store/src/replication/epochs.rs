@@ -1,5 +1,6 @@
 //! Who wrote each stretch of a log.
 
+use kerolox_runtime::disk::PAGE_BYTES;
 use rkyv::{Archive, Deserialize, Serialize};
 
 /// Each epoch and the position of its first block, in order. An epoch is a random number that a master
@@ -8,11 +9,14 @@ use rkyv::{Archive, Deserialize, Serialize};
 pub struct Epochs(Vec<(u32, u64)>);
 
 impl Epochs {
-    /// Returns whether the block starts its epoch.
+    /// Returns whether the block is at the start of its epoch, where one that ends a segment may come first.
     pub fn handle_block(&mut self, epoch: u32, position: u64) -> bool {
-        let is_new = self.0.last().is_none_or(|&(last, _)| last != epoch);
-        self.0.extend(is_new.then_some((epoch, position)));
-        is_new
+        // A log that was cut at the start of an epoch has nothing of it.
+        self.0.pop_if(|&mut (_, start)| start == position);
+        let start =
+            self.0.pop_if(|&mut (last, _)| last == epoch).map_or(position, |(_, start)| start);
+        self.0.push((epoch, start));
+        position.saturating_sub(start) < 2 * PAGE_BYTES
     }
 
     /// How much of two logs is the same. Each is given with where it ends.
@@ -45,4 +49,15 @@ fn logs_are_the_same_until_either_leaves_the_last_epoch_that_they_share() {
     for (epochs, end, shared) in cases {
         assert_eq!(Epochs::shared_bytes((&master, 400), (&Epochs(epochs.into()), end)), shared);
     }
+}
+
+#[test]
+fn an_epoch_with_no_blocks_is_forgotten() {
+    let mut epochs = Epochs(vec![(7, 0), (3, 100)]);
+    assert!(
+        epochs.handle_block(9, 100)
+            && epochs.handle_block(9, 4_096)
+            && !epochs.handle_block(9, 9_000)
+    );
+    assert_eq!(epochs.0, [(7, 0), (9, 100)]);
 }
