@@ -1,6 +1,7 @@
 //! Frames that are begun and never finished.
 
 use std::net::Shutdown;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -22,7 +23,7 @@ fn half_sent_frames_hold_bounded_memory_on_either_port() -> Result<()> {
         bystander.finish()?;
         assert_peak_under(&server, 256);
 
-        // Peers that send no more, but never close, are let go too.
+        // Peers that close only their sending side are let go too.
         stalled.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Write));
         eventually("they are closed", || Ok(descriptors(&server)? < before + 16))?;
     }
@@ -50,4 +51,27 @@ fn stalled_frames_give_way_to_one_that_is_sent_whole() -> Result<()> {
     send(100_000)?;
     send(body.len())?;
     eventually("it says so", || Ok(server.log().contains("closing stalled connections")))
+}
+
+/// To the broker, a peer that has vanished is a socket on which nothing more ever comes.
+#[test]
+#[ignore = "it waits for two minutes"]
+fn half_open_connections_are_closed_whatever_they_were_doing() -> Result<()> {
+    let _turn = take_turn()?;
+    let server = broker(4_096, &[])?;
+    let bystander = Bystander::start(&server)?;
+    let send = requests(&server, |client| client.send("t", 0, "", b"last words"))?;
+    let poll =
+        requests(&server, |client| client.pull("bystander", 1, 0, |pull| pull.wait_ms = 20_000))?;
+    let (before, mut vanished) = (descriptors(&server)?, Vec::new());
+    for address in [server.ports.broker_address(), server.ports.name_server_address()] {
+        for last_bytes in [&[], &send[..20], &send, &poll] {
+            vanished.push(open_sockets(&address, 100)?);
+            offer(&vanished[vanished.len() - 1], last_bytes)?;
+        }
+    }
+    std::thread::sleep(Duration::from_secs(100));
+    assert!(descriptors(&server)? > before + 700, "they were closed early");
+    eventually("they are closed", || Ok(descriptors(&server)? < before + 16))?;
+    bystander.finish()
 }

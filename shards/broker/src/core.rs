@@ -10,7 +10,7 @@ use kerolox_store::{LogId, Replicated};
 use crate::control::Control;
 use crate::host::Host;
 use crate::members::Subscriptions;
-use crate::message::{CONTROL_CORE, Message, MessageRequest, Outbox, Update};
+use crate::message::{CONTROL_CORE, Message, MessageRequest, Outbox, QueueRequest, Update};
 use crate::turns::Turns;
 use crate::{Catalog, Error};
 
@@ -59,7 +59,11 @@ impl Core {
     ) -> Option<Message> {
         match message {
             Message::Append { origin, log, batch } => self.host(log).handle_append(origin, batch),
-            Message::Queue(place, request) if !self.host(place.log).log.is_confirmed() => {
+            // Some clients take any error about a group's offset to mean that it has none, and skip their backlog.
+            Message::Queue(place, request)
+                if !self.host(place.log).log.is_confirmed()
+                    && !matches!(request, QueueRequest::GroupOffset { .. }) =>
+            {
                 request.refuse(Error::CatchingUp, out)
             }
             Message::Stored(handle, MessageRequest::Find(reply))

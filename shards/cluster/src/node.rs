@@ -130,7 +130,7 @@ impl Node {
     }
 
     /// Lets the controller elect another master at once.
-    pub fn withdraw(&self) {
+    pub(crate) fn withdraw(&self) {
         self.set_fitness(Fitness::Unfit);
     }
 

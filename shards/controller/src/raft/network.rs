@@ -86,18 +86,30 @@ pub struct Client {
 
 impl Client {
     async fn call<T: DeserializeOwned>(&mut self, rpc: Rpc) -> Result<T, Unreachable<Types>> {
-        let call = async {
+        let call = Call::Raft(rpc);
+        // The other end closes a connection that has been idle. Raft does not mind a repeated call.
+        if let Some(channel) = self.channel.take()
+            && let Ok(answer) = self.exchange(channel, &call).await
+        {
+            return Ok(answer);
+        }
+        let afresh = async {
             let address = self.voters.addresses.get(self.target).ok_or(io::ErrorKind::NotFound)?;
-            let mut channel = match self.channel.take() {
-                Some(channel) => channel,
-                None => Hello::say(&self.voters, address).await?,
-            };
-            channel.send(&Call::Raft(rpc)).await?;
-            let answer = channel.receive().await?;
-            self.channel = Some(channel);
-            io::Result::Ok(answer)
+            let channel = Hello::say(&self.voters, address).await?;
+            self.exchange(channel, &call).await
         };
-        call.await.map_err(|error| Unreachable::new(&error))
+        afresh.await.map_err(|error| Unreachable::new(&error))
+    }
+
+    async fn exchange<T: DeserializeOwned>(
+        &mut self,
+        mut channel: Channel,
+        call: &Call,
+    ) -> io::Result<T> {
+        channel.send(call).await?;
+        let answer = channel.receive().await?;
+        self.channel = Some(channel);
+        Ok(answer)
     }
 }
 
