@@ -13,6 +13,10 @@ use crate::{Damage, Formats, Home, LogId, OpenError};
 const LOG_PREFIX: &str = "log-";
 const LOCK: &str = "lock";
 
+fn log_named(name: &str) -> Option<LogId> {
+    name.strip_prefix(LOG_PREFIX)?.parse().ok().map(LogId)
+}
+
 pub struct Directory {
     disk: Arc<dyn Disk>,
     root: PathBuf,
@@ -46,8 +50,7 @@ impl Directory {
         let list = |path: &Path| self.disk.list(path).map_err(OpenError::at(path));
         let mut logs = BTreeSet::new();
         for name in list(&self.root)? {
-            if let Some(id) =
-                name.strip_prefix(LOG_PREFIX).and_then(|id| id.parse().ok()).map(LogId)
+            if let Some(id) = log_named(&name)
                 && list(&self.root.join(name))?.iter().any(|name| Kind::parse(name).is_some())
             {
                 logs.insert(id);
@@ -59,6 +62,11 @@ impl Directory {
     pub fn home(&self, log: LogId) -> Home {
         let directory = self.root.join(format!("{LOG_PREFIX}{}", log.0));
         Home { log, disk: self.disk.clone(), directory, formats: self.formats }
+    }
+
+    pub fn log_of(&self, damage: &Damage) -> Option<LogId> {
+        let name = damage.path.strip_prefix(&self.root).ok()?.iter().next()?.to_str()?;
+        log_named(name)
     }
 
     pub fn space(&self) -> Result<Space, OpenError> {

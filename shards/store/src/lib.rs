@@ -39,7 +39,7 @@ pub use log::{Action, Committed, Finished, Flush, Job, Log, LogOptions, QueueSpa
 pub use read::{Found, Limits, Lookup, Search, Stored, TagFilter};
 pub use recovery::{Recovery, Replay};
 pub use replication::{
-    FeedError, FeedId, Feeding, Following, Planting, Progress, ReplicaId, Replicated, Role, Seed,
-    SeedPiece, Shipment, Standing, Verdict,
+    Excerpt, Excerpting, FeedError, FeedId, Feeding, Following, Mending, Planting, Progress,
+    ReplicaId, Replicated, Role, Seed, SeedPiece, Shipment, Standing, Verdict, Wish,
 };
 pub use retention::{DiskPolicy, Retention, Volume};

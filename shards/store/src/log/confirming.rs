@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use kerolox_runtime::Now;
 
 use super::Log;
-use crate::{LogId, QueueId, Replicated, Role};
+use crate::{Damage, LogId, QueueId, Replicated, Role};
 
 /// How long a master that is stopping waits for its replicas.
 const STOPPING_PATIENCE_MS: u64 = 1_500;
@@ -61,5 +61,9 @@ impl<T> Replicated for Log<T> {
 
     fn has_failed(&self) -> bool {
         self.failure.is_some()
+    }
+
+    fn take_damage(&mut self) -> Option<Damage> {
+        self.damage.take()
     }
 }

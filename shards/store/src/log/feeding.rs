@@ -5,21 +5,17 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bytes::Bytes;
 use kerolox_runtime::Now;
-use zerocopy::FromBytes;
 
 use super::job::Outcome;
 use super::{Job, Log};
-use crate::block::{BLOCK_HEADER_BYTES, BlockHeader};
-use crate::files::Files;
 use crate::replication::Epochs;
-use crate::segment::{Input, Segment};
 use crate::{
-    FeedError, FeedId, Feeding, Progress, ReadError, ReplicaId, Seed, Shipment, Standing, Verdict,
+    Excerpting, FeedError, FeedId, Feeding, Progress, ReadError, ReplicaId, Seed, Shipment,
+    Standing, Verdict,
 };
 
 /// The most that a slave is sent ahead of what it has stored, and that is kept in memory for slaves.
 pub(super) const WINDOW_BYTES: u64 = 16 << 20;
-const READ_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Feeds {
@@ -71,12 +67,6 @@ impl Feeds {
         self.required.as_ref().map_or(0, |all| all.iter().map(stored).min().unwrap_or(u64::MAX))
     }
 
-    pub fn handle_read(&mut self, id: FeedId, read: Result<Bytes, FeedError>) {
-        if let Some(feed) = self.get(id) {
-            (feed.is_reading, feed.read) = (false, Some(read));
-        }
-    }
-
     fn get(&mut self, id: FeedId) -> Option<&mut Feed> {
         self.open.get_mut(&id.replica).filter(|feed| feed.serial == id.serial)
     }
@@ -112,6 +102,12 @@ impl<T> Feeding for Log<T> {
         self.snapshots.is_requested |= last.is_empty() && !self.is_snapshot_next();
         (!last.is_empty() && last.end <= self.durability.durable)
             .then(|| Seed::new(self.files.clone(), &self.segments, last))
+    }
+
+    fn excerpt(&self, position: u64) -> Excerpting {
+        let segments = self.segments.from(position);
+        let end = segments.get(1).map_or(self.durability.written, |next| next.base);
+        Excerpting { files: self.files.clone(), segment: segments[0].clone(), position, end }
     }
 
     fn open_feed(&mut self, replica: ReplicaId, standing: &Standing) -> FeedId {
@@ -197,39 +193,27 @@ impl<T> Log<T> {
         })?;
         feed.is_reading = true;
         let (id, position) = (FeedId { replica, serial: feed.serial }, feed.sent);
-        let (files, segments) = (self.files.clone(), self.segments.from(position));
-        let (segment, end) =
-            (segments[0].clone(), segments.get(1).map_or(written, |next| next.base));
+        let excerpting = self.excerpt(position);
         Some(Job::new(move || {
-            let read =
-                || read_blocks(&files, &segment, position - segment.base, end - segment.base);
-            let read = if segment.is_whole() {
-                read().map_err(Into::into)
-            } else {
-                Err(FeedError::Overtaken)
+            let segment = &excerpting.segment;
+            let read = match excerpting.blocks() {
+                _ if !segment.is_whole() => Err(FeedError::Overtaken),
+                Ok(blocks) if blocks.is_empty() => {
+                    let damage = segment.damage(position - segment.base, "no block starts here");
+                    Err(ReadError::from(damage).into())
+                }
+                read => read.map(Bytes::from).map_err(Into::into),
             };
             Outcome::Fed(id, read)
         }))
     }
-}
 
-/// At least one whole block, from the byte `at` of a file whose blocks end at `end`. The slave verifies them.
-fn read_blocks(files: &Files, segment: &Segment, at: u64, end: u64) -> Result<Bytes, ReadError> {
-    let file = files.home.disk.open(&segment.path)?;
-    let mut bytes = Input::read_gently(&*file, at..end.min(at + READ_BYTES))?;
-    let mut length = 0;
-    while let Some(header) = bytes.get(length..length + BLOCK_HEADER_BYTES) {
-        let start = at + length as u64;
-        let header = BlockHeader::ref_from_bytes(header).ok().filter(|header| {
-            header.is_at(files.home.log, segment.base + start) && header.end() <= segment.base + end
-        });
-        let header = header.ok_or(segment.damage(start, "the block here fails its checksum"))?;
-        length += header.length.get() as usize;
+    pub(super) fn handle_fed(&mut self, id: FeedId, read: Result<Bytes, FeedError>) {
+        if let Err(FeedError::Read(ReadError::Damaged(damage))) = &read {
+            self.damage = Some(damage.clone());
+        }
+        if let Some(feed) = self.feeds.get(id) {
+            (feed.is_reading, feed.read) = (false, Some(read));
+        }
     }
-    if length == 0 {
-        return Err(segment.damage(at, "no block starts here").into());
-    }
-    bytes.extend(Input::read_gently(&*file, at + bytes.len() as u64..at + length as u64)?);
-    bytes.truncate(length);
-    Ok(bytes.into())
 }

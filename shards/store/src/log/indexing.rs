@@ -87,6 +87,9 @@ impl<T> Log<T> {
 
     /// Reports a failed read, and starts the repair if there is one.
     pub fn handle_read_error(&mut self, error: &ReadError) {
+        if let ReadError::Damaged(damage) = error {
+            self.damage = Some(damage.clone());
+        }
         match error {
             ReadError::Index => self.indexing.is_damaged |= !self.indexing.is_rebuilding,
             _ => tracing::error!(%error, "cannot serve a read"),
@@ -109,6 +112,9 @@ impl<T> Log<T> {
     pub(super) fn handle_rebuilt(&mut self, result: Result<(), OpenError>, now: Now) {
         self.indexing.is_rebuilding = false;
         if let Err(error) = result {
+            if let OpenError::Damaged(damage) = &error {
+                self.damage = Some(damage.clone());
+            }
             let wait_ms = &mut self.indexing.rebuild_wait_ms;
             *wait_ms = (*wait_ms * 2).clamp(WRITE_RETRY_MS, MAX_REBUILD_RETRY_MS);
             self.indexing.rebuild_ms = now.steady_ms + *wait_ms;

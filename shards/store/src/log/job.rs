@@ -58,7 +58,7 @@ impl<T> Log<T> {
             Outcome::Indexed(write, result) => self.handle_indexed(*write, result, now),
             Outcome::Rebuilt(result) => self.handle_rebuilt(result, now),
             Outcome::Marked => self.durability.handle_marked(),
-            Outcome::Fed(feed, read) => self.feeds.handle_read(feed, read),
+            Outcome::Fed(feed, read) => self.handle_fed(feed, read),
             Outcome::Loaded(key, result) => self.handle_loaded(&key, result, now),
             Outcome::Expired(expired, error) => self.handle_expired(expired, error, now),
             Outcome::Cleaned(result) => self.handle_cleaned(result, now),

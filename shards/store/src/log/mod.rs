@@ -53,7 +53,7 @@ use crate::read::{Backlog, FETCHED_LIFE_MS, TailCache};
 use crate::replication::Epochs;
 use crate::retention::{Ages, Usage};
 use crate::segment::Segments;
-use crate::{Batch, QueueId, Role, Volume, WriteError};
+use crate::{Batch, Damage, QueueId, Role, Volume, WriteError};
 
 /// What has happened to a batch when it is committed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -124,6 +124,8 @@ pub struct Log<T> {
     opened_end: u64,
     feeds: Feeds,
     inflow: Inflow,
+    /// The last that was found, for another replica to mend.
+    damage: Option<Damage>,
 
     cache: TailCache,
     backlog: Backlog,
@@ -217,6 +219,7 @@ impl<T> Log<T> {
             opened_end: recovered.contents_end,
             feeds: Feeds::default(),
             inflow: Inflow::default(),
+            damage: None,
             cache: TailCache::new(options.cache_bytes),
             backlog: Backlog::default(),
             readable: Vec::new(),

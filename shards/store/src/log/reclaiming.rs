@@ -240,6 +240,7 @@ impl<T> Log<T> {
                     "cannot clean a segment: {damage}. `kerolox store repair` can set that aside"
                 );
                 self.reclaiming.spoiled.insert(base);
+                self.damage = Some(damage);
             }
             Err((error, _)) => {
                 tracing::warn!(%error, "cannot clean a segment just now");

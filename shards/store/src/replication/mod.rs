@@ -11,6 +11,7 @@
 
 mod epochs;
 mod followed;
+mod mending;
 mod seed;
 
 use std::collections::BTreeSet;
@@ -21,9 +22,10 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 pub(crate) use epochs::Epochs;
 pub(crate) use followed::Followed;
+pub use mending::{Excerpt, Excerpting, Mending};
 pub use seed::{Planting, Seed, SeedPiece};
 
-use crate::ReadError;
+use crate::{Damage, ReadError};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Role {
@@ -36,6 +38,15 @@ pub enum Role {
 }
 
 pub type ReplicaId = u64;
+
+/// What a slave asks of its master.
+#[derive(Archive, Serialize, Deserialize)]
+pub enum Wish {
+    Follow(Standing),
+    Seed,
+    /// From this position.
+    Excerpt(u64),
+}
 
 /// What a slave has of a log.
 #[derive(Debug, Clone, Default, Archive, Serialize, Deserialize)]
@@ -104,6 +115,8 @@ pub trait Feeding {
     fn judge(&self, standing: &Standing) -> Verdict;
     /// `None` until there is a snapshot for it to end with, which this asks for.
     fn poll_seed(&mut self) -> Option<Seed>;
+    /// For a replica that is mending its copy.
+    fn excerpt(&self, position: u64) -> Excerpting;
     /// For a replica whose verdict was to follow.
     fn open_feed(&mut self, replica: ReplicaId, standing: &Standing) -> FeedId;
     fn close_feed(&mut self, feed: FeedId);
@@ -128,4 +141,6 @@ pub trait Replicated: Feeding + Following {
     /// Whether all that recovery found is confirmed. Until then, reads could show what is taken back.
     fn is_confirmed(&self) -> bool;
     fn has_failed(&self) -> bool;
+    /// What a read or the cleaner has found since the last call. [`crate::Home::mend`] takes it.
+    fn take_damage(&mut self) -> Option<Damage>;
 }
