@@ -46,7 +46,7 @@ pub(crate) fn sample_frames(encoding: Encoding, body: &[u8]) -> Vec<Vec<u8>> {
     };
     let store_host = "127.0.0.1:10911".parse().unwrap();
     let stored = Stored { store_host, handles: 8..10, queue_id: 3, first_offset: 40 };
-    let pulled = PullReply { next_offset: 41, min_offset: 0, max_offset: 99 };
+    let pulled = PullReply { next_offset: 41, min_offset: 0, max_offset: 99, next_broker: 0 };
 
     let head = |code| Head::request(encoding, code, i32::MAX);
     let (sending, pulling) = (head(request::SEND_MESSAGE_V2), head(request::PULL_MESSAGE));

@@ -124,7 +124,9 @@ impl Cluster {
             broker,
             secret: self.secret.clone(),
             host: network.own_host(),
+            client_port: listen_port,
             least_in_sync: least.unwrap_or(2),
+            slaves_serve_backlogs: entries.boolean("slaveReadEnable")?.unwrap_or(false),
         })
     }
 
@@ -145,6 +147,7 @@ impl Cluster {
         self.vote.iter().try_for_each(|vote| line("controllerListenPort", &vote.port))?;
         let Some(replica) = replica else { return Ok(()) };
         replica.port.iter().try_for_each(|port| line("haListenPort", port))?;
+        line("slaveReadEnable", &replica.slaves_serve_backlogs)?;
         match &replica.mode {
             Mode::Master { is_synchronous: false } => return line("brokerRole", &"ASYNC_MASTER"),
             Mode::Master { .. } => line("brokerRole", &"SYNC_MASTER")?,

@@ -1,32 +1,54 @@
 //! The cores for one tenure: vacant, then with the store opened, then running.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result};
-use kerolox_broker::{BrokerPort, Directory, Policies, Role, StoreOptions};
+use kerolox_broker::{BrokerPort, Directory, OpenError, Policies, Role, StoreOptions};
 use kerolox_cluster::{Mode, Node, Tenure};
 use kerolox_rocketmq::{FrontEnd, Identity, NameServer, Registrar, Settings};
 use kerolox_runtime::net::{self, ServerPort};
 use kerolox_runtime::{Running, Shard};
 
-use super::{Flag, listen, until, with_remedy};
+use super::{CLOSING_MS, Flag, listen, until};
 use crate::config::{BrokerConfig, Config, Network};
+
+/// In place of [`CLOSING_MS`], when other clients are waiting for the next tenure.
+const HURRIED_CLOSING_MS: u64 = 10;
+
+/// The clients' ports. They stay open between tenures, so that a client waits instead of being refused.
+#[derive(Default)]
+pub struct Listeners(Vec<TcpListener>);
+
+impl Listeners {
+    pub fn close(&mut self) {
+        self.0.clear();
+    }
+
+    fn lend(&mut self, network: &Network, port: u16) -> Result<Vec<TcpListener>> {
+        if self.0.is_empty() {
+            self.0 = listen(network, port, "listenPort")?;
+            self.0.extend(listen(network, port - 2, "listenPort (the VIP port is two below it)")?);
+        }
+        Ok(self.0.iter().map(TcpListener::try_clone).collect::<Result<_, _>>()?)
+    }
+}
 
 pub struct Vacant(Vec<(Shard, ServerPort)>);
 
 impl Vacant {
-    pub fn new(network: &Network, config: &BrokerConfig) -> Result<Self> {
+    pub fn new(
+        network: &Network,
+        config: &BrokerConfig,
+        listeners: &mut Listeners,
+    ) -> Result<Self> {
         let cpus = kerolox_runtime::usable_cpus().context("cannot list the CPUs")?;
         let count = config.cores.unwrap_or(cpus.len());
         let start = |(number, &cpu)| Shard::core(format!("core-{number}"), cpu);
         let shards: Vec<_> =
             cpus.iter().cycle().take(count).enumerate().map(start).collect::<Result<_, _>>()?;
-
-        let port = config.front_end.port;
-        let mut listeners = listen(network, port, "listenPort")?;
-        listeners.extend(listen(network, port - 2, "listenPort (the VIP port is two below it)")?);
+        let listeners = listeners.lend(network, config.front_end.port)?;
         Ok(Self(shards.into_iter().zip(net::server(listeners, count)).collect()))
     }
 
@@ -35,7 +57,7 @@ impl Vacant {
         config: &BrokerConfig,
         directory: &Arc<Directory>,
         tenure: &Arc<Tenure>,
-    ) -> Result<Opened> {
+    ) -> Result<Opened, OpenError> {
         let options = StoreOptions {
             role: tenure.role(),
             flush: config.flush,
@@ -43,8 +65,7 @@ impl Vacant {
             disk: config.retention.disk_policy(),
             policies: Policies { checks: config.checks, retention: config.retention.ages },
         };
-        let brokers =
-            kerolox_broker::open(directory.clone(), &options, self.0.len()).map_err(with_remedy)?;
+        let brokers = kerolox_broker::open(directory.clone(), &options, self.0.len())?;
         tenure.begin(&brokers);
         Ok(Opened(self.0.into_iter().zip(brokers).collect()))
     }
@@ -140,6 +161,7 @@ async fn run_core(
         broker: broker.clone(),
         settings: settings.clone(),
         registrar: registrar.clone(),
+        whereabouts: tenure.whereabouts.clone(),
     };
     let server = front_end.clone().serve(server);
     let advertising = async {
@@ -171,8 +193,14 @@ async fn run_core(
     let (started, ()) = tokio::join!(advertising, serving);
     // Again, in case it was only starting.
     registrar.stop();
-    let ((), closed) = tokio::join!(server.close(), broker.close());
-    replication.stop().await;
+    let is_hurried = tenure.is_over() || tenure.is_handing_over();
+    let closing = async {
+        let closed = broker.close().await;
+        replication.stop().await;
+        closed
+    };
+    let patience_ms = if is_hurried { HURRIED_CLOSING_MS } else { CLOSING_MS };
+    let ((), closed) = tokio::join!(server.close(patience_ms), closing);
     started.context("cannot start. The store needs room, and a file system with direct I/O, such as ext4 or XFS")?;
     Ok(closed?)
 }

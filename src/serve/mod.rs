@@ -6,6 +6,7 @@
 mod cores;
 mod side_thread;
 
+use std::cell::OnceCell;
 use std::io::{ErrorKind, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
@@ -18,15 +19,17 @@ use kerolox_broker::{Directory, Formats, OpenError};
 use kerolox_cluster::{Node, Tenure, Voter};
 use kerolox_rocketmq::RocketMqFormat;
 use kerolox_runtime::{Running, Shard, TICK_MS, net, next_tick};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
-use cores::Vacant;
+use cores::{Listeners, Vacant};
 use side_thread::SideThread;
 
 use crate::config::{BrokerConfig, Config, Network};
 
 pub const FORMATS: Formats = Formats(&[&RocketMqFormat]);
 const CONTROLLER_FILE: &str = "controller";
+/// How long clients get to take their last replies and hang up.
+const CLOSING_MS: u64 = 1_000;
 
 type Flag = Arc<AtomicBool>;
 
@@ -34,7 +37,9 @@ pub fn run(config: &Config) -> Result<()> {
     kerolox_runtime::raise_limits().context("cannot raise the process's limits")?;
     // A write past `ulimit -f` then fails like any other, instead of killing the process.
     signal_hook::flag::register(SIGXFSZ, Flag::default())?;
-    let network = &config.network;
+    let hand_over = Flag::default();
+    signal_hook::flag::register(SIGUSR1, hand_over.clone())?;
+    let (network, mut listeners) = (&config.network, Listeners::default());
     let name_server = config.name_server_port.map(|port| {
         anyhow::Ok((
             Shard::light("name-server".into())?,
@@ -43,7 +48,7 @@ pub fn run(config: &Config) -> Result<()> {
     });
     let name_server = name_server.transpose()?;
     let broker = config.broker.as_ref().map(|broker| {
-        let vacant = Vacant::new(network, broker)?;
+        let vacant = Vacant::new(network, broker, &mut listeners)?;
         let slaves = broker
             .replica
             .port
@@ -73,7 +78,7 @@ pub fn run(config: &Config) -> Result<()> {
         shard.run(async move || {
             let server = kerolox_nameserver::start(listeners);
             until(|| stop.load(Relaxed)).await;
-            server.close().await;
+            server.close(CLOSING_MS).await;
         })
     });
     let resign = || voter.iter().for_each(|voter| side.runtime.block_on(voter.resign()));
@@ -81,7 +86,15 @@ pub fn run(config: &Config) -> Result<()> {
         Some(((broker, vacant, slaves), (root, directory))) => {
             Node::start(broker.replica.clone(), slaves, root, &side.runtime)
                 .with_context(|| format!("cannot use {}", root.display()))
-                .and_then(|node| serve_broker(config, broker, (&node, directory), vacant, resign))
+                .and_then(|node| {
+                    serve_broker(
+                        config,
+                        broker,
+                        (&node, directory),
+                        (vacant, listeners),
+                        (&hand_over, resign),
+                    )
+                })
         }
         None => flag_on_signal().map(|stop| {
             announce(config);
@@ -99,31 +112,52 @@ fn serve_broker(
     config: &Config,
     broker: &BrokerConfig,
     (node, directory): (&Arc<Node>, &Arc<Directory>),
-    mut vacant: Vacant,
-    resign: impl Fn(),
+    (mut vacant, mut listeners): (Vacant, Listeners),
+    (hand_over, resign_vote): (&Flag, impl Fn()),
 ) -> Result<()> {
-    let mut signalled = None;
+    let stop = OnceCell::<Flag>::new();
+    let is_stopping = || stop.get().is_some_and(|stop| stop.load(Relaxed));
     loop {
         let tenure = Tenure::new(node);
-        let opened = vacant.open(broker, directory, &tenure)?;
-        // Until now a signal simply kills the process, which recovery is built to survive.
-        let is_first = signalled.is_none();
-        let stop = signalled.take().map_or_else(flag_on_signal, Ok)?;
-        let running = opened.start(config, broker, (node, &tenure));
-        if is_first && !stop.load(Relaxed) && !running.has_failed() {
-            announce(config);
+        match vacant.open(broker, directory, &tenure) {
+            Err(OpenError::Damaged(damage)) if tenure.handle_unopened(directory, &damage) => {}
+            Err(error) => return Err(with_remedy(error)),
+            Ok(opened) => {
+                // Until now a signal simply kills the process, which recovery is built to survive.
+                let is_first = stop.get().is_none() && stop.set(flag_on_signal()?).is_ok();
+                let running = opened.start(config, broker, (node, &tenure));
+                if is_first && !is_stopping() && !running.has_failed() {
+                    announce(config);
+                }
+                wait_until(|| {
+                    if hand_over.swap(false, Relaxed)
+                        && let Err(reason) = tenure.hand_over()
+                    {
+                        tracing::warn!("not handing over: {reason}");
+                    }
+                    is_stopping()
+                        || tenure.is_over()
+                        || tenure.is_handing_over()
+                        || running.has_failed()
+                });
+                if is_stopping() {
+                    listeners.close();
+                    resign_vote();
+                }
+                running.stop()?;
+            }
         }
-        wait_until(|| stop.load(Relaxed) || tenure.is_over() || running.has_failed());
-        if stop.load(Relaxed) {
-            resign();
+        if tenure.has_much_to_mend() {
+            listeners.close();
         }
-        running.stop()?;
+        if tenure.refusal().is_none() {
+            tenure.mend(directory, is_stopping)?;
+        }
         tenure.refusal().cloned().map_or(Ok(()), Err)?;
-        tenure.mend(directory, || stop.load(Relaxed))?;
-        if stop.load(Relaxed) {
+        if is_stopping() {
             return Ok(());
         }
-        (vacant, signalled) = (Vacant::new(&config.network, broker)?, Some(stop));
+        vacant = Vacant::new(&config.network, broker, &mut listeners)?;
     }
 }
 

@@ -31,8 +31,7 @@ fn nothing_acknowledged_or_seen_is_lost_whatever_becomes_of_the_master() -> Resu
     let history = History::record(&cluster);
     for (round, fault) in faults.into_iter().cycle().take(rounds).enumerate() {
         history.wait_for_sends()?;
-        wait_until_all_are_in_sync(&cluster)?;
-        let master = cluster.wait_for_master(&ALL)?;
+        let master = cluster.wait_until_all_are_in_sync()?;
         let others: Vec<_> = ALL.into_iter().filter(|&node| node != master).collect();
         group_offset(&mut cluster.connect(master)?, Some(&round.to_string()))?;
 
@@ -67,7 +66,7 @@ fn nothing_acknowledged_or_seen_is_lost_whatever_becomes_of_the_master() -> Resu
 fn changing_role_leaks_no_descriptors() -> Result<()> {
     let mut cluster = Cluster::with_failover(&[])?;
     ALL.into_iter().try_for_each(|node| cluster.start(node, &["cores=2"]))?;
-    wait_until_all_are_in_sync(&cluster)?;
+    cluster.wait_until_all_are_in_sync()?;
     // Each has opened its store at least twice by now, and has three logs.
     for node in &cluster.nodes {
         let descriptors = format!("/proc/{}/fd", node.process_id()?);
@@ -82,16 +81,6 @@ fn changing_role_leaks_no_descriptors() -> Result<()> {
         })?;
     }
     Ok(())
-}
-
-/// By what the master has last logged, since only it knows.
-fn wait_until_all_are_in_sync(cluster: &Cluster) -> Result<()> {
-    eventually("all three are in sync", || {
-        let log = cluster.nodes[cluster.wait_for_master(&ALL)?].log();
-        let last =
-            log.lines().rfind(|line| line.contains("in-sync set") || line.contains("serving as"));
-        Ok(last.is_some_and(|line| line.ends_with("replicas=3")))
-    })
 }
 
 #[test]

@@ -83,7 +83,14 @@ impl Cluster {
         eventually("a master takes writes", || {
             let takes = |&&node: &&usize| {
                 let mut client = RawClient::connect_with_patience(&self.address(node), PATIENCE);
+                // A slave would relay it.
                 client.as_mut().is_ok_and(|client| put_topic(client, TOPIC, "").is_ok())
+                    && self.route(node, TOPIC).is_ok_and(|route| {
+                        route
+                            .broker_datas
+                            .iter()
+                            .any(|it| it.broker_addrs.get(&0) == Some(&self.address(node)))
+                    })
             };
             master = among.iter().find(takes).copied();
             Ok(master.is_some())
@@ -91,6 +98,20 @@ impl Cluster {
         let master = master.context("no master")?;
         // A slave cannot make the group that reads from it.
         eventually("the group is made", || Ok(self.read(master, TOPIC).is_ok())).map(|()| master)
+    }
+
+    /// By what the master has last logged, since only it knows. Returns the master.
+    pub fn wait_until_all_are_in_sync(&self) -> Result<usize> {
+        let (all, mut master) = (Vec::from_iter(0..self.nodes.len()), 0);
+        eventually("all are in sync", || {
+            master = self.wait_for_master(&all)?;
+            let log = self.nodes[master].log();
+            let last = log
+                .lines()
+                .rfind(|line| line.contains("in-sync set") || line.contains("serving as"));
+            Ok(last.is_some_and(|line| line.ends_with(&format!("replicas={}", all.len()))))
+        })?;
+        Ok(master)
     }
 
     pub fn read(&self, node: usize, topic: &str) -> Result<Contents> {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use kerolox_harness::{assert_mentions, eventually};
+use kerolox_wire::code::response;
 
 use crate::rig::{Cluster, Contents, TOPIC, group_offset, put_topic, send};
 
@@ -28,7 +29,7 @@ fn a_slave_serves_reads_without_its_master_and_can_swap_places_with_it() -> Resu
     put_topic(&mut client, "later", "")?;
     client.send("later", 0, "TIMER_DELAY_SEC\x016", b"timed");
     client.reply()?.success()?;
-    assert_mentions(&refusal(&cluster, 1)?, &["code 14", "slave"]);
+    send(&mut cluster.connect(1)?, TOPIC, (8, 16), &mut sent)?;
     cluster.wait_for_contents(1, TOPIC, &sent)?;
 
     eventually("the second name server has the topic", || Ok(cluster.route(1, TOPIC).is_ok()))?;
@@ -38,6 +39,7 @@ fn a_slave_serves_reads_without_its_master_and_can_swap_places_with_it() -> Resu
         Ok(cluster.route(1, TOPIC)?.broker_datas[0].broker_addrs == only_the_slave)
     })?;
     assert!(cluster.read(1, TOPIC)? == sent);
+    assert_mentions(&refusal(&cluster, 1)?, &["code 14", "slave"]);
     assert_eq!(group_offset(&mut cluster.connect(1)?, None)?, 7);
 
     cluster.assert_stops_with_a_sound_store(1)?;
@@ -106,6 +108,30 @@ fn a_slave_catches_up_from_empty_from_behind_and_after_retention_has_passed_it()
     cluster.start(1, &[])?;
     cluster.wait_for_contents(1, TOPIC, &kept)?;
     cluster.assert_stops_with_a_sound_store(1)
+}
+
+#[test]
+fn a_backlog_is_read_from_a_slave_that_keeps_up() -> Result<()> {
+    let (mut cluster, mut sent) = (Cluster::new(2, &["slaveReadEnable=true"])?, Contents::new());
+    cluster.start(0, &[])?;
+    let mut client = cluster.connect(cluster.wait_for_master(&[0])?)?;
+    (0..20).try_for_each(|_| send(&mut client, TOPIC, (1_000, 16), &mut sent))?;
+    let answer = |cluster: &Cluster, node, offset| {
+        let mut client = cluster.connect(node)?;
+        client.pull(TOPIC, 0, offset, |_| {});
+        let reply = client.reply()?;
+        anyhow::Ok((reply.head.code, reply.number("suggestWhichBrokerId")?))
+    };
+    assert_eq!(answer(&cluster, 0, 0)?, (response::SUCCESS, 0));
+    cluster.start(1, &SLAVE)?;
+    eventually("the master names the slave", || Ok(answer(&cluster, 0, 0)?.1 == 1))?;
+    cluster.wait_for_contents(1, TOPIC, &sent)?;
+    assert_eq!(answer(&cluster, 1, 32)?, (response::SUCCESS, 1));
+    for node in 0..2 {
+        assert_eq!(answer(&cluster, node, 4_000)?, (response::SUCCESS, 0));
+    }
+    cluster.nodes[1].kill();
+    eventually("the master serves it again", || Ok(answer(&cluster, 0, 0)?.1 == 0))
 }
 
 #[test]

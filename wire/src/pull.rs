@@ -78,6 +78,8 @@ pub struct PullReply {
     pub next_offset: u64,
     pub min_offset: u64,
     pub max_offset: u64,
+    /// The id of the replica to pull from next, which is 0 for the master.
+    pub next_broker: u64,
 }
 
 impl PullReply {
@@ -86,6 +88,7 @@ impl PullReply {
             next_offset: fields.value("nextBeginOffset")?,
             min_offset: fields.value("minOffset")?,
             max_offset: fields.value("maxOffset")?,
+            next_broker: fields.optional_value("suggestWhichBrokerId")?.unwrap_or(0),
         })
     }
 
@@ -94,7 +97,7 @@ impl PullReply {
             .number("nextBeginOffset", self.next_offset)
             .number("minOffset", self.min_offset)
             .number("maxOffset", self.max_offset)
-            .number("suggestWhichBrokerId", 0)
+            .number("suggestWhichBrokerId", self.next_broker)
     }
 }
 

@@ -112,6 +112,11 @@ impl InSync {
         keeping_up.count() >= self.least_slaves && self.all_logs(|report| report.is_confirmed)
     }
 
+    /// Whether some member could take over at once.
+    pub fn has_successor(&self) -> bool {
+        self.members.iter().any(|&slave| self.is_within(slave, JOINING_LAG_MS))
+    }
+
     fn is_within(&self, slave: ReplicaId, most_ms: u64) -> bool {
         self.all_logs(|report| report.progress.get(&slave).is_some_and(|it| it.lag_ms <= most_ms))
     }

@@ -27,6 +27,7 @@ mod retention;
 #[cfg(test)]
 mod simulator;
 mod turns;
+mod whereabouts;
 
 pub use appends::{Destination, Sender};
 pub use audit::Audit;
@@ -52,3 +53,4 @@ pub use members::{Membership, PeerId, Subscription};
 pub use open::{BrokerPort, StoreOptions, open};
 pub use producers::Addressee;
 pub use retention::{RetentionPolicy, TopicRetention};
+pub use whereabouts::Whereabouts;

@@ -1,16 +1,16 @@
 //! A slave's task for one log.
 
 use std::io;
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::rc::Rc;
 
 use kerolox_runtime::{Now, next_tick};
-use kerolox_store::{LogId, Verdict};
+use kerolox_store::{LogId, Verdict, Wish};
 
 use crate::node::Master;
-use crate::protocol::{Line, receive_encoded};
+use crate::protocol::{Line, Welcome, receive_encoded};
 use crate::remedy::Remedy;
-use crate::{Refusal, Replication, gateway, lock};
+use crate::{Replication, gateway, lock};
 
 const RETRY_MS: u64 = 200;
 
@@ -50,10 +50,14 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
     let (node, called, standing) =
         (tenure.node.clone(), master.clone(), broker.with_log(log, |log| log.rejoin()));
     let mut call = tenure.node.runtime.spawn(async move {
-        let (mut channel, logs) = gateway::call(&node, &called, log, Some(standing)).await?;
-        let verdict =
-            if log.0 <= logs { receive_encoded(&mut channel).await? } else { Verdict::Unrelated };
-        io::Result::Ok((channel.into_std()?, logs, verdict))
+        let (mut channel, welcome) =
+            gateway::call(&node, &called, log, &Wish::Follow(standing)).await?;
+        let verdict = if log.0 <= welcome.logs {
+            receive_encoded(&mut channel).await?
+        } else {
+            Verdict::Unrelated
+        };
+        io::Result::Ok((channel.into_std()?, welcome, verdict))
     });
     let unwanted = std::pin::pin!(async {
         while is_wanted() {
@@ -66,23 +70,24 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
         call.abort();
         return Ok(());
     };
-    let (stream, logs, verdict) = answer??;
-    let refuse =
-        |reason| _ = tenure.refusal.set(Refusal { master: master.address.clone(), reason });
+    let (stream, Welcome { logs, client_port }, verdict) = answer??;
     let missing = (tenure.message_logs() + 1..=logs).map(|id| (LogId(id), Remedy::Replace));
     lock(&tenure.remedies).extend(missing);
     match verdict {
         Verdict::Follow(end) if logs <= tenure.message_logs() => {
-            return copy(replication, (log, end), stream, is_wanted).await;
+            // One of the logs speaks for all.
+            let whereabouts = Some(&tenure.whereabouts).filter(|_| log == LogId::METADATA);
+            let for_clients = SocketAddr::new(stream.peer_addr()?.ip(), client_port);
+            whereabouts.inspect(|it| it.set_master(Some(for_clients), Now::read()));
+            let copied = copy(replication, (log, end), stream, is_wanted).await;
+            whereabouts.inspect(|it| it.set_master(None, Now::read()));
+            return copied;
         }
         Verdict::Follow(_) => {}
         Verdict::CutAt(position) => _ = lock(&tenure.remedies).insert(log, Remedy::CutAt(position)),
         Verdict::Replace => _ = lock(&tenure.remedies).insert(log, Remedy::Replace),
-        Verdict::Unrelated => refuse(format!(
-            "log-{} is not a copy of the master's, so the store is another broker's",
-            log.0
-        )),
-        Verdict::DivergedAt(position) => refuse(format!(
+        Verdict::Unrelated => tenure.refuse_as_unrelated(master, log),
+        Verdict::DivergedAt(position) => tenure.refuse(master, format!(
             "log-{} has diverged at position {position}, and has acknowledged messages that the master lacks",
             log.0
         )),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kerolox_controller::{Channel, Purpose};
-use kerolox_store::{LogId, ReplicaId, Standing, codec};
+use kerolox_store::{LogId, ReplicaId, Wish, codec};
 
 use crate::node::{Duty, Master};
 use crate::protocol::{Greeting, Welcome, receive_encoded};
@@ -21,8 +21,7 @@ pub struct Arrival {
     pub stream: TcpStream,
     pub replica: ReplicaId,
     pub log: LogId,
-    /// Without one, it wants a seed.
-    pub standing: Option<Standing>,
+    pub wish: Wish,
 }
 
 pub async fn admit(node: Arc<Node>, mut channel: Channel) -> io::Result<()> {
@@ -34,11 +33,12 @@ pub async fn admit(node: Arc<Node>, mut channel: Channel) -> io::Result<()> {
     } else {
         Err(format!("it is of the broker {:?}, and not of {broker:?}", node.settings.broker))
     };
-    let welcome: Welcome =
-        tenure.as_ref().map(|tenure| tenure.message_logs()).map_err(String::clone);
+    let client_port = node.settings.client_port;
+    let welcome =
+        tenure.as_ref().map(|tenure| Welcome { logs: tenure.message_logs(), client_port });
     channel.send(&welcome).await?;
-    let standing = receive_encoded(&mut channel).await?;
-    let arrival = Arrival { stream: channel.into_std()?, replica, log: LogId(log), standing };
+    let wish = receive_encoded(&mut channel).await?;
+    let arrival = Arrival { stream: channel.into_std()?, replica, log: LogId(log), wish };
     tenure.map_err(io::Error::other)?.hand_to_core(arrival);
     Ok(())
 }
@@ -56,13 +56,13 @@ async fn leading_in(node: &Node, epoch: u64) -> Option<Arc<Tenure>> {
     None
 }
 
-/// Returns the master's count of logs too. It answers the standing only if it has that log.
+/// The master answers the wish only if it has that log.
 pub async fn call(
     node: &Node,
     master: &Master,
     log: LogId,
-    standing: Option<Standing>,
-) -> io::Result<(Channel, u16)> {
+    wish: &Wish,
+) -> io::Result<(Channel, Welcome)> {
     let mut channel =
         Channel::dial(&master.address, &node.settings.secret, Purpose::Replication).await?;
     let greeting = Greeting {
@@ -72,7 +72,7 @@ pub async fn call(
         log: log.0,
     };
     channel.send(&greeting).await?;
-    let logs = channel.receive::<Welcome>().await?.map_err(io::Error::other)?;
-    channel.send_frame(&codec::encode(&standing)).await?;
-    Ok((channel, logs))
+    let welcome = channel.receive::<Result<Welcome, String>>().await?.map_err(io::Error::other)?;
+    channel.send_frame(&codec::encode(wish)).await?;
+    Ok((channel, welcome))
 }

@@ -4,14 +4,14 @@ use std::io;
 use std::rc::Rc;
 
 use kerolox_controller::Fitness;
-use kerolox_runtime::{Now, next_tick, on_helper};
-use kerolox_store::{FeedId, LogId, SeedPiece, Verdict};
+use kerolox_runtime::{Now, next_moment, next_tick, on_helper};
+use kerolox_store::{FeedId, LogId, SeedPiece, Verdict, Wish};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::gateway::Arrival;
 use crate::node::Duty;
 use crate::protocol::Line;
-use crate::{Mode, Replication, lock};
+use crate::{Replication, lock};
 
 pub async fn take_slaves(
     replication: Rc<Replication>,
@@ -30,14 +30,22 @@ pub async fn take_slaves(
 
 async fn serve(
     replication: &Replication,
-    Arrival { stream, replica, log, standing }: Arrival,
+    Arrival { stream, replica, log, wish }: Arrival,
 ) -> io::Result<()> {
     let (broker, line) = (&replication.broker, Line::new(stream)?);
     let is_wanted = || replication.is_wanted();
-    let Some(standing) = standing else {
-        // The slave says nothing, so this ends only when it hangs up.
-        let hung_up = async { line.receive_position().await.map(drop) };
-        return line.run(send_seed(replication, log, &line), hung_up, is_wanted).await;
+    // For a slave that says nothing more.
+    let hung_up = async { line.receive_position().await.map(drop) };
+    let standing = match wish {
+        Wish::Follow(standing) => standing,
+        Wish::Seed => {
+            return line.run(send_seed(replication, log, &line), hung_up, is_wanted).await;
+        }
+        Wish::Excerpt(position) => {
+            let excerpting = broker.with_log(log, |log| log.excerpt(position));
+            let excerpt = on_helper(move || excerpting.run()).await.map_err(io::Error::other)?;
+            return line.run(line.send_encoded(&excerpt), hung_up, is_wanted).await;
+        }
     };
     let verdict = broker.with_log(log, |log| log.judge(&standing));
     if !matches!(verdict, Verdict::Follow(_)) {
@@ -103,7 +111,12 @@ async fn send_seed(
 pub async fn keep_in_sync(replication: Rc<Replication>) {
     while replication.is_wanted() {
         review(&replication);
-        next_tick().await;
+        let Replication { tenure, broker, .. } = &*replication;
+        if !broker.is_writable() && tenure.whereabouts.is_settling(Now::read()) {
+            next_moment().await;
+        } else {
+            next_tick().await;
+        }
     }
 }
 
@@ -112,7 +125,7 @@ fn review(Replication { tenure, broker, .. }: &Replication) {
     let (Duty::Lead { epoch }, Some(in_sync)) = (tenure.duty, &mut *lock(&tenure.in_sync)) else {
         return;
     };
-    let is_elected = matches!(node.settings.mode, Mode::Elected { .. });
+    let is_elected = node.is_elected();
     match node.in_sync(epoch) {
         Some((version, members)) => in_sync.handle_decided(version, members),
         None if is_elected => return,

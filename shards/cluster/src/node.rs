@@ -14,6 +14,7 @@ use kerolox_store::ReplicaId;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use crate::damages::Damages;
 use crate::{Secret, Tenure, Voters, gateway, lock};
 
 /// In the store. Without it, the node is a new one.
@@ -47,8 +48,11 @@ pub struct Settings {
     pub host: Option<String>,
     /// `None` if no slave may follow it.
     pub port: Option<u16>,
+    /// Where a slave relays clients to.
+    pub client_port: u16,
     /// Counting the master.
     pub least_in_sync: usize,
+    pub slaves_serve_backlogs: bool,
 }
 
 /// What a tenure is for. It ends when this changes.
@@ -69,6 +73,7 @@ pub struct Node {
     pub(crate) id: ReplicaId,
     pub(crate) runtime: Handle,
     pub(crate) tenure: Mutex<Weak<Tenure>>,
+    pub(crate) damages: Mutex<Damages>,
     heartbeat: watch::Sender<Heartbeat>,
     group: watch::Sender<Option<Group>>,
     registered_master: Mutex<Option<String>>,
@@ -98,12 +103,13 @@ impl Node {
             may_lose_messages,
             ..Heartbeat::default()
         });
-        let (tenure, group, registered_master) = Default::default();
+        let (tenure, damages, group, registered_master) = Default::default();
         let node = Arc::new(Self {
             settings,
             id,
             runtime: runtime.clone(),
             tenure,
+            damages,
             heartbeat,
             group,
             registered_master,
@@ -134,6 +140,15 @@ impl Node {
         self.set_fitness(Fitness::Unfit);
     }
 
+    /// Like [`Node::withdraw`], but it may be elected again if nobody else can be.
+    pub(crate) fn resign(&self, epoch: u64) {
+        self.heartbeat.send_modify(|heartbeat| heartbeat.resigned_epoch = Some(epoch));
+    }
+
+    pub(crate) fn is_elected(&self) -> bool {
+        matches!(self.settings.mode, Mode::Elected { .. })
+    }
+
     pub(crate) fn is_behind(&self) -> bool {
         self.behind_path.try_exists().unwrap_or(true)
     }
@@ -147,8 +162,10 @@ impl Node {
     }
 
     pub(crate) fn duty(&self) -> Duty {
+        let resigned_epoch = self.heartbeat.borrow().resigned_epoch;
         match (&self.settings.mode, &*self.group.borrow()) {
             (Mode::Master { .. }, _) => Duty::Lead { epoch: 0 },
+            (_, Some(group)) if resigned_epoch == Some(group.epoch) => Duty::Follow,
             (_, Some(group)) if group.master == Some(self.id) => Duty::Lead { epoch: group.epoch },
             _ => Duty::Follow,
         }
@@ -162,12 +179,12 @@ impl Node {
         }
     }
 
-    /// While it is a slave.
-    pub(crate) fn broker_id(&self) -> Option<u64> {
-        match self.settings.mode {
-            Mode::Slave { broker_id, .. } => Some(broker_id),
-            _ => Some(self.group.borrow().as_ref()?.members.get(&self.id)?.broker_id),
+    /// What a replica registers under while it is a slave.
+    pub(crate) fn broker_id_of(&self, replica: ReplicaId) -> Option<u64> {
+        if !self.is_elected() {
+            return Some(replica);
         }
+        Some(self.group.borrow().as_ref()?.members.get(&replica)?.broker_id)
     }
 
     pub(crate) fn master(&self) -> Option<Master> {
@@ -200,7 +217,8 @@ impl Node {
     }
 
     pub(crate) fn set_fitness(&self, fitness: Fitness) {
-        self.heartbeat.send_modify(|heartbeat| heartbeat.fitness = fitness);
+        self.heartbeat
+            .send_if_modified(|it| std::mem::replace(&mut it.fitness, fitness) != fitness);
     }
 }
 

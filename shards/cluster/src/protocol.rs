@@ -1,7 +1,7 @@
 //! What a slave and its master say to each other about one log.
 //!
 //! 1. The slave sends a [`Greeting`], and gets a [`Welcome`].
-//! 2. It sends its standing and gets a verdict, or sends none and gets the pieces of a seed.
+//! 2. It sends its wish, and gets a verdict, the pieces of a seed or an excerpt.
 //! 3. If it is to follow, the master sends shipments and the slave positions, until either falls silent.
 
 use std::cell::Cell;
@@ -33,8 +33,13 @@ pub struct Greeting {
     pub log: u16,
 }
 
-/// How many logs of messages the master has, or why it refuses.
-pub type Welcome = Result<u16, String>;
+/// It comes in a `Result`, whose error says why the master refuses.
+#[derive(Serialize, Deserialize)]
+pub struct Welcome {
+    /// Of messages.
+    pub logs: u16,
+    pub client_port: u16,
+}
 
 pub async fn receive_encoded<T: Decode>(channel: &mut Channel) -> io::Result<T> {
     codec::decode(&channel.receive_frame().await?)

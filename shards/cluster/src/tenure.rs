@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use kerolox_broker::{Broker, BrokerPort, InSync, Role};
+use kerolox_broker::{Broker, BrokerPort, InSync, Role, Whereabouts};
 use kerolox_controller::Fitness;
 use kerolox_runtime::{Condition, Now, spawn};
 use kerolox_store::LogId;
@@ -15,7 +15,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use crate::gateway::Arrival;
 use crate::node::Duty;
 use crate::remedy::Remedy;
-use crate::{Node, follower, leader, lock};
+use crate::{Node, follower, leader, lock, lookout};
 
 /// Why this store cannot follow its master.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -31,6 +31,7 @@ pub struct Refusal {
 pub struct Tenure {
     pub(crate) node: Arc<Node>,
     pub(crate) duty: Duty,
+    pub whereabouts: Arc<Whereabouts>,
     /// For each log, the way to its core.
     doors: OnceLock<BTreeMap<LogId, UnboundedSender<Option<Arrival>>>>,
     arrivals: Mutex<BTreeMap<LogId, UnboundedReceiver<Option<Arrival>>>>,
@@ -39,23 +40,37 @@ pub struct Tenure {
     pub(crate) remedies: Mutex<BTreeMap<LogId, Remedy>>,
     pub(crate) refusal: OnceLock<Refusal>,
     is_ending: AtomicBool,
+    is_handing_over: AtomicBool,
+    running_cores: AtomicUsize,
     /// The logs that have all that the master had when they connected.
     caught_up: Mutex<BTreeSet<LogId>>,
 }
 
 impl Tenure {
     pub fn new(node: &Arc<Node>) -> Arc<Self> {
-        let (doors, arrivals, in_sync, remedies, refusal, is_ending, caught_up) =
-            Default::default();
-        Arc::new(Self {
-            node: node.clone(),
-            duty: node.duty(),
+        let (
             doors,
             arrivals,
             in_sync,
             remedies,
             refusal,
             is_ending,
+            is_handing_over,
+            running_cores,
+            caught_up,
+        ) = Default::default();
+        Arc::new(Self {
+            node: node.clone(),
+            duty: node.duty(),
+            whereabouts: Arc::new(Whereabouts::new(Now::read())),
+            doors,
+            arrivals,
+            in_sync,
+            remedies,
+            refusal,
+            is_ending,
+            is_handing_over,
+            running_cores,
             caught_up,
         })
     }
@@ -68,9 +83,10 @@ impl Tenure {
     pub fn broker_id(&self) -> Option<(u64, u64)> {
         match self.duty {
             Duty::Lead { epoch } => Some((0, epoch)),
-            Duty::Follow => {
-                Some((self.node.broker_id()?, self.node.master().map_or(0, |master| master.epoch)))
-            }
+            Duty::Follow => Some((
+                self.node.broker_id_of(self.node.id)?,
+                self.node.master().map_or(0, |master| master.epoch),
+            )),
         }
     }
 
@@ -92,7 +108,36 @@ impl Tenure {
         let is_whole = self.role() != Role::Slave
             || logs > 1 && cores.iter().all(BrokerPort::has_blocks) && !self.node.is_behind();
         self.node.set_fitness(if is_whole { Fitness::Whole } else { Fitness::Empty });
+        self.running_cores.store(cores.len(), Relaxed);
+        self.whereabouts.set_master(None, Now::read());
         *lock(&self.node.tenure) = Arc::downgrade(self);
+    }
+
+    pub(crate) fn has_begun(&self) -> bool {
+        self.doors.get().is_some()
+    }
+
+    /// Asks for the cores to be stopped in good order, after which another replica is elected. An error says why not.
+    pub fn hand_over(&self) -> Result<(), &'static str> {
+        match &*lock(&self.in_sync) {
+            _ if !self.node.is_elected() => Err("that needs enableControllerMode"),
+            None => Err("this node is not the master"),
+            Some(in_sync) if !in_sync.has_successor() => Err("no other replica is in sync"),
+            Some(_) => {
+                self.is_handing_over.store(true, Relaxed);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn is_handing_over(&self) -> bool {
+        self.is_handing_over.load(Relaxed)
+    }
+
+    pub(crate) fn resign(&self) {
+        if let Duty::Lead { epoch } = self.duty {
+            self.node.resign(epoch);
+        }
     }
 
     /// Once any thread has seen that it is, it stays so, even if the duty comes back.
@@ -144,6 +189,7 @@ impl Tenure {
                 Duty::Follow => replication.spawn(follower::follow(replication.clone(), log)),
             }
         }
+        replication.spawn(lookout::keep_looking(replication.clone()));
         if self.role() == Role::SyncMaster {
             replication.spawn(leader::keep_in_sync(replication.clone()));
         }
@@ -164,6 +210,9 @@ impl Replication {
     /// It comes after the broker has closed, since that waits for its replicas.
     pub async fn stop(&self) {
         self.is_stopping.set(true);
+        if self.tenure.running_cores.fetch_sub(1, Relaxed) == 1 {
+            self.tenure.resign();
+        }
         self.broker.logs().into_iter().for_each(|log| self.tenure.knock(log, None));
         while self.tasks.get() > 0 {
             // The broker no longer ticks, so nothing else would wake those that wait for it.

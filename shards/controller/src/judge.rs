@@ -33,6 +33,8 @@ pub struct Heartbeat {
     pub fitness: Fitness,
     /// Whether it may be elected without being in sync, if nobody who is can be.
     pub may_lose_messages: bool,
+    /// The last epoch in which it has stopped being the master by its own choice.
+    pub resigned_epoch: Option<u64>,
     /// Of the group, as the node knows it.
     pub version: u64,
     /// The master's wish for that version's in-sync set.
@@ -130,8 +132,11 @@ impl Judge {
             |node| self.alive(node).map_or(Fitness::Unfit, |heard| heard.heartbeat.fitness);
         // A voter that has just started has yet to hear from anybody.
         let is_awaited = |node| !self.heard.contains_key(&node) && self.tick < SILENT_TICKS;
-        if group.master.is_some_and(|master| fitness(master) > Fitness::Unfit || is_awaited(master))
-        {
+        let has_resigned = |node| {
+            self.heard.get(&node).is_some_and(|it| it.heartbeat.resigned_epoch == Some(group.epoch))
+        };
+        let is_serving = |node| fitness(node) > Fitness::Unfit && !has_resigned(node);
+        if group.master.is_some_and(|master| is_serving(master) || is_awaited(master)) {
             return;
         }
         let is_in_sync = |node: NodeId| match fitness(node) {
@@ -148,8 +153,9 @@ impl Judge {
                 && !group.in_sync.iter().any(|&node| is_awaited(node))
         };
         let nodes = || group.members.keys().copied();
-        if let Some(elected) =
-            nodes().filter(|&node| is_in_sync(node)).max_by_key(|&node| fitness(node))
+        if let Some(elected) = nodes()
+            .filter(|&node| is_in_sync(node))
+            .max_by_key(|&node| (fitness(node), !has_resigned(node)))
         {
             group.master.inspect(|deposed| _ = group.in_sync.remove(deposed));
             group.in_sync.insert(elected);
@@ -217,6 +223,15 @@ mod tests {
             (2..=3).for_each(|node| rig.hear(node, |_| {}));
         }
         assert_eq!(rig.state(), (Some(2), vec![2]));
+    }
+
+    #[test]
+    fn a_master_that_resigns_is_elected_again_only_if_nobody_else_can_be() {
+        let mut rig = Rig::with_in_sync(&[1, 2]);
+        rig.hear(1, |heartbeat| heartbeat.resigned_epoch = Some(1));
+        assert_eq!(rig.state(), (Some(2), vec![2]));
+        rig.hear(2, |heartbeat| heartbeat.resigned_epoch = Some(2));
+        assert_eq!((rig.group.master, rig.group.epoch), (Some(2), 3));
     }
 
     #[test]

@@ -18,7 +18,7 @@ use crate::raft::{self, Raft, Rpc, Storage};
 use crate::{Channel, Group, Heartbeat, Purpose, Secret, accept_each};
 
 /// A heartbeat is answered when there is news, or after this long.
-const HEARTBEAT: Duration = Duration::from_millis(100);
+pub(crate) const HEARTBEAT: Duration = Duration::from_millis(100);
 const PROPOSAL_PATIENCE: Duration = Duration::from_secs(1);
 const MAX_BROKERS: usize = 4_096;
 

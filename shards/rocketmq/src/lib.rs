@@ -23,6 +23,7 @@ mod progress;
 mod pull;
 mod refused;
 mod registrar;
+mod relay;
 mod replies;
 mod retry;
 mod selectors;
@@ -36,7 +37,7 @@ use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use kerolox_broker::{Broker, Error, TopicSettings};
+use kerolox_broker::{Broker, Error, TopicSettings, Whereabouts};
 use kerolox_runtime::net::{Server, ServerPort};
 use kerolox_runtime::spawn;
 
@@ -74,6 +75,7 @@ pub struct FrontEnd {
     pub broker: Rc<Broker>,
     pub settings: Settings,
     pub registrar: Arc<Registrar>,
+    pub whereabouts: Arc<Whereabouts>,
 }
 
 impl FrontEnd {

@@ -15,6 +15,8 @@ use crate::session::{Session, length_of};
 /// Apache's, which applications have been tuned to.
 pub(crate) const MAX_RECORDS: u32 = 32;
 pub(crate) const MAX_BYTES: u32 = 256 << 10;
+/// A consumer with this many messages to go is reading a backlog, which a slave may serve.
+const BACKLOG_MESSAGES: u64 = 4_096;
 
 impl Session {
     pub async fn pull(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
@@ -55,7 +57,7 @@ impl Session {
             {
                 pulled.found = pulled.found.map(|_| Found::new(offset as u64, limits));
             }
-            session.answer_pull(head, offset, pulled);
+            session.answer_pull(head, (place, offset), pulled);
             Ok(())
         })
     }
@@ -104,9 +106,18 @@ impl Session {
             .map_err(unparsable)
     }
 
-    fn answer_pull(&self, request: Head, offset: i64, Pulled { offsets, found, .. }: Pulled) {
-        let mut records = None;
+    fn answer_pull(
+        &self,
+        request: Head,
+        (place, offset): (Place, i64),
+        Pulled { offsets, found, .. }: Pulled,
+    ) {
+        let (mut records, whereabouts) = (None, &self.front.whereabouts);
         let (code, next_offset) = match found {
+            // The master sent it here, and may keep messages for longer.
+            Err(_) if whereabouts.master().and(whereabouts.reader(place)).is_some() => {
+                (response::PULL_RETRY_IMMEDIATELY, offset as u64)
+            }
             Err(moved_to) => (response::PULL_OFFSET_MOVED, moved_to),
             Ok(found) if found.next_offset == offset as u64 => {
                 (response::PULL_NOT_FOUND, found.next_offset)
@@ -119,7 +130,15 @@ impl Session {
             }
             Ok(found) => (response::SUCCESS, records.insert(found).next_offset),
         };
-        let reply = PullReply { next_offset, min_offset: offsets.start, max_offset: offsets.end };
+        let is_backlog =
+            records.is_some() && offsets.end.saturating_sub(next_offset) >= BACKLOG_MESSAGES;
+        let next_broker = is_backlog.then(|| whereabouts.reader(place)).flatten().unwrap_or(0);
+        let reply = PullReply {
+            next_offset,
+            min_offset: offsets.start,
+            max_offset: offsets.end,
+            next_broker,
+        };
         self.reply_with_parts(
             request,
             code,

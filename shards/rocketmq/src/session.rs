@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
-use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::rc::Rc;
 
 use kerolox_broker::{Error, GroupId, Peer, PeerId};
@@ -16,6 +16,7 @@ use kerolox_wire::{
 use crate::FrontEnd;
 use crate::enrolment::Enrolment;
 use crate::refused::Refused;
+use crate::relay::Relay;
 use crate::selectors::Selectors;
 
 /// A connection with this many requests unanswered, sends aside, is refused more.
@@ -69,26 +70,42 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
         transaction_group: RefCell::default(),
         unanswered: Cell::new(0),
     });
-    if let Err(error) = session.read_requests().await {
+    let (mut inbox, mut relay) = (Inbox::default(), Relay::default());
+    let master = session.read_requests(&mut inbox, &mut relay).await.unwrap_or_else(|error| {
         tracing::warn!(peer = %session.connection.peer, %error, "closing a connection");
-    }
-    if session.unanswered.get() > 0 {
+        None
+    });
+    if session.has_unanswered() {
         session.front.broker.end_waits(session.peer);
     }
     session.front.broker.detach(session.peer);
+    if let Some(master) = master {
+        // Boxed, so that other connections do not carry its state.
+        Box::pin(relay.run(&session, master, &mut inbox)).await;
+    }
 }
 
 impl Session {
-    async fn read_requests(self: &Rc<Self>) -> Result<(), FrameError> {
-        let (mut inbox, mut decoder) = (Inbox::default(), Decoder::default());
+    /// Until there are no more, or the rest are for the master whose address it returns.
+    async fn read_requests(
+        self: &Rc<Self>,
+        inbox: &mut Inbox,
+        relay: &mut Relay,
+    ) -> Result<Option<SocketAddr>, FrameError> {
+        let mut decoder = Decoder::default();
         // Overload slows only those who send.
         let admission = async || {
             if self.sends.get() > 0 {
                 self.front.broker.credit().await;
             }
         };
-        while self.connection.receive_after(&mut inbox, admission).await {
+        while self.connection.receive_after(inbox, admission).await {
             while let Some(frame) = decoder.decode(inbox.bytes())? {
+                if !self.front.broker.is_writable()
+                    && let Some(master) = relay.route(self, &frame).await
+                {
+                    return Ok(Some(master));
+                }
                 if let Err(refused) = self.handle(&frame).await {
                     self.refuse(frame.head, &refused);
                 }
@@ -101,7 +118,7 @@ impl Session {
             }
             inbox.expect_frame(frame_length(inbox.bytes())?);
         }
-        Ok(())
+        Ok(None)
     }
 
     async fn handle(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
@@ -152,6 +169,10 @@ impl Session {
             request::DELETE_SUBSCRIPTIONGROUP => self.delete_group(frame),
             _ => Err(Refusal::unsupported(frame.head).into()),
         }
+    }
+
+    pub fn has_unanswered(&self) -> bool {
+        self.unanswered.get() > 0
     }
 
     fn has_too_many_unanswered(&self) -> bool {

@@ -4,8 +4,8 @@
 //! glommio has three faults that this crate keeps from its users, each with a test:
 //!
 //! 1. An executor can park with runnable tasks. The watchdog wakes any whose tick is overdue.
-//! 2. A timer leaks each time it is polled early. A shard has one timer, in a task of its own, and
-//!    everything else waits for [`next_tick`].
+//! 2. A timer leaks each time it is polled early. So each has a task of its own, and everything
+//!    else waits for [`next_tick`] or [`next_moment`].
 //! 3. Sending on a full channel spins once its receiver is gone. A [`Mesh`]'s receivers run until
 //!    their senders close.
 //!
@@ -23,5 +23,5 @@ mod watchdog;
 pub use clock::Now;
 pub use mesh::{Mesh, MeshPort, mesh};
 pub use shard::{Running, Shard, StartError, on_helper, raise_limits, spawn, usable_cpus};
-pub use tick::{TICK_MS, next_tick};
+pub use tick::{TICK_MS, next_moment, next_tick};
 pub use wait::{Condition, Signal};

@@ -1,4 +1,4 @@
-//! A shard's only timer.
+//! A shard's only timers.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -27,6 +27,11 @@ pub async fn next_tick() {
     let ticks = TICKS.with(Rc::clone);
     let start = ticks.count.get();
     ticks.advanced.until(|| ticks.count.get() > start).await;
+}
+
+/// A millisecond, for the waits of stopping and starting, which clients feel in a failover.
+pub async fn next_moment() {
+    glommio::spawn_local(glommio::timer::sleep(Duration::from_millis(1))).detach().await;
 }
 
 /// Runs `main` with the tick going beside it.

@@ -17,7 +17,11 @@ impl Condition {
             if holds() {
                 return Poll::Ready(());
             }
-            self.waiting.borrow_mut().push(context.waker().clone());
+            // A task that also waits for something else is polled many times.
+            let mut waiting = self.waiting.borrow_mut();
+            if !waiting.last().is_some_and(|last| last.will_wake(context.waker())) {
+                waiting.push(context.waker().clone());
+            }
             Poll::Pending
         })
         .await;

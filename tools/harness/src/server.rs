@@ -85,6 +85,12 @@ impl Server {
         Ok(kill_process(process, if is_frozen { Signal::STOP } else { Signal::CONT })?)
     }
 
+    /// SIGUSR1.
+    pub fn hand_over(&self) -> Result<()> {
+        let process = Pid::from_raw(self.process_id()?.try_into()?).context("no process")?;
+        Ok(kill_process(process, Signal::USR1)?)
+    }
+
     /// For a broker that is to stop by itself.
     pub fn wait_for_exit(&mut self) -> Result<ExitStatus> {
         self.process.take().context("not running")?.wait(PATIENCE)

@@ -46,6 +46,15 @@ impl Broker {
         self.logs_changed.changed();
     }
 
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.is_writable.get()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.get()
+    }
+
     /// Whether a synchronous master has enough replicas in sync. Without, it refuses every write at once.
     pub fn set_writable(&self, is_writable: bool) {
         if self.is_writable.replace(is_writable) != is_writable {
@@ -55,6 +64,7 @@ impl Broker {
                 .values_mut()
                 .for_each(|host| host.may_deliver = is_writable);
             self.answered.changed();
+            self.logs_changed.changed();
         }
     }
 

@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use kerolox_runtime::{Condition, Mesh, Now, Signal, next_tick, on_helper, spawn};
+use kerolox_runtime::{Condition, Mesh, Now, Signal, next_moment, next_tick, on_helper, spawn};
 use kerolox_store::{Directory, Handle, Log, LogId, LogOwner, Role, WriteError, drive};
 
 use super::borrowing::Borrowing;
@@ -103,26 +103,27 @@ impl BrokerPort {
 }
 
 impl Broker {
-    /// Refuses new requests, cuts waits short, and returns once this core's requests are answered.
+    /// Refuses new requests, cuts waits short, and returns once every core's requests are answered.
     pub async fn drain(self: &Rc<Self>) {
         self.stopping.set(true);
         self.step(Core::begin_stopping);
         while !(self.appends.borrow().is_empty() && self.calls.borrow().is_empty()) {
-            next_tick().await;
+            next_moment().await;
         }
         (0..self.mesh.cores()).for_each(|core| self.mesh.send(core, Message::Drained));
+        while self.drained_cores.get() < self.mesh.cores() {
+            next_moment().await;
+        }
     }
 
-    /// Once every core has drained, closes this core's logs. An error means that one had failed.
+    /// After [`Broker::drain`], closes this core's logs. An error means that one had failed.
     pub async fn close(self: &Rc<Self>) -> Result<(), WriteError> {
-        while self.drained_cores.get() < self.mesh.cores()
-            || !self.core.borrow().hosts.values().all(Host::has_delivered)
-        {
-            next_tick().await;
+        while !self.core.borrow().hosts.values().all(Host::has_delivered) {
+            next_moment().await;
         }
         self.step(|core, now, _| core.close(now));
         while self.open_logs.get() > 0 {
-            next_tick().await;
+            next_moment().await;
         }
         self.mesh.close().await;
         self.is_closed.set(true);

@@ -2,13 +2,14 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{TcpListener, TcpStream};
-use std::rc::Rc;
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use futures_util::future::{Either, select};
 use glommio::io::PollableFd;
 
 use super::seat::{self, Seat};
-use crate::{Now, next_tick};
+use crate::{Now, Signal, next_tick};
 
 /// Enough to empty the backlog on a busy core, and few enough that the core's other work goes on.
 const ACCEPTS_PER_TURN: usize = 32;
@@ -19,17 +20,18 @@ static CANNOT_ACCEPT: Warning = Warning::new();
 
 pub(super) type Accepted = (TcpStream, Seat);
 
-/// Gives each connection to `deal`, until `stopping`.
+/// Gives each connection to `deal`, until `stop`. Later ones stay in the backlog, for whoever has a clone of
+/// the listener.
 pub(super) async fn accept(
-    listener: Rc<TcpListener>,
-    stopping: impl Fn() -> bool,
+    listener: TcpListener,
+    stop: &Signal,
     deal: impl Fn(Accepted),
 ) -> io::Result<()> {
     let listener = PollableFd::new(listener)?;
     loop {
-        listener.readable().await?;
-        if stopping() {
-            return Ok(());
+        match select(pin!(stop.wait()), pin!(listener.readable())).await {
+            Either::Left(_) => return Ok(()),
+            Either::Right((readable, _)) => readable?,
         }
         if let Err(error) = accept_some(listener.get_ref(), &deal) {
             if CANNOT_ACCEPT.is_due() {

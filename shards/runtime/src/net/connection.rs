@@ -139,7 +139,11 @@ impl Connection {
 
     /// Waits while the peer is leaving too much unread. Only the task that receives may call it.
     pub async fn room_for_output(&self) {
-        self.wait_for_peer(self.output_sent.until(|| self.unsent.allows_reading())).await;
+        self.wait_for_peer(self.output_drained()).await;
+    }
+
+    pub(super) async fn output_drained(&self) {
+        self.output_sent.until(|| self.unsent.allows_reading()).await;
     }
 
     /// Whether output of this length, which could be refused or left out, should be written.
@@ -230,7 +234,7 @@ impl Connection {
         self.output_sent.changed();
     }
 
-    fn is_closed(&self) -> bool {
+    pub(super) fn is_closed(&self) -> bool {
         self.stage.get() == Stage::Closed
     }
 

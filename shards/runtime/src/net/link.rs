@@ -1,11 +1,17 @@
-//! A socket to a peer that has proved itself, for one task to read and one to write. It has no buffers or
-//! budgets: its two ends bound what they send.
+//! A socket to another node, for one task to read and one to write. It has no buffers or budgets: its users
+//! bound what they send and take.
 
 use std::io::{self, ErrorKind, IoSlice, Read};
-use std::net::{Shutdown, TcpStream};
+use std::mem::MaybeUninit;
+use std::net::{Shutdown, SocketAddr, TcpStream};
 
 use glommio::io::PollableFd;
-use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg};
+use rustix::io::Errno;
+use rustix::net::{
+    AddressFamily, SendAncillaryBuffer, SendFlags, SocketFlags, SocketType, sendmsg,
+};
+
+const READ_BYTES: usize = 64 << 10;
 
 pub struct Link(PollableFd<TcpStream>);
 
@@ -13,6 +19,36 @@ impl Link {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         Ok(Self(PollableFd::new(stream)?))
+    }
+
+    /// Returns at once. If the connection cannot be made, its first read or write says so.
+    pub(super) fn dial(address: SocketAddr) -> io::Result<Self> {
+        let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+        let stream =
+            TcpStream::from(rustix::net::socket_with(family, SocketType::STREAM, flags, None)?);
+        stream.set_nodelay(true)?;
+        match rustix::net::connect(&stream, &address) {
+            Ok(()) | Err(Errno::INPROGRESS) => Self::new(stream),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Shows `take` the next bytes, or returns false because there will be none.
+    pub(super) async fn read_with(&self, take: impl FnOnce(&[u8])) -> bool {
+        while self.0.readable().await.is_ok() {
+            // On the stack, so that a link that waits holds no memory.
+            let mut buffer = [MaybeUninit::uninit(); READ_BYTES];
+            match rustix::io::read(self.0.get_ref(), &mut buffer) {
+                Err(Errno::WOULDBLOCK) => {}
+                Ok(([], _)) | Err(_) => break,
+                Ok((bytes, _)) => {
+                    take(bytes);
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     pub async fn read_exact(&self, mut buffer: &mut [u8]) -> io::Result<()> {

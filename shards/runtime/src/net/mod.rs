@@ -8,6 +8,7 @@ mod inbox;
 mod link;
 mod outbox;
 mod patience;
+mod relay;
 mod seat;
 mod server;
 mod unsent;

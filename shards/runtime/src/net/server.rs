@@ -12,10 +12,8 @@ use super::Connection;
 use super::accept::{Accepted, accept};
 use super::connection::Stage;
 use super::patience::Lapse;
-use crate::{Mesh, MeshPort, TICK_MS, mesh, next_tick, spawn};
+use crate::{Mesh, MeshPort, Now, Signal, TICK_MS, mesh, next_moment, next_tick, spawn};
 
-/// How long peers get to take their last replies and hang up.
-const CLOSING_MS: u64 = 1_000;
 const TICKS_PER_SECOND: usize = (1_000 / TICK_MS) as usize;
 const ACCEPT_BACKLOG: i32 = 4096;
 /// A killed broker's rings keep its ports for some milliseconds after the process has gone.
@@ -51,7 +49,8 @@ pub fn server(mut listeners: Vec<TcpListener>, cores: usize) -> Vec<ServerPort> 
 
 /// One core's share of a running server.
 pub struct Server {
-    listeners: Vec<Rc<TcpListener>>,
+    /// Each stops a task that accepts, which has a clone.
+    stops: Vec<Rc<Signal>>,
     streams: Rc<Mesh<Accepted>>,
     table: Rc<Table>,
 }
@@ -84,18 +83,20 @@ impl ServerPort {
                 });
             }
         }));
-        let listeners: Vec<_> = self.listeners.into_iter().map(Rc::new).collect();
-        for listener in &listeners {
-            let (streams, dealer, table) = (streams.clone(), table.clone(), table.clone());
+        let mut stops = Vec::new();
+        for listener in self.listeners {
+            let (streams, dealer, stop) = (streams.clone(), table.clone(), Rc::<Signal>::default());
+            stops.push(stop.clone());
             let deal = move |accepted| {
                 streams.send(dealer.next_core.get(), accepted);
                 dealer.next_core.update(|core| (core + 1) % streams.cores());
             };
-            let accepting = accept(listener.clone(), move || table.stopping.get(), deal);
-            spawn(async move { accepting.await.expect("the reactor outlives its tasks") });
+            spawn(async move {
+                accept(listener, &stop, deal).await.expect("the reactor outlives its tasks")
+            });
         }
         spawn(close_lapsed(table.clone()));
-        Server { listeners, streams, table }
+        Server { stops, streams, table }
     }
 }
 
@@ -103,22 +104,17 @@ impl Server {
     /// Takes no more connections and no more input. Replies still go out.
     pub fn stop_reading(&self) {
         self.table.stopping.set(true);
-        for listener in &self.listeners {
-            // This wakes the accepting task. There is nothing to do if it fails.
-            let _ = rustix::net::shutdown(&**listener, rustix::net::Shutdown::Both);
-        }
+        self.stops.iter().for_each(|stop| stop.raise());
         self.table.each(|connection| connection.advance_to(Stage::IgnoringInput));
     }
 
-    /// Sends the last replies, and ends every connection.
-    pub async fn close(self) {
+    /// Sends the last replies, and ends every connection. Peers get `patience_ms` to take those and hang up.
+    pub async fn close(self, patience_ms: u64) {
         self.stop_reading();
         self.table.each(|connection| connection.advance_to(Stage::Finishing));
-        for _ in 0..CLOSING_MS / TICK_MS {
-            if self.table.open.borrow().is_empty() {
-                break;
-            }
-            next_tick().await;
+        let deadline_ms = Now::read().steady_ms + patience_ms;
+        while !self.table.open.borrow().is_empty() && Now::read().steady_ms < deadline_ms {
+            next_moment().await;
         }
         self.table.each(Connection::close);
         self.streams.close().await;

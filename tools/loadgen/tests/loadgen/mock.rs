@@ -141,7 +141,12 @@ impl State {
             next_offset += 1;
         }
         let code = if records.is_empty() { response::PULL_NOT_FOUND } else { response::SUCCESS };
-        let reply = PullReply { next_offset, min_offset: 0, max_offset: queue.len() as u64 };
+        let reply = PullReply {
+            next_offset,
+            min_offset: 0,
+            max_offset: queue.len() as u64,
+            next_broker: 0,
+        };
         reply.write(FrameWriter::new(out, frame.head.reply(code))).finish(&records);
     }
 }

@@ -1,0 +1,62 @@
+//! Where a client would be better served than here. Replication keeps this, and every core's front ends
+//! read it.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::{Mutex, MutexGuard};
+
+use kerolox_runtime::Now;
+use kerolox_store::LogId;
+
+use crate::Place;
+
+/// Long enough for a failover, and short of the 3 s that Java gives a send.
+const MASTER_PATIENCE_MS: u64 = 2_000;
+
+pub struct Whereabouts(Mutex<State>);
+
+struct State {
+    master: Option<SocketAddr>,
+    changed_ms: u64,
+    readers: BTreeMap<LogId, u64>,
+}
+
+impl Whereabouts {
+    pub fn new(now: Now) -> Self {
+        Self(Mutex::new(State {
+            master: None,
+            changed_ms: now.steady_ms,
+            readers: BTreeMap::new(),
+        }))
+    }
+
+    /// Where clients reach the master, while this slave is following it.
+    pub fn master(&self) -> Option<SocketAddr> {
+        self.lock().master
+    }
+
+    pub fn set_master(&self, master: Option<SocketAddr>, now: Now) {
+        let mut state = self.lock();
+        (state.master, state.changed_ms) = (master, now.steady_ms);
+    }
+
+    /// Whether roles have changed so lately that a write had better wait than be refused.
+    pub fn is_settling(&self, now: Now) -> bool {
+        now.steady_ms < self.lock().changed_ms + MASTER_PATIENCE_MS
+    }
+
+    /// The broker id of a replica that should serve the queue's backlog.
+    pub fn reader(&self, place: Place) -> Option<u64> {
+        self.lock().readers.get(&place.log).copied()
+    }
+
+    pub fn set_reader(&self, log: LogId, reader: Option<u64>) {
+        let readers = &mut self.lock().readers;
+        readers.remove(&log);
+        readers.extend(reader.map(|reader| (log, reader)));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("nothing panics while it holds this lock")
+    }
+}

@@ -1,0 +1,89 @@
+//! Clients poll for routes, so for a while after a failover they take a slave for the master. The slave
+//! relays such a connection, from its first request that is meant for a master.
+
+use std::net::SocketAddr;
+
+use kerolox_runtime::net::Inbox;
+use kerolox_runtime::{Now, next_tick};
+use kerolox_wire::code::request;
+use kerolox_wire::{Encoding, Frame, FrameWriter, Head};
+
+use crate::session::Session;
+
+/// A client with a longer one joins its groups on the master at its next.
+const KEPT_HEARTBEAT_BYTES: usize = 64 << 10;
+
+fn is_meant_for_a_master(code: i32) -> bool {
+    matches!(
+        code,
+        request::SEND_MESSAGE
+            | request::SEND_MESSAGE_V2
+            | request::SEND_BATCH_MESSAGE
+            | request::SEND_REPLY_MESSAGE
+            | request::SEND_REPLY_MESSAGE_V2
+            | request::CONSUMER_SEND_MSG_BACK
+            | request::END_TRANSACTION
+            | request::RECALL_MESSAGE
+            | request::QUERY_CONSUMER_OFFSET
+            | request::UPDATE_CONSUMER_OFFSET
+            | request::INVOKE_BROKER_TO_RESET_OFFSET
+            | request::GET_CONSUMER_LIST_BY_GROUP
+            | request::LOCK_BATCH_MQ
+            | request::UNLOCK_BATCH_MQ
+            | request::QUERY_ASSIGNMENT
+            | request::SET_MESSAGE_REQUEST_MODE
+            | request::POP_MESSAGE
+            | request::ACK_MESSAGE
+            | request::BATCH_ACK_MESSAGE
+            | request::CHANGE_MESSAGE_INVISIBLETIME
+            | request::UPDATE_AND_CREATE_TOPIC
+            | request::DELETE_TOPIC_IN_BROKER
+            | request::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP
+            | request::DELETE_SUBSCRIPTIONGROUP
+    )
+}
+
+#[derive(Default)]
+pub(crate) struct Relay {
+    /// The client's last, as a request that gets no reply.
+    heartbeat: Vec<u8>,
+}
+
+impl Relay {
+    /// For each request that comes while the broker takes no writes. Just after a change of roles, it waits
+    /// for there to be a master. Returns its address, if that is another broker.
+    #[cold]
+    pub async fn route(&mut self, session: &Session, frame: &Frame<'_>) -> Option<SocketAddr> {
+        let (broker, whereabouts) = (&session.front.broker, &session.front.whereabouts);
+        if frame.head.code == request::HEART_BEAT && frame.body.len() <= KEPT_HEARTBEAT_BYTES {
+            self.heartbeat.clear();
+            let head = Head::request(Encoding::Json, request::HEART_BEAT, 0).one_way();
+            FrameWriter::new(&mut self.heartbeat, head).finish(frame.body);
+        }
+        if frame.head.is_reply() || !is_meant_for_a_master(frame.head.code) {
+            return None;
+        }
+        let is_settled = || {
+            broker.is_writable()
+                || broker.is_stopping()
+                || whereabouts.master().is_some()
+                || !whereabouts.is_settling(Now::read())
+        };
+        broker.until(is_settled).await;
+        whereabouts.master().filter(|_| !broker.is_stopping())
+    }
+
+    /// The session has been detached from the broker.
+    pub async fn run(self, session: &Session, master: SocketAddr, inbox: &mut Inbox) {
+        // A reply of ours could land in the middle of one of the master's.
+        while session.has_unanswered() {
+            next_tick().await;
+        }
+        let is_wanted = || session.front.whereabouts.master() == Some(master);
+        if let Err(error) =
+            session.connection.relay(master, (&self.heartbeat, inbox), is_wanted).await
+        {
+            tracing::debug!(peer = %session.connection.peer, %error, "cannot relay a connection");
+        }
+    }
+}
