@@ -75,6 +75,11 @@ impl BlockHeader {
         self.is_intact() && self.log == log.0 && self.position == position
     }
 
+    /// The block that closes a segment has none.
+    pub fn clock_ms(&self) -> Option<u64> {
+        Some(self.uptime_ms.get()).filter(|&clock_ms| clock_ms > 0)
+    }
+
     pub fn end(&self) -> u64 {
         self.position.get() + u64::from(self.length.get())
     }

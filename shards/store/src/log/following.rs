@@ -152,7 +152,9 @@ impl<T> Log<T> {
         let keys_before = self.queues.keys.recent_count();
         for (header, runs) in &blocks {
             let starts_epoch = self.epochs.handle_block(header.epoch.get(), header.position.get());
-            self.opened_ms.0 += header.uptime_ms.get().saturating_sub(self.uptime_ms(now));
+            // Even backwards. A clock that had run ahead would put the others forward after a failover, and
+            // make what they have look older than it is.
+            header.clock_ms().inspect(|&clock_ms| self.clock_set_ms = (clock_ms, now.steady_ms));
             for run in runs {
                 if self.take_run(run, bytes, starts_epoch, &mut changes, now).is_none() {
                     self.fail(io::Error::other("the master has sent a run that makes no sense"));

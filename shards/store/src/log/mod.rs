@@ -96,8 +96,8 @@ pub struct Log<T> {
     files: Arc<Files>,
     options: LogOptions,
     volume: Arc<Volume>,
-    /// The log's clock and the steady one, when it was opened.
-    opened_ms: (u64, u64),
+    /// The log's clock and the steady one, when it was opened or last copied a block.
+    clock_set_ms: (u64, u64),
     segments: Segments,
     usage: Usage,
     ages: Ages,
@@ -198,7 +198,7 @@ impl<T> Log<T> {
             files: Arc::new(files),
             options,
             volume,
-            opened_ms: (recovered.uptime_ms, now.steady_ms),
+            clock_set_ms: (recovered.uptime_ms, now.steady_ms),
             segments,
             usage,
             ages,
@@ -246,8 +246,9 @@ impl<T> Log<T> {
 
     /// How long the log has been open, in all its runs. It never jumps, and a crash takes it back no
     /// further than the last block, so it is the clock for ages and deadlines that are written down.
+    /// A slave sets it by each block that it copies.
     pub fn uptime_ms(&self, now: Now) -> u64 {
-        self.opened_ms.0 + now.steady_ms.saturating_sub(self.opened_ms.1)
+        self.clock_set_ms.0 + now.steady_ms.saturating_sub(self.clock_set_ms.1)
     }
 
     /// Call it until it returns `None`, after any input and on every tick.

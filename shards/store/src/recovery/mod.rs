@@ -124,7 +124,9 @@ impl<T> Recovery<T> {
         };
         // Takes its block now, since a disk that fills up would refuse the first write.
         let _ = watermark.write(&*files.watermark);
-        let uptime_ms = uptime_ms.max(watermark.uptime_ms.get());
+        // A block that was copied since then may have set the clock back.
+        let is_current = watermark.durable.get() >= contents_end;
+        let uptime_ms = uptime_ms.max(if is_current { watermark.uptime_ms.get() } else { 0 });
         let recovered = Recovered {
             files,
             segments,

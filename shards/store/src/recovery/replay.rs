@@ -79,7 +79,7 @@ impl<'a> Replayer<'a> {
 
     pub fn block(&mut self, block: &Block) -> Result<(), OpenError> {
         let (header, position) = (&block.header, block.header.position.get());
-        self.uptime_ms = self.uptime_ms.max(header.uptime_ms.get());
+        self.uptime_ms = header.clock_ms().unwrap_or(self.uptime_ms);
         self.checksum = header.checksum.get();
         let starts_epoch = self.epochs.handle_block(header.epoch.get(), position);
         for run in &block.runs {
