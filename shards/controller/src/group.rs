@@ -27,6 +27,9 @@ pub struct Group {
     pub master: Option<NodeId>,
     /// With the master.
     pub in_sync: BTreeSet<NodeId>,
+    /// Whether the set has ever had more than its first master.
+    #[serde(default)]
+    pub has_grown: bool,
     pub members: BTreeMap<NodeId, Member>,
 }
 

@@ -93,6 +93,7 @@ impl Judge {
             && *version == group.version
             && proposal.contains(node)
         {
+            next.has_grown |= proposal.len() > 1;
             return Some(Group { version: group.version + 1, in_sync: proposal.clone(), ..next });
         }
         (next != *group).then_some(Group { version: group.version + 1, ..next })
@@ -136,10 +137,8 @@ impl Judge {
         }
         let is_in_sync = |node: NodeId| match fitness(node) {
             Fitness::Unfit => false,
-            // Nothing can have been acknowledged.
-            Fitness::Empty => {
-                group.epoch == 0 || group.epoch == 1 && group.in_sync.iter().eq([&node])
-            }
+            // The first master may end any number of times before it has written to each log.
+            Fitness::Empty => group.epoch == 0 || !group.has_grown && group.in_sync.contains(&node),
             Fitness::Whole => group.epoch == 0 || group.in_sync.contains(&node),
         };
         let is_last_resort = |node: NodeId| {
@@ -229,6 +228,16 @@ mod tests {
         assert_eq!(rig.state(), (Some(1), vec![1, 2]));
         rig.hear(3, |heartbeat| heartbeat.may_lose_messages = true);
         assert_eq!(rig.state(), (Some(3), vec![3]));
+    }
+
+    #[test]
+    fn a_first_master_that_keeps_ending_before_it_writes_is_elected_again() {
+        let mut rig = Rig::default();
+        for run in 1..=3 {
+            rig.hear(1, |heartbeat| (heartbeat.run, heartbeat.fitness) = (run, Fitness::Empty));
+            assert_eq!((rig.group.master, rig.group.epoch), (Some(1), run));
+            rig.judge.handle_end(1);
+        }
     }
 
     #[test]
