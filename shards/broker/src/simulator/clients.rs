@@ -30,22 +30,23 @@ type Handler = Box<dyn FnOnce(&mut World, Box<dyn Any + Send + Sync>)>;
 
 #[derive(Default)]
 pub(super) struct Clients {
+    /// Serial numbers and offsets that have been lent.
+    pub borrowed: Vec<(u64, u64)>,
+    /// Whether the passing topic exists, unless a change to it has not been answered.
+    pub has_passing: Option<bool>,
+}
+
+/// The requests that one process has yet to answer.
+#[derive(Default)]
+pub(super) struct Connections {
     calls: BTreeMap<usize, Handler>,
     calls_made: usize,
     /// The serial numbers in each batch that a core has sent to a log.
     away: BTreeMap<(usize, LogId), VecDeque<Vec<u64>>>,
-    /// Serial numbers and offsets that have been lent.
-    borrowed: Vec<(u64, u64)>,
-    /// Whether the passing topic exists, unless a change to it has not been answered.
-    pub has_passing: Option<bool>,
     is_editing: bool,
 }
 
-impl Clients {
-    pub fn disconnect(&mut self) {
-        *self = Self { has_passing: self.has_passing, ..Self::default() };
-    }
-
+impl Connections {
     pub fn is_idle(&self) -> bool {
         self.calls.is_empty() && self.away.values().all(VecDeque::is_empty)
     }
@@ -106,11 +107,11 @@ impl World {
     pub fn receive(&mut self, core: usize, message: Message) {
         match message {
             Message::Answer { call, answer } => {
-                self.clients.calls.remove(&call).unwrap()(self, answer)
+                self.process().connections.calls.remove(&call).unwrap()(self, answer)
             }
             Message::Appended { log, batch, result } => {
-                let serials =
-                    self.clients.away.get_mut(&(core, log)).and_then(VecDeque::pop_front).unwrap();
+                let away = self.process().connections.away.get_mut(&(core, log));
+                let serials = away.and_then(VecDeque::pop_front).unwrap();
                 for (serial, placed) in serials.into_iter().zip(batch.places()) {
                     match (&result, placed) {
                         (Ok(()), Some(placed)) => self.model.handle_acknowledged(
@@ -118,7 +119,7 @@ impl World {
                             placed.first_offset,
                             placed.first_handle,
                         ),
-                        (Err(WriteError::InDoubt(_)), _) => {}
+                        (Err(WriteError::InDoubt(_) | WriteError::Unconfirmed), _) => {}
                         _ => self.model.message(serial).is_refused = true,
                     }
                 }
@@ -142,12 +143,19 @@ impl World {
         request: impl FnOnce(Reply<T>) -> Message,
         then: impl FnOnce(&mut Self, Result<T, Error>) + 'static,
     ) {
-        self.clients.calls_made += 1;
-        let call = self.clients.calls_made;
-        self.clients
-            .calls
-            .insert(call, Box::new(|world, answer| then(world, *answer.downcast().unwrap())));
-        self.process().send(0, log, request(Reply::new(0, call)));
+        let process = self.process();
+        process.connections.calls_made += 1;
+        let call = process.connections.calls_made;
+        if let Err(refusal) = process.send(0, log, request(Reply::new(0, call))) {
+            return then(self, Err(refusal));
+        }
+        let handler: Handler = Box::new(|world, answer| then(world, *answer.downcast().unwrap()));
+        process.connections.calls.insert(call, handler);
+    }
+
+    /// Sends a request that has no answer, not even a refusal.
+    fn post(&mut self, log: LogId, request: Message) {
+        _ = self.process().send(0, log, request);
     }
 
     /// The queues of a topic, which the model has from then on.
@@ -174,9 +182,12 @@ impl World {
     /// A few messages to one queue, from any core.
     pub fn send(&mut self, topic: &str, kind: Kind) {
         let Some(place) = self.any_place(topic) else { return };
-        let cores = self.process().cores.len();
+        let (cores, run) = (self.process().cores.len(), self.process().run);
         let (origin, mut batch, mut serials) =
             (self.random.usize(..cores), Batch::default(), Vec::new());
+        if !self.process().is_writable(origin) {
+            return;
+        }
         let hold = match kind {
             Kind::Plain => None,
             Kind::Timer { due_ms } => Some(Hold::Timer { due_ms }),
@@ -198,12 +209,13 @@ impl World {
                 place,
                 kind,
                 record.stored_bytes() as u64,
-                (self.runs, origin),
+                (run, origin),
                 self.now.steady_ms,
             ));
         }
-        self.clients.away.entry((origin, place.log)).or_default().push_back(serials);
-        self.process().send(origin, place.log, Message::Append { origin, log: place.log, batch });
+        let (process, log) = (self.process(), place.log);
+        process.connections.away.entry((origin, log)).or_default().push_back(serials);
+        process.send(origin, log, Message::Append { origin, log, batch }).unwrap();
     }
 
     pub fn pull_request(offset: u64, records: u32) -> Pull {
@@ -268,6 +280,9 @@ impl World {
     }
 
     pub fn acknowledge(&mut self) {
+        if !self.process().is_writable(0) {
+            return;
+        }
         for (serial, offset) in std::mem::take(&mut self.clients.borrowed) {
             let sent = self.model.message(serial);
             let place = sent.place;
@@ -310,11 +325,12 @@ impl World {
         let Some((serial, handle)) = self.any_acknowledged(|sent| sent.kind != Kind::Plain) else {
             return;
         };
+        let is_writable = self.process().is_writable(0);
         let sent = self.model.message(serial);
         if let Kind::Half(_) = sent.kind {
             return self.decide(serial, handle);
         }
-        sent.may_be_recalled = true;
+        sent.may_be_recalled |= is_writable;
         self.ask(
             handle.log(),
             |reply| Message::Stored(handle, MessageRequest::Recall(reply)),
@@ -341,11 +357,7 @@ impl World {
         for outcome in
             [outcome, if outcome == Outcome::Commit { Outcome::Rollback } else { Outcome::Commit }]
         {
-            self.process().send(
-                0,
-                handle.log(),
-                Message::Stored(handle, MessageRequest::Settle(outcome)),
-            );
+            self.post(handle.log(), Message::Stored(handle, MessageRequest::Settle(outcome)));
         }
     }
 
@@ -356,8 +368,7 @@ impl World {
         queue.last_commit += 1;
         let (offset, group) = (queue.last_commit, PULLER);
         if self.random.bool() {
-            return self.process().send(
-                0,
+            return self.post(
                 place.log,
                 Message::Queue(place, QueueRequest::Commit { group, offset, reply: None }),
             );
@@ -420,9 +431,12 @@ impl World {
     }
 
     fn change_passing(&mut self) {
-        if std::mem::replace(&mut self.clients.is_editing, true) {
+        let mut processes = self.nodes.iter().flat_map(|node| &node.process);
+        if processes.any(|process| process.connections.is_editing) || !self.process().is_writable(0)
+        {
             return;
         }
+        self.process().connections.is_editing = true;
         let places = self.places(PASSING);
         places.iter().for_each(|place| {
             self.model.queues.get_mut(&place.queue).unwrap().may_be_deleted = true
@@ -437,8 +451,8 @@ impl World {
         };
         self.clients.has_passing = None;
         self.edit(edit, move |world, result| {
-            (world.clients.has_passing, world.clients.is_editing) =
-                (result.is_ok().then_some(places.is_empty()), false);
+            world.clients.has_passing = result.is_ok().then_some(places.is_empty());
+            world.process().connections.is_editing = false;
         });
     }
 

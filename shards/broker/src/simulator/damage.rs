@@ -30,7 +30,7 @@ fn is_metadata(path: &Path) -> bool {
 
 impl World {
     pub fn any_path(&mut self, wanted: impl Fn(&str) -> bool) -> Option<PathBuf> {
-        let mut paths = self.disk.paths();
+        let mut paths = self.disk().paths();
         paths.retain(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(&wanted));
         self.random.choice(paths)
     }
@@ -45,11 +45,11 @@ impl World {
             self.kill()
         }
         // The kernel has had time to write the watermarks too.
-        self.disk
+        self.disk()
             .paths()
             .iter()
             .filter(|path| path.ends_with("watermark"))
-            .for_each(|path| self.disk.tamper(path, |_| ()));
+            .for_each(|path| self.disk().tamper(path, |_| ()));
         let path = self.any_path(is_segment).unwrap();
         match (self.random.u8(..6), self.backup.take()) {
             (0, Some(backup)) => self.restore_log(path.parent().unwrap(), &backup),
@@ -59,7 +59,7 @@ impl World {
                 return true;
             }
             (_, backup) => {
-                let before = self.disk.read(&path);
+                let before = self.disk().read(&path);
                 let damaged = self.damage_file(&path, &before, backup);
                 self.trace(format_args!("damaged {damaged:?} of {path:?}"));
                 self.mark_touched(&path, &before, damaged);
@@ -69,7 +69,7 @@ impl World {
         match self.start() {
             Err(OpenError::Damaged(_)) => {
                 assert!(
-                    segments.iter().all(|(path, bytes)| self.disk.read(path) == *bytes),
+                    segments.iter().all(|(path, bytes)| self.disk().read(path) == *bytes),
                     "a damaged store was changed"
                 );
                 self.count("refused starts");
@@ -77,7 +77,7 @@ impl World {
             Err(error) => panic!("damage is not reported as such: {error}"),
             Ok(()) => is_noticed = self.read_everything(true),
         }
-        if self.process.is_some() && self.random.bool() {
+        if self.is_running() && self.random.bool() {
             // The cleaner gets to see it too, and may find that the damage has expired.
             self.rest(12_000);
             is_noticed = false;
@@ -100,18 +100,18 @@ impl World {
 
     pub fn back_up(&mut self) {
         let files = self
-            .disk
+            .disk()
             .paths()
             .into_iter()
-            .map(|path| (path.clone(), self.disk.read(&path)))
+            .map(|path| (path.clone(), self.disk().read(&path)))
             .collect();
         self.backup = Some(Backup { files, moment: self.model.moment });
     }
 
     fn segments(&self) -> Vec<(PathBuf, Vec<u8>)> {
         let paths =
-            self.disk.paths().into_iter().filter(|path| is_segment(&path.to_string_lossy()));
-        paths.map(|path| (path.clone(), self.disk.read(&path))).collect()
+            self.disk().paths().into_iter().filter(|path| is_segment(&path.to_string_lossy()));
+        paths.map(|path| (path.clone(), self.disk().read(&path))).collect()
     }
 
     /// As if an operator had put back one log from a copy.
@@ -120,13 +120,13 @@ impl World {
             backup.files.iter().filter(|(path, _)| path.starts_with(directory)).collect();
         if !old.is_empty() {
             self.count("logs behind");
-            self.disk
+            self.disk()
                 .paths()
                 .iter()
                 .filter(|path| path.starts_with(directory))
-                .for_each(|path| self.disk.delete(path));
+                .for_each(|path| self.disk().delete(path));
             old.into_iter()
-                .for_each(|(path, old)| self.disk.tamper(path, |bytes| bytes.clone_from(old)));
+                .for_each(|(path, old)| self.disk().tamper(path, |bytes| bytes.clone_from(old)));
             let store = self.directory();
             self.model.forget_after(backup.moment, |log| store.home(log).directory == directory);
         }
@@ -140,20 +140,20 @@ impl World {
         let sectors = start..(start + SECTOR_BYTES * self.random.usize(1..=8)).min(before.len());
         let overwrite = |world: &Self, source: &[u8]| {
             let source = source.iter().copied().chain(std::iter::repeat(0));
-            world.disk.tamper(path, |bytes| {
+            world.disk().tamper(path, |bytes| {
                 bytes[sectors.clone()].iter_mut().zip(source).for_each(|(byte, new)| *byte = new)
             });
             sectors.clone()
         };
         match self.random.u8(..8) {
             0 | 1 => {
-                self.disk.tamper(path, |bytes| {
+                self.disk().tamper(path, |bytes| {
                     _ = bytes.get_mut(at).map(|byte| *byte ^= 1 << self.random.u8(..8))
                 });
                 at..at + 1
             }
             2 => {
-                self.disk.spoil_sector(path, at);
+                self.disk().spoil_sector(path, at);
                 start..start + SECTOR_BYTES
             }
             // A lost write.
@@ -161,7 +161,7 @@ impl World {
             // A misdirected one.
             4 => {
                 let other = self.any_path(is_segment).unwrap();
-                let other = self.disk.read(&other);
+                let other = self.disk().read(&other);
                 let from = self.random.usize(..=other.len() / SECTOR_BYTES) * SECTOR_BYTES;
                 overwrite(self, &other[from..])
             }
@@ -174,11 +174,11 @@ impl World {
                     .unwrap_or_default(),
             ),
             6 => {
-                self.disk.tamper(path, |bytes| bytes.truncate(at));
+                self.disk().tamper(path, |bytes| bytes.truncate(at));
                 at..before.len()
             }
             _ => {
-                self.disk.delete(path);
+                self.disk().delete(path);
                 0..before.len()
             }
         }
@@ -208,15 +208,15 @@ impl World {
         let repair =
             |world: &Self| Audit::for_repair(&world.directory(), &|_| {})?.repair(&aside, &|_| {});
         if self.random.bool() {
-            self.disk.faults(|faults| faults.fuse = Some(self.random.u32(1..30)));
+            self.disk().faults(|faults| faults.fuse = Some(self.random.u32(1..30)));
             if repair(self).is_err() {
                 self.count("interrupted repairs");
             }
             self.kill();
-            self.disk.lose_power(&mut self.random);
+            self.disk().lose_power(&mut self.random);
         }
         repair(self).unwrap();
-        self.disk.lose_power(&mut self.random);
+        self.disk().lose_power(&mut self.random);
         let left = Audit::check(&self.directory(), &|_| {}).unwrap();
         assert!(left.is_empty(), "a repair left damage: {left:?}");
         self.model.forget_notes();

@@ -14,7 +14,7 @@ impl World {
         // Each stretch has only some kinds of fault, or the drastic ones would crowd out the rest.
         let kinds = self.random.u8(..) & self.random.u8(..);
         for _ in 0..self.random.u32(20..250) {
-            if self.process.is_none() {
+            if !self.is_running() {
                 self.restart();
             }
             match self.random.u8(..100) {
@@ -36,7 +36,7 @@ impl World {
                 }
             }
         }
-        if self.process.is_some() && self.random.bool() {
+        if self.is_running() && self.random.bool() {
             self.end();
         }
         self.heal();
@@ -46,9 +46,7 @@ impl World {
         match kind {
             0 | 1 => self.end(),
             2 => self.light_fuse(),
-            3 => self
-                .disk
-                .faults(|faults| faults.failure_rate = [0.0, 0.01, 0.1][self.random.usize(..3)]),
+            3 => self.fail_disk(),
             4 => self.stall(),
             5 => self.jump_clock(),
             6 => self.fill_disk(),
@@ -65,7 +63,7 @@ impl World {
         let downtime_ms = self.random.u64(..5_000);
         self.tick(downtime_ms);
         while self.random.u8(..4) == 0 {
-            self.disk.faults(|faults| faults.fuse = Some(self.random.u32(1..40)));
+            self.disk().faults(|faults| faults.fuse = Some(self.random.u32(1..40)));
             if self.start().is_err() {
                 self.count("kills during recovery");
             }
@@ -75,9 +73,8 @@ impl World {
             }
         }
         if self.start().is_err() {
-            let is_unwell =
-                self.disk.faults(|faults| faults.failure_rate > 0.0 || faults.taken_bytes > 0);
-            self.disk.faults(|faults| (faults.failure_rate, faults.taken_bytes) = (0.0, 0));
+            let is_unwell = self.is_disk_unwell();
+            self.cure_disk();
             self.start().unwrap_or_else(|error| panic!("the broker does not start: {error}"));
             assert!(is_unwell, "the broker started only at the second try");
         }
@@ -85,15 +82,13 @@ impl World {
 
     /// Only a log whose own write or sync has failed may need a restart.
     pub fn heal(&mut self) {
-        self.disk.faults(|faults| {
-            (faults.fuse, faults.failure_rate, faults.taken_bytes) = (None, 0.0, 0)
-        });
+        self.cure_disk();
         self.rest(1_000);
-        if self.process.as_ref().is_some_and(|process| process.has_failed()) {
+        if self.is_running() && self.process().has_failed() {
             self.count("failed logs");
             self.end();
         }
-        if self.process.is_none() {
+        if !self.is_running() {
             self.restart();
         }
     }
@@ -110,8 +105,23 @@ impl World {
     }
 
     /// The process dies in the middle of whatever it is then doing to the disk.
-    fn light_fuse(&mut self) {
-        self.disk.faults(|faults| faults.fuse = Some(self.random.u32(1..60)));
+    pub fn light_fuse(&mut self) {
+        self.disk().faults(|faults| faults.fuse = Some(self.random.u32(1..60)));
+    }
+
+    /// Some of its changes fail from now on, or none does.
+    pub fn fail_disk(&mut self) {
+        self.disk().faults(|faults| faults.failure_rate = [0.0, 0.01, 0.1][self.random.usize(..3)]);
+    }
+
+    pub fn is_disk_unwell(&self) -> bool {
+        self.disk().faults(|faults| faults.failure_rate > 0.0 || faults.taken_bytes > 0)
+    }
+
+    pub fn cure_disk(&mut self) {
+        self.disk().faults(|faults| {
+            (faults.fuse, faults.failure_rate, faults.taken_bytes) = (None, 0.0, 0)
+        });
     }
 
     /// The disk does nothing for some seconds, while clients and the clock go on.
@@ -124,7 +134,7 @@ impl World {
         }
     }
 
-    fn jump_clock(&mut self) {
+    pub fn jump_clock(&mut self) {
         self.count("clock jumps");
         let by_ms = self.random.choice([1_000, 3_600_000, YEAR_MS, 5 * YEAR_MS]).unwrap();
         let wall_ms = if self.random.bool() {
@@ -136,20 +146,20 @@ impl World {
     }
 
     /// Another program takes nearly all of it, or all, or gives it back.
-    fn fill_disk(&mut self) {
-        self.disk.faults(|faults| faults.taken_bytes = 0);
-        let free_bytes = self.disk.space("".as_ref()).unwrap().free_bytes;
+    pub fn fill_disk(&mut self) {
+        self.disk().faults(|faults| faults.taken_bytes = 0);
+        let free_bytes = self.disk().space("".as_ref()).unwrap().free_bytes;
         let left_bytes = self
             .random
             .choice([0, self.random.clone().u64(..3 * RESERVE_BYTES), free_bytes])
             .unwrap();
-        self.disk.faults(|faults| faults.taken_bytes = free_bytes - left_bytes);
+        self.disk().faults(|faults| faults.taken_bytes = free_bytes - left_bytes);
         self.model.may_be_forced |= self.deletes_unexpired;
     }
 
-    fn damage_index(&mut self) {
+    pub fn damage_index(&mut self) {
         let Some(path) = self.any_path(|name| name == "index") else { return };
-        self.disk.tamper(&path, |bytes| {
+        self.disk().tamper(&path, |bytes| {
             let at = self.random.usize(..=bytes.len());
             bytes[at..]
                 .iter_mut()
@@ -159,7 +169,7 @@ impl World {
     }
 
     /// Makes one missing, short, garbled or stale.
-    fn spoil_derived_files(&mut self) {
+    pub fn spoil_derived_files(&mut self) {
         while self.random.u8(..5) == 0 {
             let Some(path) =
                 self.any_path(|name| ["index", "checkpoint", "watermark"].contains(&name))
@@ -171,12 +181,12 @@ impl World {
                 self.random.u8(..4),
                 self.backup.as_ref().and_then(|backup| backup.files.get(&path)),
             ) {
-                (0, _) => self.disk.delete(&path),
+                (0, _) => self.disk().delete(&path),
                 (1, _) => self
-                    .disk
+                    .disk()
                     .tamper(&path, |bytes| bytes.truncate(self.random.usize(..=bytes.len()))),
-                (2, Some(stale)) => self.disk.tamper(&path, |bytes| bytes.clone_from(stale)),
-                _ => self.disk.tamper(&path, |bytes| {
+                (2, Some(stale)) => self.disk().tamper(&path, |bytes| bytes.clone_from(stale)),
+                _ => self.disk().tamper(&path, |bytes| {
                     _ = self.random.choice(bytes.iter_mut()).map(|byte| *byte ^= 1)
                 }),
             }

@@ -35,6 +35,8 @@ pub(super) struct Sent {
     pub is_released: bool,
     pub may_be_recalled: bool,
     pub recalled: Option<Moment>,
+    /// A replica has said that it is no longer held.
+    pub has_ended: bool,
     /// Its offset.
     pub seen: Option<(u64, Moment)>,
     /// The bytes of its run have been damaged.
@@ -60,6 +62,7 @@ impl Sent {
             is_released: kind == Kind::Plain,
             may_be_recalled: false,
             recalled: None,
+            has_ended: false,
             seen: None,
             may_be_lost: false,
             may_repeat: false,

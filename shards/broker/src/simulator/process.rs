@@ -4,13 +4,22 @@ use std::collections::{BTreeMap, VecDeque};
 
 use kerolox_runtime::Now;
 use kerolox_simulation::{Driver, MemoryDisk};
-use kerolox_store::LogId;
+use kerolox_store::{LogId, Replicated, WriteError};
 
+use super::clients::Connections;
 use crate::core::{Core, owner};
-use crate::message::{CONTROL_CORE, Message, Outbox};
+use crate::message::{CONTROL_CORE, Message, MessageRequest, Outbox, QueueRequest};
+use crate::{Error, Role};
 
 pub(super) struct Process {
     pub cores: Vec<Core>,
+    role: Role,
+    /// Counts the openings of any store.
+    pub run: u32,
+    /// By core.
+    is_writable: Vec<bool>,
+    pub is_draining: bool,
+    pub connections: Connections,
     drivers: BTreeMap<LogId, Driver>,
     /// By sender and receiver. Each keeps its order, as the mesh does.
     channels: BTreeMap<(usize, usize), VecDeque<Message>>,
@@ -25,19 +34,65 @@ enum Step {
 }
 
 impl Process {
-    pub fn new(cores: Vec<Core>) -> Self {
+    pub fn new(cores: Vec<Core>, role: Role, run: u32) -> Self {
         let logs =
             cores.iter().flat_map(|core| core.hosts.keys().copied()).chain([LogId::METADATA]);
         let drivers = logs.map(|log| (log, Driver::default())).collect();
-        Self { cores, drivers, channels: BTreeMap::new(), arrived: VecDeque::new() }
+        let is_writable = vec![role == Role::Master; cores.len()];
+        let (is_draining, connections, channels, arrived) = Default::default();
+        Self { cores, role, run, is_writable, is_draining, connections, drivers, channels, arrived }
     }
 
     pub fn owner(&self, log: LogId) -> usize {
         if log == LogId::METADATA { CONTROL_CORE } else { owner(log, self.cores.len()) }
     }
 
-    pub fn send(&mut self, from: usize, log: LogId, message: Message) {
+    /// The metadata log among them.
+    pub fn logs(&self) -> Vec<LogId> {
+        self.drivers.keys().copied().collect()
+    }
+
+    pub fn is_writable(&self, core: usize) -> bool {
+        self.is_writable[core] && !self.is_draining
+    }
+
+    pub fn set_writable(&mut self, core: usize, is_writable: bool) {
+        self.is_writable[core] = is_writable;
+        self.cores[core].hosts.values_mut().for_each(|host| host.may_deliver = is_writable);
+    }
+
+    /// A front end's request. It is refused where `Broker` would refuse it.
+    pub fn send(&mut self, from: usize, log: LogId, message: Message) -> Result<(), Error> {
+        let is_allowed = match &message {
+            Message::Queue(_, QueueRequest::Commit { reply: None, .. }) => self.role != Role::Slave,
+            Message::Queue(_, request) if !request.needs_a_master() => true,
+            Message::Stored(..) if log.0 > self.cores[from].catalog.logs => false,
+            Message::Stored(_, MessageRequest::Find(_)) | Message::Search(..) => true,
+            _ => self.is_writable(from),
+        };
+        if self.is_draining || !is_allowed {
+            return Err(Error::TooFewReplicas);
+        }
         self.channels.entry((from, self.owner(log))).or_default().push_back(message);
+        Ok(())
+    }
+
+    /// For a call that leaves the log no work.
+    pub fn log(&mut self, log: LogId) -> &mut dyn Replicated {
+        let number = self.owner(log);
+        self.cores[number].replicated(log)
+    }
+
+    /// Lends a log, and passes on all that comes of it.
+    pub fn change_log<R>(
+        &mut self,
+        log: LogId,
+        now: Now,
+        action: impl FnOnce(&mut dyn Replicated) -> R,
+    ) -> R {
+        let result = action(self.log(log));
+        self.advance(self.owner(log), now, Outbox::default());
+        result
     }
 
     pub fn each_core(&mut self, now: Now, input: impl Fn(&mut Core, Now, &mut Outbox)) {
@@ -110,11 +165,18 @@ impl Process {
         true
     }
 
+    /// Stepping down is no failure.
     pub fn has_failed(&self) -> bool {
+        let is_real = |failure| !matches!(failure, None | Some(WriteError::Unconfirmed));
         self.cores.iter().any(|core| {
-            core.hosts.values().any(|host| host.log.failure().is_some())
-                || core.control.iter().any(|control| control.log.failure().is_some())
+            core.hosts.values().any(|host| is_real(host.log.failure()))
+                || core.control.iter().any(|control| is_real(control.log.failure()))
         })
+    }
+
+    /// Whether no message is on its way between cores.
+    pub fn is_quiet(&self) -> bool {
+        self.channels.values().all(VecDeque::is_empty)
     }
 
     pub fn is_closed(&self) -> bool {

@@ -18,12 +18,7 @@ impl World {
     /// Nothing is lost or wrong, and service has resumed.
     pub fn verify(&mut self) {
         self.rest(500);
-        assert!(self.clients.is_idle(), "a request was never answered");
-        let has_passing = !self.places(PASSING).is_empty();
-        assert!(
-            self.clients.has_passing.is_none_or(|told| told == has_passing),
-            "a change to a topic was lost"
-        );
+        assert!(self.process().connections.is_idle(), "a request was never answered");
         let first = self.model.sent.len();
         TOPICS.into_iter().for_each(|topic| self.send(topic, Kind::Plain));
         self.settle();
@@ -32,14 +27,18 @@ impl World {
             sent.len() >= TOPICS.len() && sent.iter().all(|sent| sent.acknowledged.is_some()),
             "sends have not resumed: {sent:?}"
         );
+        self.check_contents();
+    }
+
+    /// All that a slave can be asked about too.
+    pub fn check_contents(&mut self) {
+        let has_passing = !self.places(PASSING).is_empty();
+        assert!(
+            self.clients.has_passing.is_none_or(|told| told == has_passing),
+            "a change to a topic was lost"
+        );
         self.read_everything(false);
         self.check_offsets();
-        if self.backup.is_none() && self.random.u8(..3) == 0 {
-            self.rest(500);
-            self.kill();
-            self.back_up();
-            self.start().unwrap();
-        }
     }
 
     /// Every hold ends as it should, every shared message is lent, and what has expired is let go of.
@@ -78,14 +77,17 @@ impl World {
             assert!(offsets.is_empty(), "{offsets:?} have not expired");
         }
         self.tally();
-        self.stop();
+    }
+
+    /// Once the broker has stopped.
+    pub fn check_store(&mut self) {
         let damage = Audit::check(&self.directory(), &|_| {}).unwrap();
         assert!(damage.is_empty(), "a check finds damage where there is none: {damage:?}");
     }
 
     /// Returns whether some read was refused, which only `is_damaged` allows.
     pub fn read_everything(&mut self, is_damaged: bool) -> bool {
-        let (mut was_refused, catalog) = (false, &self.process.as_ref().unwrap().cores[0].catalog);
+        let (mut was_refused, catalog) = (false, &self.process().cores[0].catalog);
         let existing: BTreeSet<_> =
             catalog.topics().flat_map(|topic| &topic.places).map(|place| place.queue).collect();
         let queues = self.model.queues.values().filter(|queue| !queue.may_be_deleted);
@@ -201,7 +203,7 @@ impl World {
     }
 
     fn tally(&mut self) {
-        for path in self.disk.paths() {
+        for path in self.disk().paths() {
             match path.to_string_lossy() {
                 name if name.ends_with("-0.cleaned") => self.count("deleted stretches"),
                 name if name.ends_with(".cleaned") => self.count("cleaned files"),
@@ -221,7 +223,7 @@ impl World {
     }
 
     /// Waits for the answer. As a client would, it asks again while the index is being rebuilt.
-    fn call<T: 'static>(
+    pub fn call<T: 'static>(
         &mut self,
         log: LogId,
         request: impl Fn(Reply<T>) -> Message,
