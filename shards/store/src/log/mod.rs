@@ -181,7 +181,8 @@ impl<T> Log<T> {
         let mut snapshots =
             Snapshots::new(options.snapshot_interval_bytes, recovered.snapshot, replayed_bytes);
         // Its first block then gives every replica the state that it starts from.
-        snapshots.is_requested = options.role == Role::SyncMaster;
+        snapshots.is_opening = options.role == Role::SyncMaster;
+        snapshots.is_requested = snapshots.is_opening;
         if options.role == Role::Slave {
             snapshots.checkpointed = recovered.start;
         } else {

@@ -143,7 +143,7 @@ impl<T> Log<T> {
     /// The next block cannot be written for lack of space or of a segment.
     pub(super) fn handle_blocked(&mut self, now: Now) {
         let Some(hindrance) = self.room.hindrance.clone() else { return };
-        if self.is_snapshot_next() {
+        if self.is_snapshot_next() && !self.snapshots.is_opening {
             // Smaller notes may still fit.
             self.pending.pop_front();
             self.snapshots.postpone(now.steady_ms);

@@ -19,6 +19,8 @@ pub(super) struct Snapshots {
     pub last: Range<u64>,
     /// Retention is waiting for one.
     pub is_requested: bool,
+    /// A synchronous master has yet to write the one that starts its epoch. No block may go before it.
+    pub is_opening: bool,
     /// The last one, until its checkpoint is started.
     unrecorded: Option<Vec<u8>>,
     /// The position of the last one that has its checkpoint.
@@ -35,6 +37,7 @@ impl Snapshots {
             bytes_since,
             last,
             is_requested: false,
+            is_opening: false,
             unrecorded: None,
             checkpointed,
             postponed_ms: None,
@@ -50,7 +53,7 @@ impl Snapshots {
     }
 
     pub fn handle_sealed(&mut self, positions: Range<u64>, snapshot: Vec<u8>) {
-        (self.bytes_since, self.last) = (0, positions);
+        (self.bytes_since, self.last, self.is_opening) = (0, positions, false);
         (self.is_requested, self.unrecorded) = (false, Some(snapshot));
     }
 
