@@ -23,7 +23,7 @@ pub(super) const PASSING: &str = "passing";
 pub(super) const TOPICS: [&str; 4] = [KEPT, BRIEF, SIZED, DEAD];
 /// The first commits offsets, and the second shares queues.
 pub(super) const PULLER: GroupId = GroupId(0);
-const SHARER: GroupId = GroupId(1);
+pub(super) const SHARER: GroupId = GroupId(1);
 pub(super) const LEASE_MS: u64 = 3_000;
 
 type Handler = Box<dyn FnOnce(&mut World, Box<dyn Any + Send + Sync>)>;
@@ -163,6 +163,10 @@ impl World {
         let Some(topic) = self.process().cores[0].catalog.topic(name).cloned() else {
             return Vec::new();
         };
+        // A replica may have recovered a topic that nobody was told of, whose ids are yet to be used.
+        if name == PASSING && !self.process().log(LogId::METADATA).is_confirmed() {
+            return Vec::new();
+        }
         let retention = self.policies.retention.apply(&topic.settings);
         for &place in &topic.places {
             let may_be_deleted = name == PASSING && self.clients.has_passing.is_none();

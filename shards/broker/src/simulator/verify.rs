@@ -12,7 +12,7 @@ use super::clients::{BRIEF, KEPT, LEASE_MS, PASSING, PULLER, TOPICS};
 use super::model::{FIRST_SERIAL, Kind};
 use super::world::World;
 use crate::message::{Message, MessageRequest, QueueRequest, Reply};
-use crate::{Audit, Error, Outcome, Place, Pulled};
+use crate::{Audit, Error, GroupId, Outcome, Place, Pulled};
 
 impl World {
     /// Nothing is lost or wrong, and service has resumed.
@@ -169,16 +169,16 @@ impl World {
         }
     }
 
+    pub fn group_offset(&mut self, place: Place, group: GroupId) -> Option<u64> {
+        let (group, zero_if_young) = (Some(group), false);
+        let request = |reply| QueueRequest::GroupOffset { group, zero_if_young, reply };
+        self.call(place.log, |reply| Message::Queue(place, request(reply))).unwrap()
+    }
+
     fn check_offsets(&mut self) {
         for place in TOPICS.into_iter().flat_map(|topic| self.places(topic)).collect::<Vec<_>>() {
-            let ask = |reply| {
-                Message::Queue(
-                    place,
-                    QueueRequest::GroupOffset { group: Some(PULLER), zero_if_young: false, reply },
-                )
-            };
-            let (offset, queue) =
-                (self.call(place.log, ask).unwrap().unwrap_or(0), &self.model.queues[&place.queue]);
+            let offset = self.group_offset(place, PULLER).unwrap_or(0);
+            let queue = &self.model.queues[&place.queue];
             let told = queue.commits.iter().map(|&(offset, _)| offset).max().unwrap_or(0);
             assert!(
                 (told..=queue.last_commit).contains(&offset),

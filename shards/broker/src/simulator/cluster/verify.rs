@@ -8,12 +8,24 @@ use super::REPLICAS;
 use super::follower::Follower;
 use super::replica::Duty;
 use super::tenure::Stage;
-use crate::message::{Message, MessageRequest};
+use crate::Catalog;
+use crate::message::{Message, MessageRequest, QueueRequest};
+use crate::simulator::clients::{PULLER, SHARER};
 use crate::simulator::model::Kind;
 use crate::simulator::world::World;
 
 const STEP_MS: u64 = 200;
 const PATIENCE_MS: u64 = 60_000;
+
+/// What is the same on all replicas when they are at rest.
+#[derive(Debug, PartialEq)]
+struct State {
+    catalog: Catalog,
+    /// Each queue's end, and its groups' offsets.
+    offsets: Vec<Option<u64>>,
+    /// Serial numbers.
+    held: Vec<u64>,
+}
 
 impl World {
     /// Ends at the master, with all three in sync.
@@ -39,11 +51,14 @@ impl World {
 
     pub(super) fn verify_replicas(&mut self) {
         self.verify();
-        self.check_ended_holds();
-        let master = self.at;
+        let (master, expected) = (self.at, self.state());
         for slave in (0..REPLICAS).filter(|&node| node != master) {
             self.at(slave, Self::check_contents);
-            self.at(slave, Self::check_ended_holds);
+            assert_eq!(
+                self.at(slave, Self::state),
+                expected,
+                "node {slave} differs from its master"
+            );
         }
     }
 
@@ -123,8 +138,22 @@ impl World {
             })
     }
 
+    fn state(&mut self) -> State {
+        let catalog = self.process().cores[0].catalog.clone();
+        let mut places = Vec::from_iter(catalog.topics().flat_map(|topic| topic.places.clone()));
+        places.sort_by_key(|place| place.queue);
+        let mut offsets = Vec::new();
+        for place in places {
+            let ask = |reply| Message::Queue(place, QueueRequest::Offsets(reply));
+            offsets.push(Some(self.call(place.log, ask).unwrap().end));
+            offsets.extend([PULLER, SHARER].map(|group| self.group_offset(place, group)));
+        }
+        State { catalog, offsets, held: self.held() }
+    }
+
     /// A timer or transaction that was seen to end is held on no replica.
-    fn check_ended_holds(&mut self) {
+    fn held(&mut self) -> Vec<u64> {
+        let mut held = Vec::new();
         for serial in self.model.serials() {
             let sent = self.model.message(serial);
             let Some((handle, _)) = sent.acknowledged.filter(|_| sent.kind != Kind::Plain) else {
@@ -137,6 +166,8 @@ impl World {
             let has_ended = sent.has_ended || sent.seen.is_some() || sent.recalled.is_some();
             assert!(!is_held || !has_ended, "the end of a hold was lost: {sent:?}");
             sent.has_ended = !is_held;
+            held.extend(is_held.then_some(serial));
         }
+        held
     }
 }
