@@ -6,10 +6,13 @@ use kerolox_runtime::TICK_MS;
 use super::controller::Session;
 use super::network::{CONTROLLER, ToMaster, ToSlave};
 use super::replica::{Duty, Replica};
+use super::tenure::Stage;
 use super::{Bug, REPLICAS};
 use crate::simulator::world::{Node, World};
 
-const FAULTS: &[fn(&mut World)] = &[
+type Fault = fn(&mut World);
+
+const FAULTS: &[Fault] = &[
     World::kill_node,
     World::signal_node,
     World::cut_power_at_node,
@@ -34,8 +37,9 @@ impl World {
     pub(super) fn work_through_failovers(&mut self) {
         // Each stretch has only some kinds of fault, or the drastic ones would crowd out the rest.
         let faults = Vec::from_iter(FAULTS.iter().filter(|_| self.random.u8(..4) == 0));
-        let fault_rate = self.random.u8(1..6);
+        let (fault_rate, change_rate) = (self.random.u8(1..6), self.random.u8(..60));
         for _ in 0..self.random.u32(50..600) {
+            let before = self.stages();
             match self.random.u8(..100) {
                 0..35 => self.act_somewhere(),
                 35..65 => (0..self.random.u8(1..40)).for_each(|_| _ = self.step_cluster()),
@@ -49,12 +53,29 @@ impl World {
                     self.rest(ms);
                 }
                 roll if 100 - roll <= fault_rate => {
-                    let (node, fault) = (self.any_node(), self.random.choice(&faults));
-                    fault.into_iter().for_each(|fault| self.at(node, fault));
+                    let node = self.any_node();
+                    self.inflict_any(&faults, node);
                 }
                 _ => {}
             }
+            // Changes of role are brief, so chance alone would seldom put a fault in one.
+            let after = self.stages();
+            if let Some(changed) = (0..REPLICAS).find(|&node| before[node] != after[node])
+                && self.random.u8(..100) < change_rate
+            {
+                let node = if self.random.bool() { changed } else { self.any_node() };
+                self.inflict_any(&faults, node);
+            }
         }
+    }
+
+    fn stages(&self) -> [(Stage, Duty); REPLICAS] {
+        let replicas = &self.cluster.replicas;
+        std::array::from_fn(|node| (replicas[node].tenure.stage, replicas[node].duty()))
+    }
+
+    fn inflict_any(&mut self, faults: &[&Fault], node: usize) {
+        self.random.choice(faults).into_iter().for_each(|fault| self.at(node, fault));
     }
 
     /// From less than any timeout to more than all.
