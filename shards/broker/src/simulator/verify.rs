@@ -32,11 +32,16 @@ impl World {
 
     /// All that a slave can be asked about too.
     pub fn check_contents(&mut self) {
-        let has_passing = !self.places(PASSING).is_empty();
+        let passing = self.places(PASSING);
+        let has_passing = !passing.is_empty();
         assert!(
             self.clients.has_passing.is_none_or(|told| told == has_passing),
             "a change to a topic was lost"
         );
+        // A deletion that was in doubt and has not happened must have cost no message.
+        for place in passing {
+            self.model.queues.get_mut(&place.queue).unwrap().may_be_deleted = false;
+        }
         self.read_everything(false);
         self.check_offsets();
     }
