@@ -127,6 +127,7 @@ impl<T> Log<T> {
             segment_bytes: self.options.segment_bytes,
             free_bytes,
             is_short_of_room: self.volume.is_short(self.room.space),
+            is_slave: self.role() == Role::Slave,
         };
         let is_worthwhile =
             |gain_bytes| gain_bytes + CHEAP_SNAPSHOT_BYTES >= 2 * self.snapshots.last_length();

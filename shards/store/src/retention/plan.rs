@@ -46,6 +46,7 @@ pub struct Planner<'a> {
     pub segment_bytes: u64,
     pub free_bytes: u64,
     pub is_short_of_room: bool,
+    pub is_slave: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +86,10 @@ impl<'a> Planner<'a> {
         starts: impl FnOnce() -> IdMap<QueueId, u64>,
     ) -> Option<Plan> {
         let mut all: Vec<_> = self.assess_all().collect();
-        all.pop();
+        // Only blocks say which log this is, and a slave's snapshots are not blocks.
+        if all.pop().is_some_and(|last| last.positions.is_empty() && self.is_slave) {
+            all.pop();
+        }
 
         let mut groups = deletions(&mut all);
         let deletes = groups.len();
