@@ -193,6 +193,8 @@ impl<T> Log<T> {
     }
 
     pub(super) fn poll_cleaning(&mut self) -> Option<Job> {
+        // An idle slave's snapshots are all at one position, and only its newest knows what the plan does.
+        let has_newest = self.is_checkpointed() && !self.snapshots.is_requested;
         let (reclaiming, snapshots) = (&mut self.reclaiming, &self.snapshots);
         let plan = reclaiming
             .plan
@@ -203,7 +205,8 @@ impl<T> Log<T> {
         let is_durable = snapshots.last.start >= plan.after
             && snapshots.last.end <= self.durability.durable
             && self.options.role == Role::Master;
-        let is_recorded = snapshots.checkpointed >= plan.after
+        let is_recorded = snapshots.checkpointed > plan.after
+            || snapshots.checkpointed == plan.after && has_newest
             || is_durable && self.indexing.hindrance().is_some();
         let may_read =
             reclaiming.credit_bytes >= STEP_BYTES || self.volume.is_short(self.room.space);
