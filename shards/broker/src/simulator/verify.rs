@@ -12,18 +12,13 @@ use super::clients::{BRIEF, KEPT, LEASE_MS, PASSING, PULLER, TOPICS};
 use super::model::{FIRST_SERIAL, Kind};
 use super::world::World;
 use crate::message::{Message, MessageRequest, QueueRequest, Reply};
-use crate::{Audit, Error, Outcome, Place, Pulled};
+use crate::{Audit, Error, GroupId, Outcome, Place, Pulled};
 
 impl World {
     /// Nothing is lost or wrong, and service has resumed.
     pub fn verify(&mut self) {
         self.rest(500);
-        assert!(self.clients.is_idle(), "a request was never answered");
-        let has_passing = !self.places(PASSING).is_empty();
-        assert!(
-            self.clients.has_passing.is_none_or(|told| told == has_passing),
-            "a change to a topic was lost"
-        );
+        assert!(self.process().connections.is_idle(), "a request was never answered");
         let first = self.model.sent.len();
         TOPICS.into_iter().for_each(|topic| self.send(topic, Kind::Plain));
         self.settle();
@@ -32,14 +27,23 @@ impl World {
             sent.len() >= TOPICS.len() && sent.iter().all(|sent| sent.acknowledged.is_some()),
             "sends have not resumed: {sent:?}"
         );
+        self.check_contents();
+    }
+
+    /// All that a slave can be asked about too.
+    pub fn check_contents(&mut self) {
+        let passing = self.places(PASSING);
+        let has_passing = !passing.is_empty();
+        assert!(
+            self.clients.has_passing.is_none_or(|told| told == has_passing),
+            "a change to a topic was lost"
+        );
+        // A deletion that was in doubt and has not happened must have cost no message.
+        for place in passing {
+            self.model.queues.get_mut(&place.queue).unwrap().may_be_deleted = false;
+        }
         self.read_everything(false);
         self.check_offsets();
-        if self.backup.is_none() && self.random.u8(..3) == 0 {
-            self.rest(500);
-            self.kill();
-            self.back_up();
-            self.start().unwrap();
-        }
     }
 
     /// Every hold ends as it should, every shared message is lent, and what has expired is let go of.
@@ -78,14 +82,17 @@ impl World {
             assert!(offsets.is_empty(), "{offsets:?} have not expired");
         }
         self.tally();
-        self.stop();
+    }
+
+    /// Once the broker has stopped.
+    pub fn check_store(&mut self) {
         let damage = Audit::check(&self.directory(), &|_| {}).unwrap();
         assert!(damage.is_empty(), "a check finds damage where there is none: {damage:?}");
     }
 
     /// Returns whether some read was refused, which only `is_damaged` allows.
     pub fn read_everything(&mut self, is_damaged: bool) -> bool {
-        let (mut was_refused, catalog) = (false, &self.process.as_ref().unwrap().cores[0].catalog);
+        let (mut was_refused, catalog) = (false, &self.process().cores[0].catalog);
         let existing: BTreeSet<_> =
             catalog.topics().flat_map(|topic| &topic.places).map(|place| place.queue).collect();
         let queues = self.model.queues.values().filter(|queue| !queue.may_be_deleted);
@@ -167,16 +174,16 @@ impl World {
         }
     }
 
+    pub fn group_offset(&mut self, place: Place, group: GroupId) -> Option<u64> {
+        let (group, zero_if_young) = (Some(group), false);
+        let request = |reply| QueueRequest::GroupOffset { group, zero_if_young, reply };
+        self.call(place.log, |reply| Message::Queue(place, request(reply))).unwrap()
+    }
+
     fn check_offsets(&mut self) {
         for place in TOPICS.into_iter().flat_map(|topic| self.places(topic)).collect::<Vec<_>>() {
-            let ask = |reply| {
-                Message::Queue(
-                    place,
-                    QueueRequest::GroupOffset { group: Some(PULLER), zero_if_young: false, reply },
-                )
-            };
-            let (offset, queue) =
-                (self.call(place.log, ask).unwrap().unwrap_or(0), &self.model.queues[&place.queue]);
+            let offset = self.group_offset(place, PULLER).unwrap_or(0);
+            let queue = &self.model.queues[&place.queue];
             let told = queue.commits.iter().map(|&(offset, _)| offset).max().unwrap_or(0);
             assert!(
                 (told..=queue.last_commit).contains(&offset),
@@ -201,7 +208,7 @@ impl World {
     }
 
     fn tally(&mut self) {
-        for path in self.disk.paths() {
+        for path in self.disk().paths() {
             match path.to_string_lossy() {
                 name if name.ends_with("-0.cleaned") => self.count("deleted stretches"),
                 name if name.ends_with(".cleaned") => self.count("cleaned files"),
@@ -221,7 +228,7 @@ impl World {
     }
 
     /// Waits for the answer. As a client would, it asks again while the index is being rebuilt.
-    fn call<T: 'static>(
+    pub fn call<T: 'static>(
         &mut self,
         log: LogId,
         request: impl Fn(Reply<T>) -> Message,
