@@ -6,9 +6,9 @@ cd "$(dirname "$0")"
 
 # Each program, with the Debian package that has it. Maven and Go fetch the clients themselves.
 missing=()
-for need in cc:gcc javac:default-jdk-headless mvn:maven go:golang-go mount:mount \
-    {taskset,prlimit,setpriv,unshare}:util-linux; do
-    command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
+for need in cc:gcc javac:default-jdk-headless mvn:maven go:golang-go mount:mount ip:iproute2 \
+    {taskset,prlimit,setpriv,unshare,nsenter}:util-linux; do
+    PATH=$PATH:/usr/sbin:/sbin command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 if [ "${#missing[@]}" -gt 0 ]; then
     echo "Installing ${missing[*]}" >&2

@@ -1,26 +1,22 @@
 //! Apache RocketMQ. Its name server is a second JVM, which stays on the load's CPU and counts in
 //! none of the figures.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use kerolox_harness::{Ports, Process, RawClient, eventually, temporary_directory};
+use anyhow::Result;
+use kerolox_harness::{ApacheHome, Ports, Process, RawClient, eventually, temporary_directory};
 use tempfile::TempDir;
 
 use super::{Broker, Setup};
 use crate::toolkit::Toolkit;
 
-const PATIENCE: Duration = Duration::from_secs(120);
 const STORE: &str = "store";
 
 /// The serial collector has no threads of its own to compete for a single CPU, and a large young
 /// generation makes its pauses rare.
 const BROKER_JVM: &[&str] = &["java", "-Xms4g", "-Xmx4g", "-Xmn2g", "-XX:+UseSerialGC"];
 const NAME_SERVER_JVM: &[&str] = &["java", "-Xmx256m", "-XX:+UseSerialGC"];
-const OPENED_PACKAGES: [&str; 3] = ["java.nio", "sun.nio.ch", "jdk.internal.ref"];
 
 /// By default a send is refused once it has waited 200 ms, or the log has been locked for a second.
 const QUEUE_RATHER_THAN_SHED: &str =
@@ -33,6 +29,7 @@ pub struct Apache {
     _name_server: Process,
     ports: Ports,
     home: TempDir,
+    classpath: String,
     start_up_time: Duration,
 }
 
@@ -41,9 +38,9 @@ impl Apache {
         let (ports, home) = (Ports::reserve()?, temporary_directory()?);
         let launch = |jvm: &[&str], main_class, port, settings: &str| {
             let settings = format!("bindAddress=127.0.0.1\nlistenPort={port}\n{settings}\n");
-            launch(jvm, toolkit, main_class, home.path(), &settings)
+            at(&home, &toolkit.apache_classpath).launch(jvm, main_class, &settings)
         };
-        let name_server = launch(NAME_SERVER_JVM, "namesrv.NamesrvStartup", ports.name_server, "")?;
+        let name_server = launch(NAME_SERVER_JVM, ApacheHome::NAME_SERVER, ports.name_server, "")?;
 
         let settings = [
             "brokerName=broker-a",
@@ -64,13 +61,22 @@ impl Apache {
         let jvm: Vec<_> =
             pinned.iter().map(String::as_str).chain(BROKER_JVM.iter().copied()).collect();
         let started = Instant::now();
-        let broker = launch(&jvm, "broker.BrokerStartup", ports.broker, &settings.join("\n"))?;
+        let broker = launch(&jvm, ApacheHome::BROKER, ports.broker, &settings.join("\n"))?;
         let start_up_time = started.elapsed();
         let _slave = setup
             .has_slave
             .then(|| start_slave(toolkit, &ports, &settings.join("\n")))
             .transpose()?;
-        Ok(Self { start_up_time, broker, _slave, _name_server: name_server, ports, home })
+        let classpath = toolkit.apache_classpath.clone();
+        Ok(Self {
+            start_up_time,
+            broker,
+            _slave,
+            _name_server: name_server,
+            ports,
+            home,
+            classpath,
+        })
     }
 }
 
@@ -86,7 +92,8 @@ fn start_slave(
         ports.broker,
         ports.replication()
     );
-    let slave = launch(BROKER_JVM, toolkit, "broker.BrokerStartup", home.path(), &settings)?;
+    let slave =
+        at(&home, &toolkit.apache_classpath).launch(BROKER_JVM, ApacheHome::BROKER, &settings)?;
     let mut client = RawClient::connect(&master.broker_address())?;
     eventually("the slave is in sync", || {
         client.send("first", 0, "", b"first");
@@ -95,40 +102,8 @@ fn start_slave(
     Ok((slave, ports, home))
 }
 
-/// Starts one of Apache's programs, with all its files under `home`, and waits until it is ready.
-fn launch(
-    jvm: &[&str],
-    toolkit: &Toolkit,
-    main_class: &str,
-    home: &Path,
-    settings: &str,
-) -> Result<Process> {
-    let settings_path = home.join(format!("{main_class}.conf"));
-    std::fs::write(&settings_path, settings)?;
-    let process = Process::spawn(
-        Command::new(jvm[0])
-            .args(&jvm[1..])
-            .args(OPENED_PACKAGES.map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED")))
-            .arg(format!("-Duser.home={}", home.display()))
-            .args(["-cp", &toolkit.apache_classpath])
-            .arg(format!("org.apache.rocketmq.{main_class}"))
-            .arg("-c")
-            .arg(settings_path)
-            .current_dir(home)
-            .env("ROCKETMQ_HOME", home)
-            .env_remove("NAMESRV_ADDR")
-            .stderr(File::options().create(true).append(true).open(log_path(home))?),
-    )?;
-    process.wait_for_line("boot success", PATIENCE).with_context(|| log(home))?;
-    Ok(process)
-}
-
-fn log_path(home: &Path) -> PathBuf {
-    home.join("stderr.log")
-}
-
-fn log(home: &Path) -> String {
-    std::fs::read_to_string(log_path(home)).unwrap_or_default()
+fn at<'a>(directory: &'a TempDir, classpath: &'a str) -> ApacheHome<'a> {
+    ApacheHome { classpath, directory: directory.path() }
 }
 
 impl Broker for Apache {
@@ -153,6 +128,6 @@ impl Broker for Apache {
     }
 
     fn log(&self) -> String {
-        log(self.home.path())
+        at(&self.home, &self.classpath).log()
     }
 }

@@ -1,11 +1,14 @@
 //! Starts real processes for the tests, the benchmarks and the regression gate.
 //!
-//! Everything listens on loopback, and is killed and deleted when its owner is dropped.
+//! Everything listens on loopback or in a private [`Network`], and is killed and deleted when its
+//! owner is dropped.
 
+mod apache;
 mod cargo;
 mod disk;
 mod expectations;
 mod maven;
+mod network;
 mod ports;
 mod process;
 mod raw;
@@ -13,10 +16,12 @@ mod server;
 
 use std::path::{Path, PathBuf};
 
+pub use apache::ApacheHome;
 pub use cargo::build_release;
 pub use disk::{FaultyDisk, Lasting, Operation, SmallDisk, Stall};
 pub use expectations::{assert_mentions, complaint, eventually};
 pub use maven::classpath;
+pub use network::{Cut, Host, Network};
 pub use ports::Ports;
 pub use process::{Process, run};
 pub use raw::{RawClient, Reply};

@@ -1,6 +1,6 @@
 //! Loopback ports that stay ours while a broker is killed and started again.
 
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
@@ -14,6 +14,8 @@ const PORTS_PER_BROKER: u16 = 10;
 /// A block of ports, reserved against other harness users by an abstract socket's name. Like a port,
 /// and unlike a lock file, that is shared by every checkout on the machine.
 pub struct Ports {
+    /// Loopback, unless the ports are used on a [`Host`](crate::Host).
+    pub ip: Ipv4Addr,
     pub name_server: u16,
     pub broker: u16,
     _lock: UnixDatagram,
@@ -27,14 +29,15 @@ impl Ports {
             if let Ok(lock) = UnixDatagram::bind_addr(&name)
                 && (first..first + PORTS_PER_BROKER).all(free)
             {
-                return Ok(Self { name_server: first, broker: first + 4, _lock: lock });
+                let ip = Ipv4Addr::LOCALHOST;
+                return Ok(Self { ip, name_server: first, broker: first + 4, _lock: lock });
             }
         }
         bail!("no free ports in {CANDIDATES:?}")
     }
 
     pub fn name_server_address(&self) -> String {
-        format!("127.0.0.1:{}", self.name_server)
+        format!("{}:{}", self.ip, self.name_server)
     }
 
     pub fn replication(&self) -> u16 {
@@ -46,6 +49,6 @@ impl Ports {
     }
 
     pub fn broker_address(&self) -> String {
-        format!("127.0.0.1:{}", self.broker)
+        format!("{}:{}", self.ip, self.broker)
     }
 }

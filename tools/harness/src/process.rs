@@ -1,12 +1,15 @@
 //! Child processes that do not outlive their owner.
 
 use std::io::{BufRead, BufReader};
+use std::os::fd::{OwnedFd, RawFd};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{
+    Pid, PidfdFlags, PidfdGetfdFlags, Signal, kill_process, pidfd_getfd, pidfd_open,
+};
 
 /// Runs a command to its end and returns what it printed. A missing tool or a failure is an error.
 pub fn run(command: &mut Command) -> Result<String> {
@@ -67,6 +70,18 @@ impl Process {
             ensure!(Instant::now() < deadline, "still running after {timeout:?}");
             std::thread::sleep(Duration::from_millis(5));
         }
+    }
+
+    /// SIGSTOP, or SIGCONT.
+    pub fn set_frozen(&self, is_frozen: bool) -> Result<()> {
+        let signal = if is_frozen { Signal::STOP } else { Signal::CONT };
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    /// A copy of one of its descriptors.
+    pub(crate) fn descriptor(&self, number: RawFd) -> Result<OwnedFd> {
+        let process = pidfd_open(Pid::from_child(&self.child), PidfdFlags::empty())?;
+        pidfd_getfd(process, number, PidfdGetfdFlags::empty()).context("cannot copy a descriptor")
     }
 
     /// Sends SIGTERM and waits for the exit.

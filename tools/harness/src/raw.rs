@@ -51,7 +51,10 @@ impl RawClient {
 
     /// A reply that takes longer is an error.
     pub fn connect_with_patience(address: &str, patience: Duration) -> Result<Self> {
-        let stream = TcpStream::connect(address)?;
+        Self::over(TcpStream::connect(address)?, patience)
+    }
+
+    pub(crate) fn over(stream: TcpStream, patience: Duration) -> Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(patience))?;
         stream.set_write_timeout(Some(patience))?;

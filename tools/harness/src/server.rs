@@ -7,9 +7,9 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
-use crate::{Ports, Process, temporary_directory};
+use crate::{Host, Ports, Process, temporary_directory};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -37,6 +37,20 @@ impl Server {
             store: directory.path().join("store"),
             directory,
         })
+    }
+
+    /// Like [`Server::new`], but on `host` and at its address. All such servers share a secret.
+    pub fn on(
+        host: &Host,
+        program: &[impl Into<OsString> + Clone],
+        settings: &[&str],
+    ) -> Result<Self> {
+        let address = format!("brokerIP1={}", host.ip);
+        let own = [&address, "allowAnonymous=true", "clusterSecret=known to the whole network"];
+        let mut server = Self::new(program, &[&own, settings].concat())?;
+        server.program.splice(..0, host.prefix().into_iter().map(Into::into));
+        server.ports.ip = host.ip;
+        Ok(server)
     }
 
     /// A server that is ready for clients.
@@ -81,8 +95,7 @@ impl Server {
 
     /// SIGSTOP, or SIGCONT.
     pub fn set_frozen(&self, is_frozen: bool) -> Result<()> {
-        let process = Pid::from_raw(self.process_id()?.try_into()?).context("no process")?;
-        Ok(kill_process(process, if is_frozen { Signal::STOP } else { Signal::CONT })?)
+        self.process.as_ref().context("not running")?.set_frozen(is_frozen)
     }
 
     /// For a broker that is to stop by itself.

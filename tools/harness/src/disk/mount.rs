@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, geteuid, pidfd_getfd, pidfd_open};
+use rustix::process::geteuid;
 
 use crate::{Process, temporary_directory};
 
@@ -58,8 +58,6 @@ impl Mount {
 
     /// A copy of a descriptor that the script opened.
     pub fn descriptor(&self, number: RawFd) -> Result<OwnedFd> {
-        let shell = Pid::from_raw(self.shell.id().try_into()?).context("no process id")?;
-        let shell = pidfd_open(shell, PidfdFlags::empty())?;
-        pidfd_getfd(shell, number, PidfdGetfdFlags::empty()).context("cannot copy a descriptor")
+        self.shell.descriptor(number)
     }
 }
