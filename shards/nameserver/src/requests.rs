@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use kerolox_runtime::net::Connection;
-use kerolox_wire::body::{self, BrokerData, ClusterInfo, IdStyle, Registration, TopicList};
+use kerolox_wire::body::{self, BrokerData, ClusterInfo, IdStyle, Registration, Route, TopicList};
 use kerolox_wire::code::{request, response};
 use kerolox_wire::record::body_checksum;
 use kerolox_wire::{Frame, FrameWriter, Refusal};
@@ -19,47 +19,53 @@ pub struct Caller {
     pub reached_us_at: IpAddr,
 }
 
+#[derive(Default)]
+struct Reply {
+    fields: Vec<(&'static str, String)>,
+    body: Vec<u8>,
+}
+
+impl Reply {
+    fn with_body(body: impl Into<Vec<u8>>) -> Self {
+        Self { body: body.into(), ..Self::default() }
+    }
+
+    fn with_field(mut self, key: &'static str, value: impl ToString) -> Self {
+        self.fields.push((key, value.to_string()));
+        self
+    }
+}
+
 pub fn answer(routes: &mut Routes, caller: Caller, frame: &Frame, now_ms: u64, to: &Connection) {
     if frame.head.is_reply() {
         return;
     }
-    let reply = reply_body(routes, caller, frame, now_ms).and_then(|body| {
+    let reply = reply(routes, caller, frame, now_ms).and_then(|reply| {
         let refusal =
             || Refusal::new(response::SERVICE_NOT_AVAILABLE, "earlier replies have not been read");
-        to.has_room_for(body.len()).then_some(body).ok_or_else(refusal)
+        to.has_room_for(reply.body.len()).then_some(reply).ok_or_else(refusal)
     });
     to.write(|out| match reply {
         Ok(_) if frame.head.is_one_way() => {}
-        Ok(body) => {
-            let mut reply = FrameWriter::new(out, frame.head.reply(response::SUCCESS));
-            if let Some(master) = master_of_slave(routes, frame) {
-                reply = reply
-                    .text("masterAddr", &caller.fill_in(&master.address))
-                    .text("haServerAddr", &caller.fill_in(&master.replication_address));
-            }
-            reply.finish(&body)
+        Ok(Reply { fields, body }) => {
+            let writer = FrameWriter::new(out, frame.head.reply(response::SUCCESS));
+            fields.iter().fold(writer, |writer, (key, value)| writer.text(key, value)).finish(&body)
         }
         Err(refusal) => refusal.write(out, frame.head),
     });
 }
 
-/// If the request is a slave's registration.
-fn master_of_slave<'a>(routes: &'a Routes, frame: &Frame) -> Option<&'a Node> {
-    let is_slave = frame.head.code == request::REGISTER_BROKER
-        && frame.fields.value::<u64>("brokerId").ok()? != MASTER_ID;
-    routes.master(frame.fields.text("brokerName").ok().filter(|_| is_slave)?)
-}
-
-fn reply_body(
+fn reply(
     routes: &mut Routes,
     caller: Caller,
     frame: &Frame,
     now_ms: u64,
-) -> Result<Vec<u8>, Refusal> {
+) -> Result<Reply, Refusal> {
     let fields = frame.fields;
     let standard_json_only = fields.get("acceptStandardJsonOnly") == Some(b"true");
     let style = IdStyle::for_client(frame.head.version, standard_json_only);
-    match frame.head.code {
+    let done = Reply::default();
+    Ok(match frame.head.code {
         request::GET_ROUTEINFO_BY_TOPIC => {
             let topic = fields.text("topic")?;
             let missing = || {
@@ -67,26 +73,52 @@ fn reply_body(
             };
             let mut route = routes.route(topic).ok_or_else(missing)?;
             caller.fill_in_addresses(&mut route.broker_datas);
-            return Ok(route.encode(style).into());
+            Reply::with_body(route.encode(style))
         }
         request::GET_BROKER_CLUSTER_INFO => {
             let mut brokers = routes.brokers();
             caller.fill_in_addresses(&mut brokers);
-            return Ok(ClusterInfo { brokers }.encode(style).into());
+            Reply::with_body(ClusterInfo { brokers }.encode(style))
         }
         request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER => {
-            return Ok(body::encode(&TopicList { topic_list: routes.topics() }));
+            Reply::with_body(body::encode(&TopicList { topic_list: routes.topics() }))
+        }
+        request::GET_BROKER_MEMBER_GROUP => {
+            let mut broker = [routes.broker(fields.text("brokerName")?)];
+            caller.fill_in_addresses(&mut broker);
+            Reply::with_body(broker[0].encode_as_member_group(style))
         }
         request::REGISTER_BROKER => register(routes, caller, frame, now_ms)?,
-        request::UNREGISTER_BROKER => routes.unregister(fields.text("brokerAddr")?),
+        request::REGISTER_TOPIC_IN_NAMESRV => {
+            for queues in body::decode::<Route>(frame.body)?.queue_datas {
+                routes.register_topic(fields.text("topic")?, queues).map_err(system_error)?;
+            }
+            done
+        }
+        // Apache's broker uses either as a heartbeat. No versions are kept here, so one that asks
+        // whether it need register is always told to.
+        request::BROKER_HEARTBEAT | request::QUERY_DATA_VERSION => {
+            routes.handle_heartbeat(fields.text("brokerName")?, fields.text("brokerAddr")?, now_ms);
+            done.with_field("changed", true)
+        }
+        request::UNREGISTER_BROKER => {
+            routes.unregister(fields.text("brokerAddr")?);
+            done
+        }
+        request::WIPE_WRITE_PERM_OF_BROKER => {
+            done.with_field("wipeTopicCount", routes.set_closed(fields.text("brokerName")?, true))
+        }
+        request::ADD_WRITE_PERM_OF_BROKER => {
+            done.with_field("addTopicCount", routes.set_closed(fields.text("brokerName")?, false))
+        }
         request::DELETE_TOPIC_IN_NAMESRV => {
             routes.delete_topic(fields.text("topic")?, fields.optional_text("clusterName")?);
+            done
         }
         // Deleting a topic includes its key-value settings, of which there are never any here.
-        request::DELETE_KV_CONFIG => {}
+        request::DELETE_KV_CONFIG => done,
         _ => return Err(Refusal::unsupported(frame.head)),
-    }
-    Ok(Vec::new())
+    })
 }
 
 fn register(
@@ -94,15 +126,15 @@ fn register(
     caller: Caller,
     frame: &Frame,
     now_ms: u64,
-) -> Result<(), Refusal> {
+) -> Result<Reply, Refusal> {
     let fields = frame.fields;
     if fields.optional_value("compressed")? == Some(true) {
         let remark = "compressed registration is not supported; set compressedRegister=false";
-        return Err(Refusal::new(response::SYSTEM_ERROR, remark));
+        return Err(system_error(remark));
     }
     let checksum = fields.optional_value("bodyCrc32")?.filter(|&checksum| checksum != 0);
     if checksum.is_some_and(|checksum: i32| checksum != body_checksum(frame.body)) {
-        return Err(Refusal::new(response::SYSTEM_ERROR, "the body fails its checksum"));
+        return Err(system_error("the body fails its checksum"));
     }
     let registration: Registration = body::decode(frame.body)?;
     let life_ms = fields.optional_value("heartbeatTimeoutMillis")?.unwrap_or(BROKER_LIFE_MS);
@@ -112,12 +144,24 @@ fn register(
         replication_address: fields.optional_text("haServerAddr")?.unwrap_or_default().to_owned(),
         epoch: registration.topics.data_version.state_version,
         connection: caller.connection,
-        expires_ms: now_ms + u64::from(life_ms),
+        heard_ms: now_ms,
+        life_ms: life_ms.into(),
+        is_closed: false,
     };
     let (name, id) = (fields.text("brokerName")?, fields.value("brokerId")?);
     routes
         .register(name, id, node, registration.topics.topic_config_table)
-        .map_err(|limit| Refusal::new(response::SYSTEM_ERROR, limit))
+        .map_err(system_error)?;
+    Ok(match routes.master(name).filter(|_| id != MASTER_ID) {
+        Some(master) => Reply::default()
+            .with_field("masterAddr", caller.fill_in(&master.address))
+            .with_field("haServerAddr", caller.fill_in(&master.replication_address)),
+        None => Reply::default(),
+    })
+}
+
+fn system_error(remark: &'static str) -> Refusal {
+    Refusal::new(response::SYSTEM_ERROR, remark)
 }
 
 impl Caller {

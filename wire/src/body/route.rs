@@ -35,6 +35,11 @@ pub struct BrokerData {
 }
 
 impl BrokerData {
+    /// The answer to a broker that asks which of its replicas are alive.
+    pub fn encode_as_member_group(&self, style: IdStyle) -> String {
+        format!(r#"{{"brokerMemberGroup":{}}}"#, self.encode(style))
+    }
+
     fn encode(&self, style: IdStyle) -> String {
         let quote = if style == IdStyle::Quoted { "\"" } else { "" };
         let addresses = self.broker_addrs.iter();

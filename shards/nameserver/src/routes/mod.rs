@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use kerolox_wire::body::{BrokerData, QueueData, Route, TopicConfig};
+use kerolox_wire::body::{BrokerData, QueueData, Route, TopicConfig, permission};
 
 pub const MASTER_ID: u64 = 0;
 const MAX_NODES: usize = 4_096;
@@ -22,7 +22,11 @@ pub struct Node {
     pub epoch: i64,
     /// The node is gone as soon as this closes.
     pub connection: u64,
-    pub expires_ms: u64,
+    pub heard_ms: u64,
+    /// It is also gone after this much silence.
+    pub life_ms: u64,
+    /// Whether an operator has taken a master's write permission out of the routes.
+    pub is_closed: bool,
 }
 
 #[derive(Default)]
@@ -42,10 +46,12 @@ impl Routes {
         &mut self,
         name: &str,
         id: u64,
-        node: Node,
+        mut node: Node,
         topics: BTreeMap<String, TopicConfig>,
     ) -> Result<(), &'static str> {
-        self.check_limits(name, id, &node, &topics)?;
+        self.check_node(name, id, &node)?;
+        let topics = if id == MASTER_ID { topics } else { BTreeMap::new() };
+        self.check_topics(name, topics.keys().map(String::as_str))?;
         let nodes = self.brokers.entry(name.to_owned()).or_default();
         if nodes
             .get(&id)
@@ -53,9 +59,11 @@ impl Routes {
         {
             return Err("a broker with a higher stateVersion has that name and id");
         }
+        node.is_closed =
+            nodes.get(&id).is_some_and(|old| old.is_closed && old.address == node.address);
         nodes.retain(|_, other| other.address != node.address);
         nodes.insert(id, node);
-        for (topic, config) in topics.into_iter().filter(|_| id == MASTER_ID) {
+        for (topic, config) in topics {
             let queues = QueueData {
                 broker_name: name.to_owned(),
                 read_queue_nums: config.read_queue_nums,
@@ -63,10 +71,31 @@ impl Routes {
                 perm: config.perm,
                 topic_sys_flag: config.topic_sys_flag,
             };
-            let old = self.topics.entry(topic).or_default().insert(name.to_owned(), queues);
-            self.placements += usize::from(old.is_none());
+            self.place(topic, queues);
         }
         Ok(())
+    }
+
+    /// One topic of a broker that has registered.
+    pub fn register_topic(&mut self, topic: &str, queues: QueueData) -> Result<(), &'static str> {
+        self.master(&queues.broker_name).ok_or("that broker has not registered")?;
+        self.check_topics(&queues.broker_name, [topic].into_iter())?;
+        self.place(topic.to_owned(), queues);
+        Ok(())
+    }
+
+    pub fn handle_heartbeat(&mut self, name: &str, address: &str, now_ms: u64) {
+        let nodes = self.brokers.get_mut(name).into_iter().flat_map(BTreeMap::values_mut);
+        nodes.filter(|node| node.address == address).for_each(|node| node.heard_ms = now_ms);
+    }
+
+    /// It lasts for as long as the master stays, whatever that registers. Returns how many topics
+    /// it applies to.
+    pub fn set_closed(&mut self, name: &str, is_closed: bool) -> usize {
+        let master = self.brokers.get_mut(name).and_then(|nodes| nodes.get_mut(&MASTER_ID));
+        let Some(master) = master else { return 0 };
+        master.is_closed = is_closed;
+        self.topics.values().filter(|queues| queues.contains_key(name)).count()
     }
 
     pub fn unregister(&mut self, address: &str) {
@@ -78,7 +107,7 @@ impl Routes {
     }
 
     pub fn expire(&mut self, now_ms: u64) {
-        self.remove_nodes(|node| now_ms >= node.expires_ms);
+        self.remove_nodes(|node| now_ms >= node.heard_ms + node.life_ms);
     }
 
     /// From one cluster, or from all.
@@ -96,11 +125,21 @@ impl Routes {
     pub fn route(&self, topic: &str) -> Option<Route> {
         let queues = self.topics.get(topic)?;
         let broker_datas = queues.keys().map(|name| describe(name, &self.brokers[name])).collect();
-        Some(Route { broker_datas, queue_datas: queues.values().cloned().collect() })
+        let mut queue_datas: Vec<_> = queues.values().cloned().collect();
+        for queues in &mut queue_datas {
+            if self.master(&queues.broker_name).is_some_and(|master| master.is_closed) {
+                queues.perm &= !permission::WRITE;
+            }
+        }
+        Some(Route { broker_datas, queue_datas })
     }
 
     pub fn master(&self, name: &str) -> Option<&Node> {
         self.brokers.get(name)?.get(&MASTER_ID)
+    }
+
+    pub fn broker(&self, name: &str) -> BrokerData {
+        describe(name, self.brokers.get(name).unwrap_or(&BTreeMap::new()))
     }
 
     pub fn brokers(&self) -> Vec<BrokerData> {
@@ -111,34 +150,33 @@ impl Routes {
         self.topics.keys().cloned().collect()
     }
 
-    fn check_limits(
-        &self,
-        name: &str,
-        id: u64,
-        node: &Node,
-        topics: &BTreeMap<String, TopicConfig>,
-    ) -> Result<(), &'static str> {
-        let names = topics.keys().map(String::as_str).chain([
-            name,
-            &node.cluster,
-            &node.address,
-            &node.replication_address,
-        ]);
-        if names.into_iter().any(|name| name.len() > MAX_NAME_BYTES) {
-            return Err("a name or an address has at most 255 bytes");
-        }
+    fn check_node(&self, name: &str, id: u64, node: &Node) -> Result<(), &'static str> {
+        [name, &node.cluster, &node.address, &node.replication_address]
+            .into_iter()
+            .try_for_each(check_name)?;
         let is_known = self.brokers.get(name).is_some_and(|nodes| nodes.contains_key(&id));
         if !is_known && self.brokers.values().map(BTreeMap::len).sum::<usize>() >= MAX_NODES {
             return Err("a name server takes at most 4,096 brokers");
         }
+        Ok(())
+    }
+
+    fn check_topics<'a>(
+        &self,
+        name: &str,
+        mut topics: impl Iterator<Item = &'a str> + Clone,
+    ) -> Result<(), &'static str> {
         let is_new =
-            |topic: &&String| !self.topics.get(*topic).is_some_and(|on| on.contains_key(name));
-        if id == MASTER_ID
-            && self.placements + topics.keys().filter(is_new).count() > MAX_PLACEMENTS
-        {
+            |topic: &&str| !self.topics.get(*topic).is_some_and(|on| on.contains_key(name));
+        if self.placements + topics.clone().filter(is_new).count() > MAX_PLACEMENTS {
             return Err("a name server takes at most 2,000,000 topics, counted for each broker");
         }
-        Ok(())
+        topics.try_for_each(check_name)
+    }
+
+    fn place(&mut self, topic: String, queues: QueueData) {
+        let old = self.topics.entry(topic).or_default().insert(queues.broker_name.clone(), queues);
+        self.placements += usize::from(old.is_none());
     }
 
     fn remove_nodes(&mut self, gone: impl Fn(&Node) -> bool) {
@@ -157,6 +195,10 @@ impl Routes {
     }
 }
 
+fn check_name(name: &str) -> Result<(), &'static str> {
+    (name.len() <= MAX_NAME_BYTES).then_some(()).ok_or("a name or an address has at most 255 bytes")
+}
+
 fn describe(name: &str, nodes: &BTreeMap<u64, Node>) -> BrokerData {
     BrokerData {
         cluster: nodes.values().next().map(|node| node.cluster.clone()).unwrap_or_default(),
@@ -166,76 +208,4 @@ fn describe(name: &str, nodes: &BTreeMap<u64, Node>) -> BrokerData {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn register(routes: &mut Routes, name: &str, connection: u64, topic: &str) {
-        assert!(try_register(routes, name, connection, topic));
-    }
-
-    fn try_register(routes: &mut Routes, name: &str, connection: u64, topic: &str) -> bool {
-        let (cluster, address) = (format!("cluster-{name}"), format!("{name}:1"));
-        let node =
-            Node { cluster, address, connection, expires_ms: connection * 100, ..Node::default() };
-        routes.register(name, 0, node, [(topic.to_owned(), TopicConfig::default())].into()).is_ok()
-    }
-
-    fn brokers_of(routes: &Routes, topic: &str) -> Vec<String> {
-        let brokers = routes.route(topic).map(|route| route.broker_datas).unwrap_or_default();
-        brokers.into_iter().map(|broker| broker.broker_name).collect()
-    }
-
-    #[test]
-    fn registrations_add_up_and_end_with_their_newest_connection() {
-        let mut routes = Routes::default();
-        register(&mut routes, "a", 1, "x");
-        register(&mut routes, "a", 2, "y");
-        register(&mut routes, "b", 3, "x");
-        routes.disconnect(1);
-        assert_eq!(brokers_of(&routes, "x"), ["a", "b"]);
-        routes.disconnect(2);
-        assert_eq!(brokers_of(&routes, "x"), ["b"]);
-        assert_eq!(routes.topics(), ["x"]);
-        routes.expire(299);
-        assert_eq!(routes.brokers().len(), 1);
-        routes.expire(300);
-        assert!(routes.brokers().is_empty() && routes.topics().is_empty());
-    }
-
-    #[test]
-    fn a_master_that_has_been_replaced_cannot_take_its_place_back() {
-        let mut routes = Routes::default();
-        let mut register = |address: &str, id, epoch| {
-            let node = Node { address: address.into(), epoch, ..Node::default() };
-            routes.register("a", id, node, BTreeMap::new()).is_ok()
-        };
-        assert!(register("old", 0, 1) && register("new", 2, 1) && register("new", 0, 2));
-        assert!(!register("old", 0, 1) && register("old", 1, 2));
-        assert_eq!(routes.brokers()[0].broker_addrs, [(0, "new".into()), (1, "old".into())].into());
-    }
-
-    #[test]
-    fn past_a_limit_only_what_is_known_is_renewed() {
-        let mut routes = Routes::default();
-        assert!(!try_register(&mut routes, "a", 1, &"x".repeat(256)));
-        (0..MAX_NODES).for_each(|n| register(&mut routes, &n.to_string(), 1, "x"));
-        assert!(!try_register(&mut routes, "a", 1, "x"));
-        register(&mut routes, "0", 2, "y");
-        routes.disconnect(1);
-        routes.delete_topic("y", None);
-        assert_eq!(routes.placements, 1);
-        routes.placements = MAX_PLACEMENTS;
-        assert!(!try_register(&mut routes, "0", 2, "y") && try_register(&mut routes, "0", 2, "x"));
-    }
-
-    #[test]
-    fn a_topic_is_deleted_from_the_cluster_that_is_named() {
-        let mut routes = Routes::default();
-        register(&mut routes, "a", 1, "x");
-        register(&mut routes, "b", 2, "x");
-        routes.delete_topic("x", Some("cluster-a"));
-        assert_eq!(brokers_of(&routes, "x"), ["b"]);
-        routes.delete_topic("x", None);
-        assert_eq!(routes.route("x"), None);
-    }
-}
+mod tests;
