@@ -1,13 +1,12 @@
 //! Builds the programs that hold the scenarios, and gives their command lines.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, ensure};
-use kerolox_harness::{Ports, classpath, repository, run, scratch};
+use kerolox_harness::{Ports, classpath, compile_java, repository, run, scratch};
 
 const JAVA_SOURCES: &str = "tests/clients/java";
 const GO_SOURCES: &str = "tests/clients/go";
@@ -20,14 +19,13 @@ pub enum Client {
 
 #[derive(Clone)]
 pub enum Driver {
-    Java { classpath: OsString },
+    Java { classpath: String },
     Go { program: PathBuf },
 }
 
 impl Client {
     /// Builds the client's driver on the first call, and remembers how that went.
     pub fn driver(self) -> Result<Driver> {
-        // One build at a time, since two Mavens that fill one empty cache can corrupt it.
         static BUILT: Mutex<BTreeMap<Client, Result<Driver>>> = Mutex::new(BTreeMap::new());
         let mut built = BUILT.lock().expect("building does not panic");
         let driver = built.entry(self).or_insert_with(|| match self {
@@ -73,19 +71,8 @@ impl Driver {
 fn build_java(release: &str) -> Result<Driver> {
     let jars = classpath(JAVA_SOURCES, release)?;
     let classes = scratch()?.join(format!("java-driver-{release}"));
-    let mut javac = Command::new("javac");
-    // The plain pull consumer is deprecated, but applications still use it.
-    javac.args(["-Xlint:all,-deprecation", "-Werror", "-proc:none", "-encoding", "UTF-8"]);
-    javac.args(["-cp", &jars, "-d"]).arg(&classes);
-    for directory in ["common", release] {
-        for source in repository().join(JAVA_SOURCES).join(directory).read_dir()? {
-            javac.arg(source?.path());
-        }
-    }
-    run(&mut javac)?;
-    let mut classpath = classes.into_os_string();
-    classpath.push(format!(":{jars}"));
-    Ok(Driver::Java { classpath })
+    let (common, own) = (format!("{JAVA_SOURCES}/common"), format!("{JAVA_SOURCES}/{release}"));
+    Ok(Driver::Java { classpath: compile_java(&[&common, &own], &jars, &classes)? })
 }
 
 fn build_go() -> Result<Driver> {

@@ -1,73 +1,17 @@
 //! Masters that the controller chooses.
 
-use std::time::Instant;
-
 use anyhow::Result;
 use kerolox_harness::{Process, assert_mentions, eventually};
 
-use crate::history::History;
-use crate::rig::{Cluster, Contents, KEROLOX, TOPIC, group_offset, send};
+use crate::rig::{Cluster, Contents, KEROLOX, TOPIC, send};
 
 const ALL: [usize; 3] = [0, 1, 2];
-
-#[derive(Debug, Clone, Copy)]
-enum Fault {
-    Kill,
-    Freeze,
-    Stop,
-    Wipe,
-    KillAll,
-}
-
-/// Each kind of fault once, or as many as `KEROLOX_FAILOVERS` says.
-#[test]
-fn nothing_acknowledged_or_seen_is_lost_whatever_becomes_of_the_master() -> Result<()> {
-    let faults = [Fault::Kill, Fault::Freeze, Fault::Stop, Fault::Wipe, Fault::KillAll];
-    let rounds =
-        std::env::var("KEROLOX_FAILOVERS").map_or(Ok(faults.len()), |rounds| rounds.parse())?;
-    let mut cluster = Cluster::with_failover(&["mappedFileSizeCommitLog=4194304"])?;
-    ALL.into_iter().try_for_each(|node| cluster.start(node, &[]))?;
-    cluster.wait_for_master(&ALL)?;
-    let history = History::record(&cluster);
-    for (round, fault) in faults.into_iter().cycle().take(rounds).enumerate() {
-        history.wait_for_sends()?;
-        wait_until_all_are_in_sync(&cluster)?;
-        let master = cluster.wait_for_master(&ALL)?;
-        let others: Vec<_> = ALL.into_iter().filter(|&node| node != master).collect();
-        group_offset(&mut cluster.connect(master)?, Some(&round.to_string()))?;
-
-        let started = Instant::now();
-        match fault {
-            Fault::Kill | Fault::Wipe => cluster.nodes[master].kill(),
-            Fault::Freeze => cluster.nodes[master].set_frozen(true)?,
-            Fault::Stop => cluster.assert_stops_with_a_sound_store(master)?,
-            Fault::KillAll => {
-                cluster.nodes.iter_mut().for_each(|node| node.kill());
-                others.iter().try_for_each(|&node| cluster.start(node, &[]))?;
-            }
-        }
-        let elected = cluster.wait_for_master(&others)?;
-        eprintln!("{fault:?}: a new master after {:.2?}", started.elapsed());
-        assert_eq!(group_offset(&mut cluster.connect(elected)?, None)?, round as u64);
-        history.wait_for_sends()?;
-
-        match fault {
-            Fault::Freeze => cluster.nodes[master].set_frozen(false)?,
-            Fault::Wipe => {
-                std::fs::remove_dir_all(cluster.nodes[master].store())?;
-                cluster.start(master, &[])?;
-            }
-            _ => cluster.start(master, &[])?,
-        }
-    }
-    history.check(&cluster, &ALL)
-}
 
 #[test]
 fn changing_role_leaks_no_descriptors() -> Result<()> {
     let mut cluster = Cluster::with_failover(&[])?;
     ALL.into_iter().try_for_each(|node| cluster.start(node, &["cores=2"]))?;
-    wait_until_all_are_in_sync(&cluster)?;
+    cluster.wait_until_all_are_in_sync()?;
     // Each has opened its store at least twice by now, and has three logs.
     for node in &cluster.nodes {
         let descriptors = format!("/proc/{}/fd", node.process_id()?);
@@ -82,16 +26,6 @@ fn changing_role_leaks_no_descriptors() -> Result<()> {
         })?;
     }
     Ok(())
-}
-
-/// By what the master has last logged, since only it knows.
-fn wait_until_all_are_in_sync(cluster: &Cluster) -> Result<()> {
-    eventually("all three are in sync", || {
-        let log = cluster.nodes[cluster.wait_for_master(&ALL)?].log();
-        let last =
-            log.lines().rfind(|line| line.contains("in-sync set") || line.contains("serving as"));
-        Ok(last.is_some_and(|line| line.ends_with("replicas=3")))
-    })
 }
 
 #[test]

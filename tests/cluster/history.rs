@@ -6,13 +6,17 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kerolox_harness::{RawClient, eventually};
+use kerolox_harness::eventually;
 
-use crate::rig::{BROKER, Cluster, Contents, PATIENCE, QUEUES, TOPIC, pull, route, send};
+use crate::journal::check_places;
+use crate::rig::{BROKER, Cluster, Contents, Dialer, PATIENCE, QUEUES, TOPIC, pull, send};
 
 const PAUSE: Duration = Duration::from_millis(5);
+/// Longer, since a connection into a private network costs a process.
+const RECONNECTION_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct History {
+    dialer: Dialer,
     stop: Arc<AtomicBool>,
     acknowledged: Arc<AtomicUsize>,
     clients: Vec<JoinHandle<Contents>>,
@@ -20,28 +24,26 @@ pub struct History {
 
 impl History {
     pub fn record(cluster: &Cluster) -> Self {
-        let mut history =
-            Self { stop: Arc::default(), acknowledged: Arc::default(), clients: Vec::new() };
+        let (stop, acknowledged, clients) = Default::default();
+        let mut history = Self { dialer: cluster.dialer.clone(), stop, acknowledged, clients };
         let name_servers = cluster.nodes.iter().map(|node| node.ports.name_server_address());
         let (mut name_servers, count) =
             (Vec::from_iter(name_servers).into_iter().cycle(), history.acknowledged.clone());
-        history.keep_trying(move |sent, stop| {
-            let route = route(&name_servers.next().context("no name server")?, TOPIC)?;
-            let mut client = RawClient::connect_with_patience(
-                route.master_address(BROKER).context("no master")?,
-                PATIENCE,
-            )?;
+        history.keep_trying(move |dialer, sent, stop| {
+            let route = dialer.route(&name_servers.next().context("no name server")?, TOPIC)?;
+            let mut client =
+                dialer.connect(route.master_address(BROKER).context("no master")?, PATIENCE)?;
             while !stop.load(Relaxed) {
                 send(&mut client, TOPIC, (fastrand::u32(1..32), 16 << fastrand::u32(..7)), sent)?;
                 count.store(sent.len(), Relaxed);
-                thread::sleep(PAUSE / 5);
+                thread::sleep(PAUSE);
             }
             Ok(())
         });
         for node in 0..cluster.nodes.len() {
             let (address, mut offsets) = (cluster.address(node), [0; QUEUES as usize]);
-            history.keep_trying(move |seen, stop| {
-                let mut client = RawClient::connect_with_patience(&address, PATIENCE)?;
+            history.keep_trying(move |dialer, seen, stop| {
+                let mut client = dialer.connect(&address, PATIENCE)?;
                 while !stop.load(Relaxed) {
                     for (queue, offset) in (0..).zip(&mut offsets) {
                         while pull(&mut client, (TOPIC, queue), offset, seen)?
@@ -58,13 +60,13 @@ impl History {
 
     fn keep_trying(
         &mut self,
-        mut attempt: impl FnMut(&mut Contents, &AtomicBool) -> Result<()> + Send + 'static,
+        mut attempt: impl FnMut(&Dialer, &mut Contents, &AtomicBool) -> Result<()> + Send + 'static,
     ) {
-        let stop = self.stop.clone();
+        let (dialer, stop) = (self.dialer.clone(), self.stop.clone());
         self.clients.push(thread::spawn(move || {
             let mut told = Contents::new();
-            while attempt(&mut told, &stop).is_err() && !stop.load(Relaxed) {
-                thread::sleep(PAUSE);
+            while attempt(&dialer, &mut told, &stop).is_err() && !stop.load(Relaxed) {
+                thread::sleep(RECONNECTION_PAUSE);
             }
             told
         }));
@@ -84,9 +86,7 @@ impl History {
             .map(|client| client.join().ok().context("a client found a fault"))
             .collect::<Result<_>>()?;
         let stored = cluster.read(cluster.wait_for_master(nodes)?, TOPIC)?;
-        for (place, body) in told.iter().flatten() {
-            assert!(stored.get(place) == Some(body), "{place:?} has been lost or used again");
-        }
+        told.iter().try_for_each(|told| check_places(told, &stored))?;
         nodes.iter().try_for_each(|&node| cluster.wait_for_contents(node, TOPIC, &stored))
     }
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use kerolox_harness::{RawClient, Reply, Server, assert_mentions, eventually, run};
+use kerolox_harness::{Host, Network, RawClient, Reply, Server, assert_mentions, eventually, run};
 use kerolox_wire::body::{self, Route};
 use kerolox_wire::code::{request, response};
 
@@ -22,13 +22,37 @@ pub type Contents = BTreeMap<(u32, u64), Vec<u8>>;
 
 pub struct Cluster {
     pub nodes: Vec<Server>,
+    pub dialer: Dialer,
+}
+
+/// Connects from the clients' host of a private network, or else over loopback.
+#[derive(Clone)]
+pub struct Dialer(pub Option<Host>);
+
+impl Dialer {
+    pub fn connect(&self, address: &str, patience: Duration) -> Result<RawClient> {
+        match &self.0 {
+            Some(host) => host.connect(address, patience),
+            None => RawClient::connect_with_patience(address, patience),
+        }
+    }
+
+    pub fn route(&self, name_server: &str, topic: &str) -> Result<Route> {
+        let fields = [("topic", topic), ("acceptStandardJsonOnly", "true")];
+        let mut client = self.connect(name_server, PATIENCE)?;
+        let reply = client.call(request::GET_ROUTEINFO_BY_TOPIC, &fields, b"")?;
+        body::decode(&reply.success()?.body).ok().context("the route is malformed")
+    }
 }
 
 impl Cluster {
     /// None is started. Each has its own number of cores, and a name server.
     pub fn new(count: usize, settings: &[&str]) -> Result<Self> {
-        let mut nodes: Vec<_> =
-            (0..count).map(|_| Server::new(&PROGRAM, settings)).collect::<Result<_>>()?;
+        let nodes = (0..count).map(|_| Server::new(&PROGRAM, settings));
+        Ok(Self::of(nodes.collect::<Result<_>>()?, Dialer(None)))
+    }
+
+    fn of(mut nodes: Vec<Server>, dialer: Dialer) -> Self {
         let name_servers: Vec<_> =
             nodes.iter().map(|node| node.ports.name_server_address()).collect();
         for (number, node) in nodes.iter_mut().enumerate() {
@@ -39,25 +63,35 @@ impl Cluster {
                 "clusterSecret=known to all of these nodes".to_owned(),
             ]);
         }
-        Ok(Self { nodes })
+        Self { nodes, dialer }
     }
 
     /// Each is a voter, and the controller chooses the master.
     pub fn with_failover(settings: &[&str]) -> Result<Self> {
-        let mut cluster = Self::new(3, settings)?;
-        let voters: Vec<_> = cluster
+        Self::new(3, settings).map(Self::voting)
+    }
+
+    /// The same, with each node on its own host.
+    pub fn with_failover_in(network: &Network, settings: &[&str]) -> Result<Self> {
+        let nodes = (0..3).map(|node| Server::on(network.node(node), &[KEROLOX], settings));
+        Ok(Self::of(nodes.collect::<Result<_>>()?, Dialer(Some(network.clients().clone())))
+            .voting())
+    }
+
+    fn voting(mut self) -> Self {
+        let voters: Vec<_> = self
             .nodes
             .iter()
-            .map(|node| format!("127.0.0.1:{}", node.ports.controller()))
+            .map(|node| format!("{}:{}", node.ports.ip, node.ports.controller()))
             .collect();
-        for node in &mut cluster.nodes {
+        for node in &mut self.nodes {
             node.settings.extend([
                 "enableControllerMode=true".to_owned(),
                 format!("controllerAddr={}", voters.join(";")),
                 format!("controllerListenPort={}", node.ports.controller()),
             ]);
         }
-        Ok(cluster)
+        self
     }
 
     pub fn start(&mut self, node: usize, settings: &[&str]) -> Result<()> {
@@ -70,11 +104,11 @@ impl Cluster {
     }
 
     pub fn connect(&self, node: usize) -> Result<RawClient> {
-        RawClient::connect(&self.address(node))
+        self.dialer.connect(&self.address(node), Duration::from_secs(60))
     }
 
     pub fn route(&self, asked: usize, topic: &str) -> Result<Route> {
-        route(&self.nodes[asked].ports.name_server_address(), topic)
+        self.dialer.route(&self.nodes[asked].ports.name_server_address(), topic)
     }
 
     /// Waits until one of the nodes takes the topic, and so has enough replicas.
@@ -82,15 +116,38 @@ impl Cluster {
         let mut master = None;
         eventually("a master takes writes", || {
             let takes = |&&node: &&usize| {
-                let mut client = RawClient::connect_with_patience(&self.address(node), PATIENCE);
+                let mut client = self.dialer.connect(&self.address(node), PATIENCE);
                 client.as_mut().is_ok_and(|client| put_topic(client, TOPIC, "").is_ok())
+                    && self.claims_to_be_master(node)
             };
             master = among.iter().find(takes).copied();
             Ok(master.is_some())
         })?;
         let master = master.context("no master")?;
         // A slave cannot make the group that reads from it.
-        eventually("the group is made", || Ok(self.read(master, TOPIC).is_ok())).map(|()| master)
+        let first_pull =
+            || pull(&mut self.connect(master)?, (TOPIC, 0), &mut 0, &mut Contents::new());
+        eventually("the group is made", || Ok(first_pull().is_ok())).map(|()| master)
+    }
+
+    /// By what it has told its own name server.
+    fn claims_to_be_master(&self, node: usize) -> bool {
+        let brokers = self.route(node, TOPIC).map(|route| route.broker_datas).unwrap_or_default();
+        brokers.iter().any(|broker| broker.broker_addrs.get(&0) == Some(&self.address(node)))
+    }
+
+    /// By what the master has last logged, since only it knows. Returns the master.
+    pub fn wait_until_all_are_in_sync(&self) -> Result<usize> {
+        let (all, mut master) = (Vec::from_iter(0..self.nodes.len()), 0);
+        eventually("every node is in sync", || {
+            master = self.wait_for_master(&all)?;
+            let log = self.nodes[master].log();
+            let last = log
+                .lines()
+                .rfind(|line| line.contains("in-sync set") || line.contains("serving as"));
+            Ok(last.is_some_and(|line| line.ends_with(&format!("replicas={}", all.len()))))
+        })?;
+        Ok(master)
     }
 
     pub fn read(&self, node: usize, topic: &str) -> Result<Contents> {
@@ -125,16 +182,6 @@ impl Drop for Cluster {
             eprintln!("--- node {number} ---\n{}", node.log());
         }
     }
-}
-
-pub fn route(name_server: &str, topic: &str) -> Result<Route> {
-    let fields = [("topic", topic), ("acceptStandardJsonOnly", "true")];
-    let reply = RawClient::connect_with_patience(name_server, PATIENCE)?.call(
-        request::GET_ROUTEINFO_BY_TOPIC,
-        &fields,
-        b"",
-    )?;
-    body::decode(&reply.success()?.body).ok().context("the route is malformed")
 }
 
 pub fn put_topic(client: &mut RawClient, topic: &str, attributes: &str) -> Result<Reply> {

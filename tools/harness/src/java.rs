@@ -1,6 +1,8 @@
-//! Fetches Java packages.
+//! Fetches Java packages, and compiles the programs that use them.
 
+use std::path::Path;
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
@@ -9,6 +11,9 @@ use crate::{repository, run, scratch};
 /// Fetches what the `pom.xml` in `directory` (relative to the repository) names for one RocketMQ
 /// release, and returns its class path.
 pub fn classpath(directory: &str, rocketmq_version: &str) -> Result<String> {
+    // Two Mavens that fill one empty cache can corrupt it.
+    static MAVEN: Mutex<()> = Mutex::new(());
+    let _alone = MAVEN.lock().unwrap_or_else(PoisonError::into_inner);
     let listing = tempfile::NamedTempFile::new_in(scratch()?)?;
     run(Command::new("mvn")
         .args(["--quiet", "--batch-mode", "dependency:build-classpath"])
@@ -16,4 +21,21 @@ pub fn classpath(directory: &str, rocketmq_version: &str) -> Result<String> {
         .arg(format!("-Dmdep.outputFile={}", listing.path().display()))
         .current_dir(repository().join(directory)))?;
     Ok(std::fs::read_to_string(listing.path())?)
+}
+
+/// Compiles every file in `directories` (relative to the repository) into `classes`, with warnings
+/// as errors. Returns the class path that runs them.
+pub fn compile_java(directories: &[&str], jars: &str, classes: &Path) -> Result<String> {
+    let mut javac = Command::new("javac");
+    // The plain pull consumer is deprecated, but applications still use it. Some of the jars'
+    // manifests name other jars that are not there, hence `-path`.
+    javac.args(["-Xlint:all,-deprecation,-path", "-Werror", "-proc:none", "-encoding", "UTF-8"]);
+    javac.args(["-J-XX:TieredStopAtLevel=1", "-cp", jars, "-d"]).arg(classes);
+    for directory in directories {
+        for source in repository().join(directory).read_dir()? {
+            javac.arg(source?.path());
+        }
+    }
+    run(&mut javac)?;
+    Ok(format!("{}:{jars}", classes.display()))
 }
