@@ -1,4 +1,4 @@
-//! Compiles and runs `java/Producer.java`, on the load's CPU.
+//! Compiles and runs the programs in `java/`, on the load's CPU.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -11,10 +11,39 @@ use crate::trial::Trial;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
-pub struct JavaProducer {
-    process: Process,
+pub struct JavaProgram {
+    pub process: Process,
     _home: TempDir,
 }
+
+impl JavaProgram {
+    /// Its first argument is the name servers, and these follow.
+    pub fn start(trial: &Trial, class: &str, arguments: &[String]) -> Result<Self> {
+        let (home, jars) = (temporary_directory()?, &trial.toolkit.client_classpath);
+        // Some of the jars' manifests name other jars that are not there, hence `-path`.
+        run(Command::new("javac")
+            .args(["-Xlint:all,-path", "-Werror", "-proc:none", "-cp", jars, "-d"])
+            .arg(home.path())
+            .arg(repository().join(format!("bench/java/{class}.java"))))?;
+        let process = Process::spawn(
+            Command::new("java")
+                .args(["-Xms1g", "-Xmx1g", "-XX:+UseSerialGC"])
+                .arg(format!("-Duser.home={}", home.path().display()))
+                .args(["-cp", &format!("{}:{jars}", home.path().display()), class])
+                .arg(trial.broker.name_server_address())
+                .args(arguments),
+        )?;
+        Ok(Self { process, _home: home })
+    }
+}
+
+/// The number after `name` in a line that a program has printed.
+pub fn count_in(line: &str, name: &str) -> Result<u64> {
+    let digits = line.split(' ').find_map(|word| word.strip_prefix(name));
+    Ok(digits.with_context(|| format!("no {name} in {line:?}"))?.parse()?)
+}
+
+pub struct JavaProducer(JavaProgram);
 
 pub struct JavaRun {
     pub acknowledged: u64,
@@ -25,37 +54,21 @@ pub struct JavaRun {
 
 impl JavaProducer {
     pub fn start(trial: &Trial, topic: &str, body_bytes: usize, in_flight: usize) -> Result<Self> {
-        let (home, jars) = (temporary_directory()?, &trial.toolkit.client_classpath);
-        // Some of the jars' manifests name other jars that are not there, hence `-path`.
-        run(Command::new("javac")
-            .args(["-Xlint:all,-path", "-Werror", "-proc:none", "-cp", jars, "-d"])
-            .arg(home.path())
-            .arg(repository().join("bench/java/Producer.java")))?;
         // The client is a JVM too, so it needs the long warm-up whichever broker it faces.
-        let (warm_up, effort) = (trial.effort.jvm_warm_up, trial.effort);
-        let process = Process::spawn(
-            Command::new("java")
-                .args(["-Xms1g", "-Xmx1g", "-XX:+UseSerialGC"])
-                .arg(format!("-Duser.home={}", home.path().display()))
-                .args(["-cp", &format!("{}:{jars}", home.path().display()), "Producer"])
-                .args([&trial.broker.name_server_address(), topic])
-                .args([body_bytes, in_flight, effort.runs].map(|number| number.to_string()))
-                .args([warm_up, effort.run].map(|duration| duration.as_millis().to_string())),
-        )?;
-        Ok(Self { process, _home: home })
+        let effort = trial.effort;
+        let mut arguments = vec![topic.to_owned()];
+        arguments.extend([body_bytes, in_flight, effort.runs].map(|number| number.to_string()));
+        arguments.extend([effort.jvm_warm_up, effort.run].map(|it| it.as_millis().to_string()));
+        JavaProgram::start(trial, "Producer", &arguments).map(Self)
     }
 
     pub fn next_run(&self, broker_cpu_seconds: impl Fn() -> Result<f64>) -> Result<JavaRun> {
-        self.process.wait_for_line("run starts", PATIENCE)?;
+        self.0.process.wait_for_line("run starts", PATIENCE)?;
         let (started, cpu_before) = (Instant::now(), broker_cpu_seconds()?);
-        let line = self.process.wait_for_line("run ends", PATIENCE)?;
-        let count = |name| -> Result<u64> {
-            let digits = line.split(' ').find_map(|word| word.strip_prefix(name));
-            Ok(digits.with_context(|| format!("no {name} in {line:?}"))?.parse()?)
-        };
+        let line = self.0.process.wait_for_line("run ends", PATIENCE)?;
         let run = JavaRun {
-            acknowledged: count("acknowledged=")?,
-            failed: count("failed=")?,
+            acknowledged: count_in(&line, "acknowledged=")?,
+            failed: count_in(&line, "failed=")?,
             seconds: started.elapsed().as_secs_f64(),
             broker_cpu_seconds: broker_cpu_seconds()? - cpu_before,
         };

@@ -4,6 +4,7 @@
 //! [`measure`] or [`features`]. The rows that Kerolox has to itself are in [`scale`].
 
 mod brokers;
+mod cluster;
 mod features;
 mod interruption;
 mod isolation;
@@ -48,7 +49,7 @@ struct Options {
     /// Soak Kerolox with retention running, and update those results instead
     #[arg(long, conflicts_with = "only")]
     soak: bool,
-    /// Compare brokers that have a slave, and update those results instead
+    /// Measure replication, failover and scaling, and update those results instead
     #[arg(long, conflicts_with_all = ["scale", "soak"])]
     cluster: bool,
     /// Soak for this long rather than 20 minutes
@@ -111,7 +112,9 @@ fn main() -> Result<()> {
     let (suite, chosen) = (options.suite(), options.chosen()?);
     let Some(toolkit) = isolation::entered()? else {
         let only = options.only.or((!suite.compares).then_some(Product::Kerolox));
-        let java_client = chosen.iter().any(|it| it.name == scenarios::JAVA_CLIENT);
+        let java_client = chosen
+            .iter()
+            .any(|it| it.name == scenarios::JAVA_CLIENT || cluster::JAVA_VIEWS.contains(&it.name));
         let toolkit = Toolkit::prepare(only, options.kerolox.as_deref(), java_client)?;
         match isolation::enter(&toolkit)? {}
     };
@@ -124,6 +127,6 @@ fn main() -> Result<()> {
     let table = if suite.compares { report::table } else { report::solo_table };
     let results = format!("{}\n{machine}\n", table(&outcomes));
     print!("{results}");
-    let chart = suite.compares.then(|| report::chart(&outcomes));
+    let chart = (suite.block == suites::COMPARISON.block).then(|| report::chart(&outcomes));
     page.map_or(Ok(()), |page| page.update(&results, chart.as_deref()))
 }

@@ -83,6 +83,7 @@ impl Runner {
             product: setup.product,
             broker: &*running.broker,
             toolkit: &self.toolkit,
+            cpus: &self.cpus,
             effort: self.effort,
             interruption: &self.interruption,
         };

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use kerolox_loadgen::{Filter, Kind};
 
-use crate::brokers::{Flush, Product, Setup};
+use crate::brokers::{Flush, Product, Setup, Shape};
 use crate::trial::{Figure, Trial};
 use crate::{features, measure};
 
@@ -54,26 +54,18 @@ pub const fn ratio(label: &'static str, at_most: f64) -> Row {
 
 const fn against_apache(cpus: usize, kerolox: Flush, apache: Flush) -> [Setup; 2] {
     [
-        Setup { product: Product::Kerolox, cpus, flush: kerolox, has_slave: false },
-        Setup { product: Product::Apache, cpus, flush: apache, has_slave: false },
+        Setup { product: Product::Kerolox, cpus, flush: kerolox, shape: Shape::Alone },
+        Setup { product: Product::Apache, cpus, flush: apache, shape: Shape::Alone },
     ]
 }
 
 /// Each broker in its default mode, in which only Kerolox's acknowledgements survive power loss.
-const DEFAULTS: &[Setup] = &against_apache(1, Flush::Sync, Flush::Async);
+pub const DEFAULTS: &[Setup] = &against_apache(1, Flush::Sync, Flush::Async);
 pub const KEROLOX_ALONE: &[Setup] = &[DEFAULTS[0]];
 
 const FEATURE_GOAL: Goal = Goal::TimesBetter(3.0);
 
 pub const JAVA_CLIENT: &str = "java-client";
-
-pub const CLUSTER: &[Scenario] = &[Scenario {
-    name: "replicated",
-    setups: &[Setup { has_slave: true, ..DEFAULTS[0] }, Setup { has_slave: true, ..DEFAULTS[1] }],
-    from_start_up: false,
-    rows: &[rate("1 KiB sends with a synchronous slave, 1,024 in flight", Goal::TimesBetter(5.0))],
-    measure: |trial| measure::sends(trial, 1024, 1024),
-}];
 
 pub const COMPARISON: &[Scenario] = &[
     Scenario {

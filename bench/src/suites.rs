@@ -1,7 +1,7 @@
 //! The groups of scenarios. Each has its own command, and its own block of results in the docs.
 
-use crate::scale;
 use crate::scenarios::{self, Scenario};
+use crate::{cluster, scale};
 
 pub struct Suite {
     pub scenarios: &'static [Scenario],
@@ -18,6 +18,6 @@ pub const SCALE: Suite =
 pub const SOAK: Suite = Suite { scenarios: &[scale::SOAK], block: "soak results", compares: false };
 
 pub const CLUSTER: Suite =
-    Suite { scenarios: scenarios::CLUSTER, block: "cluster results", compares: true };
+    Suite { scenarios: cluster::SCENARIOS, block: "cluster results", compares: true };
 
 pub const ALL: [&Suite; 4] = [&COMPARISON, &SCALE, &SOAK, &CLUSTER];

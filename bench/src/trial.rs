@@ -8,6 +8,7 @@ use kerolox_loadgen::{Limit, Load, Pace, Report, Target};
 
 use crate::brokers::{Broker, Product};
 use crate::interruption::Interruption;
+use crate::machine::Cpus;
 use crate::toolkit::Toolkit;
 use crate::usage;
 
@@ -131,6 +132,7 @@ pub struct Trial<'a> {
     pub product: Product,
     pub broker: &'a dyn Broker,
     pub toolkit: &'a Toolkit,
+    pub cpus: &'a Cpus,
     pub effort: Effort,
     pub interruption: &'a Interruption,
 }
@@ -142,6 +144,12 @@ impl Trial<'_> {
         let target = Target::new(address, &format!("{}-{purpose}", self.name));
         target.create_topic()?;
         Ok(target)
+    }
+
+    /// So that no round has to work on what the last one left.
+    pub fn empty_the_store(&self) -> Result<()> {
+        let store = self.broker.store();
+        self.broker.restart_after(&|| Ok(std::fs::remove_dir_all(&store)?)).map(drop)
     }
 
     /// A load that stops after `duration`, or before it has written too much.

@@ -2,8 +2,8 @@
 
 mod application;
 mod failover;
-mod handover;
 mod faults;
+mod handover;
 mod history;
 mod journal;
 mod masters;

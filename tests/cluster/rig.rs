@@ -136,16 +136,12 @@ impl Cluster {
         brokers.iter().any(|broker| broker.broker_addrs.get(&0) == Some(&self.address(node)))
     }
 
-    /// By what the master has last logged, since only it knows. Returns the master.
+    /// Returns the master.
     pub fn wait_until_all_are_in_sync(&self) -> Result<usize> {
         let (all, mut master) = (Vec::from_iter(0..self.nodes.len()), 0);
         eventually("every node is in sync", || {
             master = self.wait_for_master(&all)?;
-            let log = self.nodes[master].log();
-            let last = log
-                .lines()
-                .rfind(|line| line.contains("in-sync set") || line.contains("serving as"));
-            Ok(last.is_some_and(|line| line.ends_with(&format!("replicas={}", all.len()))))
+            Ok(self.nodes[master].in_sync_replicas() == Some(all.len()))
         })?;
         Ok(master)
     }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use kerolox_harness::{ApacheHome, Ports, Process, RawClient, eventually, temporary_directory};
 use tempfile::TempDir;
 
-use super::{Broker, Setup};
+use super::{Broker, Setup, Shape};
 use crate::toolkit::Toolkit;
 
 const STORE: &str = "store";
@@ -52,7 +52,7 @@ impl Apache {
             QUEUE_RATHER_THAN_SHED,
             "enablePropertyFilter=true",
             &format!("haListenPort={}", ports.replication()),
-            if setup.has_slave {
+            if setup.shape == Shape::WithSlave {
                 "brokerRole=SYNC_MASTER\ntotalReplicas=2\ninSyncReplicas=2"
             } else {
                 ""
@@ -63,8 +63,7 @@ impl Apache {
         let started = Instant::now();
         let broker = launch(&jvm, ApacheHome::BROKER, ports.broker, &settings.join("\n"))?;
         let start_up_time = started.elapsed();
-        let _slave = setup
-            .has_slave
+        let _slave = (setup.shape == Shape::WithSlave)
             .then(|| start_slave(toolkit, &ports, &settings.join("\n")))
             .transpose()?;
         let classpath = toolkit.apache_classpath.clone();

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use kerolox_harness::{Server, eventually};
 
-use super::{Broker, Setup};
+use super::{Broker, Setup, Shape};
 use crate::toolkit::Toolkit;
 
 pub struct Kerolox {
@@ -30,9 +30,12 @@ impl Kerolox {
         let cores = format!("cores={}", setup.cpus);
         let settings = [&[&cores, setup.flush.setting()], settings].concat();
         let mut server = Server::new(&program, &settings)?;
-        server.settings.extend(setup.has_slave.then(|| "brokerRole=SYNC_MASTER".to_owned()));
+        server
+            .settings
+            .extend((setup.shape == Shape::WithSlave).then(|| "brokerRole=SYNC_MASTER".to_owned()));
         let start_up_time = time_start(&mut server)?;
-        let _slave = setup.has_slave.then(|| start_slave(&server, toolkit)).transpose()?;
+        let _slave =
+            (setup.shape == Shape::WithSlave).then(|| start_slave(&server, toolkit)).transpose()?;
         Ok(Self {
             start_up_time,
             _slave,
@@ -48,7 +51,7 @@ fn start_slave(master: &Server, toolkit: &Toolkit) -> Result<Server> {
         &[&toolkit.kerolox],
         &["brokerRole=SLAVE", "brokerId=1", "brokerName=broker-a", &address],
     )?;
-    eventually("the slave is in sync", || Ok(master.log().contains("replicas=2"))).map(|()| slave)
+    eventually("the slave is in sync", || Ok(master.in_sync_replicas() == Some(2))).map(|()| slave)
 }
 
 fn time_start(server: &mut Server) -> Result<Duration> {

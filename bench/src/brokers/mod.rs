@@ -2,11 +2,14 @@
 
 mod apache;
 mod kerolox;
+mod trio;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+
+pub use trio::Trio;
 
 use crate::machine::Cpus;
 use crate::toolkit::Toolkit;
@@ -46,14 +49,24 @@ pub struct Setup {
     pub product: Product,
     pub cpus: usize,
     pub flush: Flush,
+    pub shape: Shape,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shape {
+    Alone,
     /// A synchronous one, on the load's CPU.
-    pub has_slave: bool,
+    WithSlave,
+    Trio,
 }
 
 impl Setup {
     pub fn start(self, toolkit: &Toolkit, cpus: &Cpus, effort: &Effort) -> Result<Box<dyn Broker>> {
         let pinned = cpus.broker_prefix(self.cpus);
         Ok(match self.product {
+            _ if self.shape == Shape::Trio => {
+                Box::new(Trio::start(self.product, toolkit, &cpus.broker_prefix(usize::MAX))?)
+            }
             Product::Kerolox => {
                 Box::new(kerolox::Kerolox::start(self, toolkit, &pinned, effort.kerolox_settings)?)
             }
@@ -77,6 +90,9 @@ pub trait Broker {
     /// Like [`Broker::kill_and_restart`], with something to do while the broker is down.
     fn restart_after(&self, _meanwhile: &dyn Fn() -> Result<()>) -> Result<Duration> {
         bail!("the benchmark cannot restart this broker")
+    }
+    fn trio(&self) -> Result<&Trio> {
+        bail!("this broker has no controller")
     }
     /// What it has complained of.
     fn log(&self) -> String;

@@ -1,13 +1,13 @@
 //! What Kerolox is measured on alone: size, upkeep beside a steady sender, and time.
 
-mod background;
+pub mod background;
 mod connections;
 mod crash;
 mod idle_priority;
 mod reclaiming;
 mod soak;
-mod statistics;
-mod steady_sender;
+pub mod statistics;
+pub mod steady_sender;
 mod topics;
 mod upkeep;
 mod used_memory;

@@ -47,7 +47,7 @@ pub fn cold_replay(trial: &Trial) -> Result<Vec<Figure>> {
 
 pub fn deletion(trial: &Trial) -> Result<Vec<Figure>> {
     median_of_rounds(trial, || {
-        empty_the_store(trial)?;
+        trial.empty_the_store()?;
         let (doomed, _) = fill(trial, "doomed", trial.effort.disturbing_messages)?;
         beside_expiry_of(trial, &doomed)
     })
@@ -55,7 +55,7 @@ pub fn deletion(trial: &Trial) -> Result<Vec<Figure>> {
 
 pub fn cleaning(trial: &Trial) -> Result<Vec<Figure>> {
     median_of_rounds(trial, || {
-        empty_the_store(trial)?;
+        trial.empty_the_store()?;
         let (doomed, kept) = (trial.topic("doomed")?, trial.topic("kept")?);
         let turns = trial.effort.disturbing_messages / (DOOMED_PER_TURN + KEPT_PER_TURN);
         for _ in 0..turns {
@@ -70,12 +70,6 @@ pub fn cleaning(trial: &Trial) -> Result<Vec<Figure>> {
         ensure!(found == sent, "cleaning left {found} of {sent} messages");
         Ok(slowdown)
     })
-}
-
-/// So that no round has to work on what the last one left.
-fn empty_the_store(trial: &Trial) -> Result<()> {
-    let store = trial.broker.store();
-    trial.broker.restart_after(&|| Ok(std::fs::remove_dir_all(&store)?)).map(drop)
 }
 
 fn beside_expiry_of(trial: &Trial, doomed: &Target) -> Result<Slowdown> {

@@ -110,10 +110,14 @@ impl Voter {
     async fn run(&self) -> io::Result<std::convert::Infallible> {
         let raft = raft::start(&self.voters, self.id, self.storage.clone()).await?;
         let raft = self.raft.get_or_init(|| raft);
+        let mut is_leader = false;
         loop {
             self.news.notified().await;
             raft::check_running(raft)?;
-            for change in if raft.is_leader() { self.decide() } else { Vec::new() } {
+            if !std::mem::replace(&mut is_leader, raft.is_leader()) && is_leader {
+                tracing::info!("this node now leads the voters");
+            }
+            for change in if is_leader { self.decide() } else { Vec::new() } {
                 // Whatever becomes of it, the next decision starts from what has been applied.
                 let _ = timeout(PROPOSAL_PATIENCE, raft.client_write(change)).await;
             }

@@ -70,7 +70,7 @@ fn output_of_every_kind_reaches_a_slow_reader_in_order() {
             }
         });
         on_helper(move || stopped.recv()).await.unwrap();
-        server.close().await;
+        server.close(1_000).await;
     });
 
     client.write_all(b"echo").unwrap();
@@ -131,7 +131,7 @@ fn what_a_peer_sent_before_it_hung_up_is_read_even_if_a_write_has_failed() {
             }
         });
         let received = on_helper(move || reports.recv()).await.unwrap();
-        server.close().await;
+        server.close(1_000).await;
         received
     });
     assert_eq!(shard.join(), b"last words");

@@ -5,6 +5,7 @@
 //! network. A partition is a rule in the router, so neither end is told of it.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -119,6 +120,12 @@ impl Host {
         let mut command = Command::new(&prefix[0]);
         command.args(&prefix[1..]).arg(program);
         command
+    }
+
+    /// Moves this thread here, and so those that it starts. It takes root, if only in a user namespace.
+    pub fn enter(&self) -> Result<()> {
+        let namespace = std::fs::File::open(format!("/proc/{}/ns/net", self.shell_id))?;
+        Ok(rustix::thread::move_into_link_name_space(namespace.as_fd(), None)?)
     }
 
     /// A connection from this host, which takes a few milliseconds to make. `patience` limits

@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 
 use crate::{Host, Ports, Process, temporary_directory};
 
@@ -133,6 +133,15 @@ impl Server {
     /// What every run so far wrote to standard error.
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.log_path()).unwrap_or_default()
+    }
+
+    /// By what it has last logged, since only a master knows.
+    pub fn in_sync_replicas(&self) -> Option<usize> {
+        let log = self.log();
+        let last = log
+            .lines()
+            .rfind(|line| line.contains("in-sync set") || line.contains("serving as"))?;
+        last.split_once("replicas=")?.1.parse().ok()
     }
 
     fn log_path(&self) -> PathBuf {

@@ -1,0 +1,112 @@
+//! Three replicas under a controller, each in a network namespace of its own and on any CPU.
+
+mod apache;
+mod kerolox;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kerolox_harness::{Network, RawClient, eventually};
+use kerolox_wire::body::{self, Route};
+use kerolox_wire::code::request;
+
+use super::{Broker, Product};
+use crate::toolkit::Toolkit;
+
+pub const NODES: [usize; 3] = [0, 1, 2];
+const BROKER_NAME: &str = "broker-a";
+/// Both products make a topic of this name for themselves.
+const OWN_TOPIC: &str = BROKER_NAME;
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// What differs between the products.
+pub trait Nodes {
+    fn address(&self, node: usize) -> String;
+    fn name_server_addresses(&self) -> Vec<String>;
+    fn process_id(&self, node: usize) -> Result<u32>;
+    /// Once the last process has been signalled to end. Returns when the next is ready.
+    fn restart(&self, node: usize) -> Result<()>;
+    fn are_all_in_sync(&self, master: usize) -> Result<bool>;
+    /// The node whose process also leads the voters, if any does.
+    fn vote_leader(&self) -> Option<usize>;
+    fn log(&self) -> String;
+}
+
+pub struct Trio {
+    pub nodes: Box<dyn Nodes>,
+    pub network: Network,
+}
+
+impl Trio {
+    /// From now on this thread, and those that it starts, are on the clients' host.
+    pub fn start(product: Product, toolkit: &Toolkit, unpinned: &[String]) -> Result<Self> {
+        let network = Network::new(NODES.len() as u8)?;
+        network.clients().enter()?;
+        let nodes: Box<dyn Nodes> = match product {
+            Product::Kerolox => Box::new(kerolox::Nodes::start(toolkit, &network, unpinned)?),
+            Product::Apache => Box::new(apache::Nodes::start(toolkit, &network, unpinned)?),
+        };
+        let trio = Self { nodes, network };
+        trio.wait_until_all_are_in_sync()?;
+        Ok(trio)
+    }
+
+    /// Returns the master.
+    pub fn wait_until_all_are_in_sync(&self) -> Result<usize> {
+        let mut master = 0;
+        eventually("all three are in sync", || {
+            let Ok(found) = self.master_as_seen_without(0) else { return Ok(false) };
+            master = found;
+            self.nodes.are_all_in_sync(master)
+        })?;
+        Ok(master)
+    }
+
+    /// By the routes of a name server that goes on when `node` does not.
+    pub fn master_as_seen_without(&self, node: usize) -> Result<usize> {
+        let name_servers = self.nodes.name_server_addresses();
+        let name_server = &name_servers[(node + 1) % name_servers.len()];
+        let fields = [("topic", OWN_TOPIC), ("acceptStandardJsonOnly", "true")];
+        let mut client = RawClient::connect_with_patience(name_server, PATIENCE)?;
+        let reply = client.call(request::GET_ROUTEINFO_BY_TOPIC, &fields, b"")?.success()?;
+        let route: Route = body::decode(&reply.body).ok().context("the route is malformed")?;
+        let address = route.master_address(BROKER_NAME).context("there is no master")?;
+        let is_there = |&node: &usize| self.nodes.address(node) == address;
+        NODES.into_iter().find(is_there).context("the master is a stranger")
+    }
+
+    fn present_master(&self) -> usize {
+        self.master_as_seen_without(0).unwrap_or_default()
+    }
+}
+
+impl Broker for Trio {
+    fn address(&self) -> String {
+        self.nodes.address(self.present_master())
+    }
+
+    fn name_server_address(&self) -> String {
+        self.nodes.name_server_addresses().join(";")
+    }
+
+    fn process_id(&self) -> u32 {
+        self.nodes.process_id(self.present_master()).unwrap_or_default()
+    }
+
+    fn store(&self) -> PathBuf {
+        unreachable!("no scenario looks at a trio's files")
+    }
+
+    fn start_up_time(&self) -> Duration {
+        unreachable!("no scenario times a trio's start")
+    }
+
+    fn trio(&self) -> Result<&Trio> {
+        Ok(self)
+    }
+
+    fn log(&self) -> String {
+        self.nodes.log()
+    }
+}
