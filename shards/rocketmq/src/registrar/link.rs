@@ -99,32 +99,51 @@ impl Link {
     fn catch_up(&mut self) -> io::Result<()> {
         let unsent = std::mem::take(&mut self.unsent);
         let renewing = Instant::now() >= self.due;
+        let is_connected = self.stream.is_some();
         let mut stream = match self.stream.take() {
             Some(stream) => still_open(stream)?,
             None if renewing => self.connect()?,
             None => return Ok(()),
         };
-        let topics: Vec<_> = if renewing {
+        let changed: Vec<_> =
+            unsent.iter().filter_map(|name| self.topics.get(name)).cloned().collect();
+        if is_connected && !changed.is_empty() {
+            self.register(&mut stream, &changed, true)?;
+        }
+        if renewing {
             self.due =
                 Instant::now() + if self.identity.is_master() { RENEWAL } else { SLAVE_RENEWAL };
-            self.topics.values().cloned().collect()
-        } else {
-            unsent.iter().filter_map(|name| self.topics.get(name)).cloned().collect()
-        };
-        let none = (renewing && topics.is_empty()).then_some(&[][..]);
-        for topics in topics.chunks(TOPICS_PER_REQUEST).chain(none) {
+            let all: Vec<_> = self.topics.values().cloned().collect();
+            self.register(&mut stream, &all, !is_connected)?;
+        }
+        if std::mem::take(&mut self.failing) {
+            tracing::info!(address = self.name_server.address, "registered with a name server");
+        }
+        self.stream = Some(stream);
+        Ok(())
+    }
+
+    /// Apache's name server overwrites the topics that it has only when the version changes. A
+    /// renewal keeps the version, or it would undo an operator's `wipeWritePerm`.
+    fn register(
+        &mut self,
+        stream: &mut TcpStream,
+        topics: &[TopicConfig],
+        is_news: bool,
+    ) -> io::Result<()> {
+        for topics in topics.chunks(TOPICS_PER_REQUEST).chain(topics.is_empty().then_some(topics)) {
+            if is_news {
+                // The Go client reads the counter as 32 bits.
+                self.version.counter = self.version.counter % i64::from(i32::MAX) + 1;
+            }
             let request = self.registration(stream.local_addr()?, topics);
             let read = |reply: &Frame| {
                 let master =
                     reply.fields.text("haServerAddr").ok().filter(|address| !address.is_empty());
                 master.into_iter().for_each(&*self.identity.on_master);
             };
-            exchange(&mut stream, &request, read)?.map_err(io::Error::other)?;
+            exchange(stream, &request, read)?.map_err(io::Error::other)?;
         }
-        if std::mem::take(&mut self.failing) {
-            tracing::info!(address = self.name_server.address, "registered with a name server");
-        }
-        self.stream = Some(stream);
         Ok(())
     }
 
@@ -164,9 +183,7 @@ impl Link {
         Ok(stream)
     }
 
-    fn registration(&mut self, local: SocketAddr, topics: &[TopicConfig]) -> Vec<u8> {
-        // The Go client reads the counter as 32 bits.
-        self.version.counter = self.version.counter % i64::from(i32::MAX) + 1;
+    fn registration(&self, local: SocketAddr, topics: &[TopicConfig]) -> Vec<u8> {
         let topic_config_table = topics.iter().map(|t| (t.topic_name.clone(), t.clone())).collect();
         let topics = TopicTable { data_version: self.version, topic_config_table };
         let body = body::encode(&Registration { topics, ..Registration::default() });
@@ -208,12 +225,19 @@ fn exchange<T>(
     read: impl FnOnce(&Frame) -> T,
 ) -> io::Result<Result<T, Refusal>> {
     stream.write_all(request)?;
-    let mut reply = vec![0; 4];
-    stream.read_exact(&mut reply)?;
-    reply.resize(kerolox_wire::frame_length(&reply).map_err(io::Error::other)?.unwrap_or(4), 0);
-    stream.read_exact(&mut reply[4..])?;
+    let reply = read_frame(stream)?;
     let mut decoder = Decoder::default();
     let frame =
         decoder.decode(&reply).map_err(io::Error::other)?.ok_or(io::ErrorKind::UnexpectedEof)?;
     Ok(if frame.is_success() { Ok(read(&frame)) } else { Err(Refusal::from_reply(&frame)) })
 }
+
+fn read_frame(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut frame = vec![0; 4];
+    stream.read_exact(&mut frame)?;
+    frame.resize(kerolox_wire::frame_length(&frame).map_err(io::Error::other)?.unwrap_or(4), 0);
+    stream.read_exact(&mut frame[4..]).map(|()| frame)
+}
+
+#[cfg(test)]
+mod tests;

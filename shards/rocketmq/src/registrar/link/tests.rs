@@ -1,0 +1,58 @@
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+
+use kerolox_wire::code::response;
+
+use super::*;
+
+/// A name server that reports each registration's version and number of topics.
+fn listen(listener: &TcpListener, registrations: &Sender<(i64, usize)>) {
+    let (mut stream, _) = listener.accept().unwrap();
+    let note = |frame: &Frame| {
+        let TopicTable { data_version, topic_config_table } =
+            body::decode::<Registration>(frame.body).unwrap().topics;
+        registrations.send((data_version.counter, topic_config_table.len())).unwrap();
+        let mut reply = Vec::new();
+        FrameWriter::new(&mut reply, frame.head.reply(response::SUCCESS)).finish(&[]);
+        reply
+    };
+    while let Ok(request) = read_frame(&mut stream) {
+        stream.write_all(&note(&Decoder::default().decode(&request).unwrap().unwrap())).unwrap();
+    }
+}
+
+fn link_to(address: SocketAddr, topics: &[&str]) -> Link {
+    let name_server =
+        NameServer { address: address.to_string(), own: false, advertised: Advertised::Facing };
+    let settings = Settings {
+        cluster: "cluster".into(),
+        broker_name: "broker".into(),
+        store_ip: None,
+        port: 1,
+        max_message_bytes: 1,
+        default_topic_queues: 1,
+        auto_create_topics: false,
+        auto_create_groups: false,
+        delay_levels_ms: vec![1],
+        transaction_timeout_ms: 1,
+    };
+    let identity =
+        Identity { id: 0, epoch: 0, replication_port: None, on_master: Arc::new(|_| {}) };
+    let topic = |name: &&str| TopicConfig { topic_name: name.to_string(), ..Default::default() };
+    Link::new(name_server, settings, identity, topics.iter().map(topic).collect())
+}
+
+#[test]
+fn a_change_gets_a_new_version_and_a_renewal_does_not() -> io::Result<()> {
+    let (listener, (sender, registrations)) = (TcpListener::bind("127.0.0.1:0")?, channel());
+    let mut link = link_to(listener.local_addr()?, &["a", "b"]);
+    std::thread::spawn(move || listen(&listener, &sender));
+    for changed in [None, None, Some("a")] {
+        link.unsent.extend(changed.map(str::to_owned));
+        link.due = Instant::now();
+        link.catch_up()?;
+    }
+    assert_eq!(Vec::from_iter(registrations.try_iter()), [(1, 2), (1, 2), (2, 1), (2, 2)]);
+    Ok(())
+}
