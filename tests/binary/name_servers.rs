@@ -1,11 +1,12 @@
 //! Routes, from the name server in the process and from one outside it.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
 use kerolox_harness::{Ports, Process, RawClient};
-use kerolox_wire::body::{self, Route};
+use kerolox_wire::body::{self, BrokerData, Route};
 use kerolox_wire::code::request;
 
 use crate::{KEROLOX, broker, connect, eventually};
@@ -83,5 +84,21 @@ fn broker_ip_may_be_a_host_name() -> Result<()> {
         client.reply()?.fields["msgId"]
             .starts_with(&format!("7F000001{:08X}", server.ports.broker))
     );
+    Ok(())
+}
+
+#[test]
+fn an_apache_broker_is_told_its_replicas_and_always_to_register() -> Result<()> {
+    let server = broker(&[])?;
+    let (address, mut client) =
+        (server.ports.broker_address(), RawClient::connect(&server.ports.name_server_address())?);
+    let own = [("brokerName", "broker-a"), ("brokerAddr", &address)];
+    let reply = client.call(request::QUERY_DATA_VERSION, &own, b"")?.success()?;
+    assert_eq!(reply.fields["changed"], "true");
+    for (name, replicas) in [("broker-a", [(0, address.clone())].into()), ("other", [].into())] {
+        let reply = client.call(request::GET_BROKER_MEMBER_GROUP, &[("brokerName", name)], b"")?;
+        let groups: BTreeMap<String, BrokerData> = body::decode(&reply.success()?.body)?;
+        assert_eq!(groups["brokerMemberGroup"].broker_addrs, replicas);
+    }
     Ok(())
 }

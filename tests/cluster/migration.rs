@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use kerolox_harness::{
     ApacheHome, Host, Network, Process, Server, assert_mentions, eventually, run,
     temporary_directory,
@@ -163,15 +163,16 @@ impl Site {
     /// It goes by what an operator can see, and not by the journal, which is what judges it.
     fn drain_and_remove(&self, mut old: Process, application: &mut Application) -> Result<()> {
         let address = self.old_address();
-        for (command, label) in
-            [("brokerStatus", "timerCongestNum"), ("brokerConsumeStats", "Diff Total")]
-        {
-            eventually(&format!("{label} is 0"), || {
-                let printed = self.admin(&format!("{command} -b {address}"))?;
-                let figure = printed.lines().find_map(|line| line.strip_prefix(label));
-                Ok(figure.context(label)?.trim_matches([' ', ':']) == "0")
-            })?;
-        }
+        eventually("no timer or delay is waiting", || {
+            let status = self.admin(&format!("brokerStatus -b {address}"))?;
+            let is_level_empty = |it: &&str| it.split_once(',').is_some_and(|(at, end)| at == end);
+            Ok(figures(&status, "timerCongestNum")? == ["0"]
+                && figures(&status, "scheduleMessageOffset")?.iter().all(is_level_empty))
+        })?;
+        eventually("no message or transaction is left", || {
+            let progress = self.admin(&format!("brokerConsumeStats -b {address}"))?;
+            Ok(figures(&progress, "Diff Total")? == ["0"])
+        })?;
         old.terminate(PATIENCE)?;
         self.wait_for_route(&[(NEW, READ | WRITE)])?;
         application.wait_for_more(&["stored", "consumed"])
@@ -193,6 +194,14 @@ impl Site {
             Ok(brokers.iter().map(|(name, perm)| (&**name, *perm)).eq(expected.iter().copied()))
         })
     }
+}
+
+/// What follows the colon in each line that starts with `label`. There must be one.
+fn figures<'a>(printed: &'a str, label: &str) -> Result<Vec<&'a str>> {
+    let lines = printed.lines().filter_map(|line| line.strip_prefix(label)?.split_once(':'));
+    let figures: Vec<_> = lines.map(|(_, figure)| figure.trim()).collect();
+    ensure!(!figures.is_empty(), "mqadmin printed no {label}");
+    Ok(figures)
 }
 
 fn jvm_on(host: &Host) -> Vec<String> {

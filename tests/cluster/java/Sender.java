@@ -14,6 +14,7 @@ import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 final class Sender {
     /** Long enough that many are waiting whenever a master fails. */
     private static final int LONGEST_DELAY_MS = 4_000;
+    private static final int FIRST_LEVEL_MS = 1_000;
     private static final int TOPIC_PAUSE_MS = 250;
     private static final AtomicLong NAMES = new AtomicLong();
     private static final Outcomes OUTCOMES = new Outcomes();
@@ -55,8 +56,15 @@ final class Sender {
     private Void sendDelayed() throws Exception {
         String text = newName("delayed");
         Message message = message(text);
-        long dueMs = System.currentTimeMillis() + ThreadLocalRandom.current().nextInt(LONGEST_DELAY_MS);
-        message.setDeliverTimeMs(dueMs);
+        var random = ThreadLocalRandom.current();
+        long dueMs = System.currentTimeMillis();
+        if (random.nextBoolean()) {
+            dueMs += random.nextInt(LONGEST_DELAY_MS);
+            message.setDeliverTimeMs(dueMs);
+        } else {
+            dueMs += FIRST_LEVEL_MS;
+            message.setDelayTimeLevel(1);
+        }
         acknowledged(producer.send(message));
         Application.note("delayed", text, dueMs);
         return null;
