@@ -130,7 +130,9 @@ impl<'a> Cleaned<'a> {
 
     fn read(&self, rows: Range<u64>) -> Result<Vec<Row>, ReadError> {
         let mut read = vec![Row::new([0; 3], 0); rows.clone().count()];
-        self.file.read_at(read.as_mut_bytes(), self.rows_at + rows.start * ROW_BYTES)?;
+        self.file
+            .read_at(read.as_mut_bytes(), self.rows_at + rows.start * ROW_BYTES)
+            .map_err(|_| self.damage(rows.start, "the disk cannot read the table of runs"))?;
         match rows.zip(&read).find(|(_, row)| !row.is_intact()) {
             Some((bad, _)) => Err(self.damage(bad, "the table of runs fails its checksum").into()),
             None => Ok(read),
