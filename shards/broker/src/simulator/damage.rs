@@ -44,12 +44,7 @@ impl World {
         } else {
             self.kill()
         }
-        // The kernel has had time to write the watermarks too.
-        self.disk()
-            .paths()
-            .iter()
-            .filter(|path| path.ends_with("watermark"))
-            .for_each(|path| self.disk().tamper(path, |_| ()));
+        self.write_back_watermarks();
         let path = self.any_path(is_segment).unwrap();
         match (self.random.u8(..6), self.backup.take()) {
             (0, Some(backup)) => self.restore_log(path.parent().unwrap(), &backup),
@@ -96,6 +91,19 @@ impl World {
             self.read_everything(false);
         }
         !is_metadata(&path)
+    }
+
+    /// As the kernel does, given time.
+    pub fn write_back_watermarks(&self) {
+        let paths = self.disk().paths().into_iter().filter(|path| path.ends_with("watermark"));
+        paths.for_each(|path| self.disk().tamper(&path, |_| ()));
+    }
+
+    /// Without telling the model, since another replica has the same.
+    pub fn damage_any_segment(&mut self) {
+        let path = self.any_path(is_segment).unwrap();
+        let damaged = self.damage_file(&path, &self.disk().read(&path), None);
+        self.trace(format_args!("damaged {damaged:?} of {path:?}"));
     }
 
     pub fn back_up(&mut self) {

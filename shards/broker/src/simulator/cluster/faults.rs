@@ -12,12 +12,18 @@ use crate::simulator::world::{Node, World};
 
 type Fault = fn(&mut World);
 
-const FAULTS: &[Fault] = &[
+/// These leave the other nodes together.
+pub(super) const LOCAL_FAULTS: &[Fault] = &[
     World::kill_node,
     World::signal_node,
     World::cut_power_at_node,
-    World::cut_power_everywhere,
     World::freeze_node,
+    World::light_fuse,
+    |world| world.replica().hand_over(),
+];
+
+const OTHER_FAULTS: &[Fault] = &[
+    World::cut_power_everywhere,
     World::wipe_node,
     World::isolate_node,
     World::block_link,
@@ -26,7 +32,6 @@ const FAULTS: &[Fault] = &[
     World::end_session,
     World::upset_controller,
     World::stall_disk,
-    World::light_fuse,
     World::fail_disk,
     World::fill_disk,
     World::damage_index,
@@ -35,8 +40,13 @@ const FAULTS: &[Fault] = &[
 
 impl World {
     pub(super) fn work_through_failovers(&mut self) {
+        self.work_through(&[LOCAL_FAULTS, OTHER_FAULTS].concat(), None);
+    }
+
+    /// With a `victim`, the faults are at no other node.
+    pub(super) fn work_through(&mut self, faults: &[Fault], victim: Option<usize>) {
         // Each stretch has only some kinds of fault, or the drastic ones would crowd out the rest.
-        let faults = Vec::from_iter(FAULTS.iter().filter(|_| self.random.u8(..4) == 0));
+        let faults = Vec::from_iter(faults.iter().filter(|_| self.random.u8(..4) == 0));
         let (fault_rate, change_rate) = (self.random.u8(1..6), self.random.u8(..60));
         for _ in 0..self.random.u32(50..600) {
             let before = self.stages();
@@ -53,7 +63,7 @@ impl World {
                     self.rest(ms);
                 }
                 roll if 100 - roll <= fault_rate => {
-                    let node = self.any_node();
+                    let node = victim.unwrap_or(self.any_node());
                     self.inflict_any(&faults, node);
                 }
                 _ => {}
@@ -64,7 +74,7 @@ impl World {
                 && self.random.u8(..100) < change_rate
             {
                 let node = if self.random.bool() { changed } else { self.any_node() };
-                self.inflict_any(&faults, node);
+                self.inflict_any(&faults, victim.unwrap_or(node));
             }
         }
     }
@@ -89,7 +99,7 @@ impl World {
     }
 
     /// Half of the time, one that takes itself for the master.
-    fn any_node(&mut self) -> usize {
+    pub(super) fn any_node(&mut self) -> usize {
         let leads = |&node: &usize| self.cluster.replicas[node].tenure.duty != Duty::Follow;
         let master = self.random.choice(Vec::from_iter((0..REPLICAS).filter(leads)));
         master.filter(|_| self.random.bool()).unwrap_or(self.random.usize(..REPLICAS))
@@ -150,7 +160,7 @@ impl World {
     }
 
     /// Whether another replica has all that has been acknowledged.
-    pub(super) fn is_dispensable(&mut self) -> bool {
+    fn is_dispensable(&mut self) -> bool {
         self.find_keepers();
         let id = self.replica().id;
         self.cluster.controller.keepers.iter().any(|&keeper| keeper != id)
@@ -165,7 +175,7 @@ impl World {
     }
 
     /// With an empty one, while the node is down.
-    pub(super) fn replace_store(&mut self) {
+    fn replace_store(&mut self) {
         let (old, new) = (self.replica().id, Replica::new(&mut self.random));
         let id = if self.cluster.bug == Some(Bug::TrustsAWipedNode) { old } else { new.id };
         *self.replica() = Replica { id, down_until_ms: self.replica().down_until_ms, ..new };

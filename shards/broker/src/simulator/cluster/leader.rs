@@ -5,7 +5,6 @@ use kerolox_store::{FeedId, ReplicaId, Seed, SeedPiece, Standing, Verdict};
 
 use super::Bug;
 use super::network::{ToMaster, ToSlave};
-use super::replica::Duty;
 use crate::simulator::world::World;
 
 pub(super) enum Leader {
@@ -73,7 +72,7 @@ impl World {
     fn answer_call(&mut self, index: usize, replica: ReplicaId, standing: Option<Standing>) {
         let (line, now) = (&mut self.cluster.network.lines[index], self.now);
         let own = &mut self.cluster.replicas[self.at];
-        let leads = own.is_wanted() && own.tenure.duty == Duty::Lead { epoch: line.epoch };
+        let leads = own.leads_in(line.epoch);
         let Some(process) = self.nodes[self.at].process.as_mut().filter(|_| leads) else {
             return self.hang_up_on_slave(index);
         };

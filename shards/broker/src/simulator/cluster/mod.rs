@@ -2,6 +2,7 @@
 //! These modules stand in for the sockets and tasks of `shards/cluster`, and for Raft.
 
 mod controller;
+mod damage;
 mod faults;
 mod follower;
 mod leader;
@@ -84,6 +85,10 @@ impl World {
             self.work_through_failovers();
             self.heal_cluster();
             self.verify_replicas();
+            if self.random.u8(..4) == 0 {
+                self.work_with_a_corrupt_node();
+                self.verify_replicas();
+            }
         }
         self.finish_cluster();
     }

@@ -3,7 +3,7 @@
 use std::io;
 
 use kerolox_controller::Fitness;
-use kerolox_store::{Planting, SeedPiece};
+use kerolox_store::{Damage, Excerpt, LogId, Mending, Planting, SeedPiece};
 
 use super::Bug;
 use super::follower::Follower;
@@ -11,9 +11,12 @@ use super::replica::Duty;
 use super::tenure::Stage;
 use crate::simulator::world::World;
 
-#[derive(Debug, Clone, Copy)]
+const RETRY_MS: u64 = 500;
+
+#[derive(Debug)]
 pub(super) enum Remedy {
     CutAt(u64),
+    Mend(Damage),
     Replace,
 }
 
@@ -29,6 +32,7 @@ impl World {
                 Ok(()) => self.count("logs cut"),
                 Err(error) => self.exit_on(&error),
             },
+            Remedy::Mend(damage) => self.patch(log, &damage),
             Remedy::Replace => {
                 self.replica().heartbeat.fitness = Fitness::Unfit;
                 self.replica().tenure.stage = Stage::Copying;
@@ -37,6 +41,47 @@ impl World {
                 }
             }
         }
+    }
+
+    /// The next tenure finds out what is still to be done.
+    pub(super) fn give_up_mending(&mut self) {
+        if self.disk().faults(|faults| faults.is_dead()) {
+            return self.exit();
+        }
+        let retry_ms = self.now.steady_ms + RETRY_MS;
+        let replica = self.replica();
+        replica.stalled_until_ms = replica.stalled_until_ms.max(retry_ms);
+        replica.tenure.stage = Stage::Opening;
+    }
+
+    fn patch(&mut self, log: LogId, damage: &Damage) {
+        self.replica().heartbeat.fitness = Fitness::Unfit;
+        let home = self.directory().home(log);
+        match home.mend(damage, &mut |position| self.fetch(log, position)) {
+            Ok(Mending::Done) => self.count("segments mended"),
+            Ok(Mending::Impossible) => {
+                self.count("damaged logs replaced");
+                self.replica().tenure.remedies.insert(log, Remedy::Replace);
+            }
+            Ok(Mending::Unrelated) => panic!("a damaged log was taken for another broker's"),
+            Err(error) => {
+                self.trace(format_args!("cannot mend: {error}"));
+                self.give_up_mending();
+            }
+        }
+    }
+
+    /// It takes no time, and so no place on the network.
+    fn fetch(&mut self, log: LogId, position: u64) -> io::Result<Excerpt> {
+        let is_following = self.replica().duty() == Duty::Follow;
+        let master = self.replica().master().filter(|&(master, epoch)| {
+            is_following && self.cluster.replicas[master].leads_in(epoch)
+        });
+        let (master, _) = master.ok_or(io::ErrorKind::ConnectionRefused)?;
+        let excerpting = self.at(master, |world| world.process().log(log).excerpt(position));
+        let excerpt = excerpting.run().map_err(io::Error::other)?;
+        self.replica().is_behind = true;
+        Ok(excerpt)
     }
 
     pub(super) fn plant(&mut self, index: usize, piece: &SeedPiece) {

@@ -1,12 +1,13 @@
 //! One replica: what it keeps beside its logs, what its process knows, and how that starts and ends.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kerolox_controller::{Fitness, Group, Heartbeat};
-use kerolox_store::{Flush, LogId, LogOptions, OpenError, ReplicaId};
+use kerolox_store::{Damage, Flush, LogId, LogOptions, OpenError, ReplicaId};
 
 use super::controller::Session;
 use super::tenure::{Stage, Tenure};
+use crate::InSync;
 use crate::core::Core;
 use crate::simulator::world::{World, any_options};
 
@@ -26,6 +27,7 @@ pub(super) struct Replica {
     pub options: LogOptions,
     /// Its store has had all of its logs.
     pub was_whole: bool,
+    pub is_corrupt: bool,
 
     pub heartbeat: Heartbeat,
     /// It may be out of date.
@@ -33,6 +35,8 @@ pub(super) struct Replica {
     pub session: Session,
     pub tenure: Tenure,
     pub is_signalled: bool,
+    /// What it has found, and has yet to mend.
+    pub damages: BTreeMap<LogId, Damage>,
 
     pub down_until_ms: u64,
     pub frozen_until_ms: u64,
@@ -46,11 +50,13 @@ impl Replica {
             is_behind: false,
             options: any_options(random, Flush::Sync),
             was_whole: false,
+            is_corrupt: false,
             heartbeat: Heartbeat::default(),
             group: None,
             session: Session::Closed,
             tenure: Tenure::default(),
             is_signalled: false,
+            damages: BTreeMap::new(),
             down_until_ms: 0,
             frozen_until_ms: 0,
             stalled_until_ms: 0,
@@ -63,6 +69,7 @@ impl Replica {
 
     pub fn duty(&self) -> Duty {
         match &self.group {
+            Some(group) if self.heartbeat.resigned_epoch == Some(group.epoch) => Duty::Follow,
             Some(group) if group.master == Some(self.id) => Duty::Lead { epoch: group.epoch },
             _ => Duty::Follow,
         }
@@ -80,6 +87,10 @@ impl Replica {
             && !self.is_tenure_over()
     }
 
+    pub fn leads_in(&mut self, epoch: u64) -> bool {
+        self.is_wanted() && self.tenure.duty == Duty::Lead { epoch }
+    }
+
     /// The node that it is to follow, and that one's epoch.
     pub fn master(&self) -> Option<(usize, u64)> {
         let Group { master, epoch, members, .. } = self.group.as_ref()?;
@@ -90,6 +101,18 @@ impl Replica {
     /// The version that it knows, and the others that are in sync.
     pub fn decided(&self) -> Option<(u64, BTreeSet<ReplicaId>)> {
         self.group.as_ref().map(|group| (group.version, &group.in_sync - &[self.id].into()))
+    }
+
+    /// Has a master stop in good order, if another replica could take over.
+    pub fn hand_over(&mut self) {
+        self.tenure.is_handing_over |=
+            self.tenure.in_sync.as_ref().is_some_and(InSync::has_successor);
+    }
+
+    pub fn resign(&mut self) {
+        if let Duty::Lead { epoch } = self.tenure.duty {
+            self.heartbeat.resigned_epoch = Some(epoch);
+        }
     }
 
     pub fn handle_caught_up(&mut self, log: LogId) {
@@ -116,6 +139,7 @@ impl World {
         self.tick_session();
         self.tick_leader(ms);
         self.tick_follower(ms);
+        self.look_for_damage();
         self.tick_tenure();
     }
 
@@ -134,9 +158,13 @@ impl World {
         if now_ms >= replica.down_until_ms {
             replica.heartbeat = Heartbeat { node: replica.id, run, ..Heartbeat::default() };
             (replica.group, replica.is_signalled) = (None, false);
+            replica.damages.clear();
             replica.tenure.stage = Stage::Opening;
             self.trace(format_args!("starts with the id {}", self.cluster.replicas[self.at].id));
-            self.spoil_derived_files();
+            // Without its watermark, damage at a log's end would pass for a torn write.
+            if !self.replica().is_corrupt {
+                self.spoil_derived_files();
+            }
         }
     }
 

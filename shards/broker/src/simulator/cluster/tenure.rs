@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kerolox_controller::Fitness;
-use kerolox_store::{LogId, LogOptions};
+use kerolox_store::{LogId, LogOptions, OpenError};
 
 use super::remedy::Remedy;
 use super::replica::Duty;
@@ -35,6 +35,7 @@ pub(super) struct Tenure {
     /// The logs that have all that the master had when they connected.
     pub caught_up: BTreeSet<LogId>,
     pub is_ending: bool,
+    pub is_handing_over: bool,
     pub remedies: BTreeMap<LogId, Remedy>,
 }
 
@@ -53,7 +54,7 @@ impl World {
                     return false;
                 }
                 self.count("interrupted copies");
-                self.replica().tenure.stage = Stage::Opening;
+                self.give_up_mending();
             }
             _ => return false,
         }
@@ -64,7 +65,7 @@ impl World {
         let (replica, now) = (&mut self.cluster.replicas[self.at], self.now);
         let Some(process) = &mut self.nodes[self.at].process else { return };
         if replica.tenure.stage == Stage::Serving
-            && (replica.is_tenure_over() || replica.is_signalled)
+            && (replica.is_tenure_over() || replica.is_signalled || replica.tenure.is_handing_over)
         {
             if replica.is_tenure_over() {
                 process.each_core(now, |core, _, _| core.step_down());
@@ -85,8 +86,12 @@ impl World {
     fn begin_tenure(&mut self) {
         let (duty, options) = (self.replica().duty(), self.replica().options);
         let role = if duty == Duty::Follow { Role::Slave } else { Role::SyncMaster };
-        if let Err(error) = self.open(LogOptions { role, ..options }) {
-            return self.exit_on(&error);
+        match self.open(LogOptions { role, ..options }) {
+            Ok(()) => {}
+            Err(OpenError::Damaged(damage)) if self.replica().is_corrupt => {
+                return self.mend_before_opening(duty, damage);
+            }
+            Err(error) => return self.exit_on(&error),
         }
         let (logs, least) = (self.process().logs().len(), self.cluster.least_in_sync);
         let has_blocks = self.process().cores.iter().all(|core| {
@@ -109,6 +114,10 @@ impl World {
             self.count("clean stops");
             self.exit();
         } else {
+            if self.replica().tenure.is_handing_over {
+                self.count("handovers");
+            }
+            self.replica().resign();
             self.hang_up_everywhere();
             self.close();
             self.replica().tenure.stage = Stage::Mending;

@@ -125,6 +125,8 @@ impl World {
             replica.tenure.stage == Stage::Serving
                 && replica.heartbeat.fitness == Fitness::Whole
                 && !replica.is_signalled
+                && !replica.tenure.is_handing_over
+                && replica.damages.is_empty()
                 && !replica.is_tenure_over()
         });
         let copying = cluster.network.find(|line| {
