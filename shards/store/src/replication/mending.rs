@@ -107,6 +107,7 @@ impl Home {
             position: segment.base,
             last_checksum: None,
             is_proven: true,
+            has_fetched: false,
             fetched: (Vec::new(), 0),
         };
         let mut mend = || {
@@ -119,7 +120,8 @@ impl Home {
                 copy.is_proven |=
                     first.is_some_and(|it| Some(it.previous_checksum.get()) == copy.last_checksum);
             }
-            if has_all && copy.is_proven {
+            // With every block sound, what is wrong is elsewhere, and would be found again.
+            if has_all && copy.is_proven && copy.has_fetched {
                 self.publish(&copy.draft, &segment.path).map(|()| Mending::Done)
             } else {
                 Ok(Mending::Impossible)
@@ -168,6 +170,7 @@ struct Copy<'a> {
     last_checksum: Option<u32>,
     /// Whether a header of our own vouches for all that has been copied.
     is_proven: bool,
+    has_fetched: bool,
     /// The last excerpt's blocks, and how much of them has been used.
     fetched: (Vec<u8>, usize),
 }
@@ -197,7 +200,7 @@ impl Copy<'_> {
                     });
                     let found = header.and_then(|it| Some((it, sound(&it, &blocks[*used..])?)));
                     let Some(found) = found else { return Ok(false) };
-                    *used += found.1.len();
+                    (*used, self.has_fetched) = (*used + found.1.len(), true);
                     found
                 }
             };

@@ -13,7 +13,7 @@ use crate::Audit;
 use crate::simulator::world::World;
 
 /// As many as a node gives each file.
-const MAX_TRIES: usize = 3;
+pub(super) const MAX_TRIES: usize = 3;
 
 impl Replica {
     fn end_to_mend(&mut self) {

@@ -6,6 +6,7 @@ use kerolox_controller::Fitness;
 use kerolox_store::{Damage, Excerpt, LogId, Mending, Planting, SeedPiece};
 
 use super::Bug;
+use super::damage::MAX_TRIES;
 use super::follower::Follower;
 use super::replica::Duty;
 use super::tenure::Stage;
@@ -58,7 +59,14 @@ impl World {
         self.replica().heartbeat.fitness = Fitness::Unfit;
         let home = self.directory().home(log);
         match home.mend(damage, &mut |position| self.fetch(log, position)) {
-            Ok(Mending::Done) => self.count("segments mended"),
+            Ok(Mending::Done) => {
+                self.count("segments mended");
+                self.replica().finished_mends += 1;
+                assert!(
+                    self.replica().finished_mends <= MAX_TRIES,
+                    "mending does not help: {damage}"
+                );
+            }
             Ok(Mending::Impossible) => {
                 self.count("damaged logs replaced");
                 self.replica().tenure.remedies.insert(log, Remedy::Replace);

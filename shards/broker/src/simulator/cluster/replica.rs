@@ -28,6 +28,8 @@ pub(super) struct Replica {
     /// Its store has had all of its logs.
     pub was_whole: bool,
     pub is_corrupt: bool,
+    /// Since it last started.
+    pub finished_mends: usize,
 
     pub heartbeat: Heartbeat,
     /// It may be out of date.
@@ -51,6 +53,7 @@ impl Replica {
             options: any_options(random, Flush::Sync),
             was_whole: false,
             is_corrupt: false,
+            finished_mends: 0,
             heartbeat: Heartbeat::default(),
             group: None,
             session: Session::Closed,
@@ -158,7 +161,7 @@ impl World {
         if now_ms >= replica.down_until_ms {
             replica.heartbeat = Heartbeat { node: replica.id, run, ..Heartbeat::default() };
             (replica.group, replica.is_signalled) = (None, false);
-            replica.damages.clear();
+            (replica.damages, replica.finished_mends) = Default::default();
             replica.tenure.stage = Stage::Opening;
             self.trace(format_args!("starts with the id {}", self.cluster.replicas[self.at].id));
             // Without its watermark, damage at a log's end would pass for a torn write.
