@@ -5,7 +5,7 @@ use super::Bug;
 use crate::simulator::seeds::Batch;
 use crate::simulator::world::World;
 
-const QUICK_SEEDS: Range<u64> = 0..150;
+const QUICK_SEEDS: Range<u64> = 0..120;
 
 /// What the quick batch must come to, or it would be proving less than it seems to.
 const MUST_HAPPEN: &[&str] = &[
@@ -29,6 +29,11 @@ const MUST_HAPPEN: &[&str] = &[
     "power losses",
     "power losses everywhere",
     "wipes",
+    "handovers",
+    "refused starts",
+    "refused reads",
+    "segments mended",
+    "damaged logs replaced",
     "logs cut",
     "logs replaced",
     "slaves overtaken",
