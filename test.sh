@@ -18,14 +18,18 @@ if [ "${#missing[@]}" -gt 0 ]; then
     "${as_root[@]}" apt-get install --yes "${missing[@]}"
 fi
 
-# Debian's Go may be older than the client tests' module asks for.
-needed=$(sed -n 's/^go //p' tests/clients/go/go.mod)
-found=$(GOTOOLCHAIN=local go version | sed -E 's/.* go([0-9.]+).*/\1/')
-if ! printf '%s\n' "$needed" "$found" | sort --version-sort --check=quiet; then
-    echo "The Go client's tests need Go $needed or later, but $(command -v go) is $found." >&2
-    echo "Install one from https://go.dev/dl/ and put it first on PATH." >&2
+# The distribution's may be too old.
+require() {
+    local program=$1 needed=$2 source=$3 found
+    found=$(GOTOOLCHAIN=local "$program" "$4" | grep -oE '[0-9]+(\.[0-9]+)*' | sed -n 1p)
+    printf '%s\n' "$needed" "$found" | sort --version-sort --check=quiet && return
+    echo "The clients' tests need $program $needed or later, but $(command -v "$program") is $found." >&2
+    echo "Install one from $source and put it first on PATH." >&2
     exit 1
-fi
+}
+require go "$(sed -n 's/^go //p' tests/clients/go/go.mod)" https://go.dev/dl/ version
+require javac 25 https://adoptium.net/ --version
+require mvn 3.10 https://maven.apache.org/ --version
 
 # The client tests mostly wait, so more of them than there are CPUs can run at once.
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-4} exec cargo test --locked --workspace --no-fail-fast -- "$@"

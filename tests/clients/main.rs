@@ -2,7 +2,7 @@
 //!
 //! The scenarios are in `java/` and `go/`. Each test here starts a broker and runs one suite of
 //! them with one client, so `cargo test --test clients go::two_cores` picks a part of the matrix.
-//! Java 17, Maven, Go and `taskset` must be installed; the clients are fetched on the first run.
+//! Java 25, Maven, Go and `taskset` must be installed; the clients are fetched on the first run.
 
 mod drivers;
 mod report;

@@ -82,7 +82,7 @@ fn claims_a_vast_queue(snapshot: &[u8]) -> Option<bool> {
     let root = snapshot.len().checked_sub(32)?;
     let start = root.checked_add_signed(i32::from_le_bytes(field(snapshot, root)) as isize)?;
     let count = u32::from_le_bytes(field(snapshot, root + 4)) as usize;
-    let mut queues = snapshot.get(start..)?.chunks_exact(48).take(count);
+    let mut queues = snapshot.get(start..)?.as_chunks::<48>().0.iter().take(count);
     Some(queues.any(|queue| u64::from_le_bytes(field(queue, 16)) > 1 << 16))
 }
 

@@ -76,7 +76,7 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
     match verdict {
         Verdict::Follow(end) if logs <= tenure.message_logs() => {
             // One of the logs speaks for all.
-            let whereabouts = Some(&tenure.whereabouts).filter(|_| log == LogId::METADATA);
+            let whereabouts = (log == LogId::METADATA).then_some(&tenure.whereabouts);
             let for_clients = SocketAddr::new(stream.peer_addr()?.ip(), client_port);
             whereabouts.inspect(|it| it.set_master(Some(for_clients), Now::read()));
             let copied = copy(replication, (log, end), stream, is_wanted).await;

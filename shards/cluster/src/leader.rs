@@ -102,7 +102,7 @@ async fn send_seed(
         let (piece, rest) = on_helper(move || (reading.next_piece(), reading)).await;
         let piece = piece?;
         line.send_encoded(&piece).await?;
-        seed = Some(rest).filter(|_| !matches!(piece, SeedPiece::End(_)));
+        seed = (!matches!(piece, SeedPiece::End(_))).then_some(rest);
     }
     Ok(())
 }

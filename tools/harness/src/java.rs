@@ -29,7 +29,7 @@ pub fn compile_java(directories: &[&str], jars: &str, classes: &Path) -> Result<
     let mut javac = Command::new("javac");
     // The plain pull consumer is deprecated, but applications still use it. Some of the jars'
     // manifests name other jars that are not there, hence `-path`.
-    javac.args(["-Xlint:all,-deprecation,-path", "-Werror", "-proc:none", "-encoding", "UTF-8"]);
+    javac.args(["-Xlint:all,-deprecation,-path", "-Werror", "-proc:none", "--release=25"]);
     javac.args(["-J-XX:TieredStopAtLevel=1", "-cp", jars, "-d"]).arg(classes);
     for directory in directories {
         for source in repository().join(directory).read_dir()? {

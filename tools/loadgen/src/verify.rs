@@ -69,7 +69,7 @@ impl Receipt {
     }
 
     pub fn messages(&self) -> u64 {
-        self.acknowledged.sequences.len() as u64
+        self.acknowledged.sequences.count() as u64
     }
 
     /// How many of the messages a filter selects.

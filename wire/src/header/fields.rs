@@ -116,5 +116,5 @@ pub(super) fn leading_integer(text: &[u8]) -> Option<(i64, usize)> {
         digits.fold((0, 0), |(n, count), digit| (n * 10 + u64::from(digit - b'0'), count + 1));
     let number =
         if sign == 1 { 0_i64.checked_sub_unsigned(magnitude) } else { magnitude.try_into().ok() };
-    Some((number?, sign + count)).filter(|_| count > 0)
+    (count > 0).then_some((number?, sign + count))
 }

@@ -346,7 +346,7 @@ impl World {
                         sent.seen.is_none() || sent.may_repeat,
                         "a delivered message was recalled: {sent:?}"
                     );
-                    sent.recalled = Some(moment).filter(|_| !sent.may_repeat);
+                    sent.recalled = (!sent.may_repeat).then_some(moment);
                     world.count("recalls");
                 }
             },

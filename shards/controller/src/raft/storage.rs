@@ -68,7 +68,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn digest(json: &str) -> String {
-    format!("{:x}", Sha256::digest(json))
+    const_hex::encode(Sha256::digest(json))
 }
 
 impl Storage {

@@ -84,12 +84,7 @@ pub(super) fn find(
             position,
         )?;
     }
-    Ok(Start {
-        position,
-        queues,
-        has_checkpoint,
-        snapshot: Some(snapshot).filter(|_| has_snapshot),
-    })
+    Ok(Start { position, queues, has_checkpoint, snapshot: has_snapshot.then_some(snapshot) })
 }
 
 /// A short log can be replayed whole even on a disk that has no room for its index.
