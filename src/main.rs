@@ -82,6 +82,12 @@ struct NameServers {
 
 fn main() -> ExitCode {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    // In any build. A panic would otherwise end one core's thread and leave the rest serving.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort()
+    }));
     let command = CommandLine::parse().command;
     let terminal = std::io::stderr().is_terminal();
     tracing_subscriber::fmt()

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kerolox_broker::{Directory, Formats, OpenError};
-use kerolox_cluster::{Node, Tenure, Voter};
+use kerolox_cluster::{Mode, Node, Tenure, VOTER_FILE, Voter, forget_if_copied};
 use kerolox_rocketmq::RocketMqFormat;
 use kerolox_runtime::{Running, Shard, TICK_MS, net, next_tick};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
@@ -27,7 +27,6 @@ use side_thread::SideThread;
 use crate::config::{BrokerConfig, Config, Network};
 
 pub const FORMATS: Formats = Formats(&[&RocketMqFormat]);
-const CONTROLLER_FILE: &str = "controller";
 /// How long clients get to take their last replies and hang up.
 const CLOSING_MS: u64 = 1_000;
 
@@ -65,18 +64,25 @@ pub fn run(config: &Config) -> Result<()> {
     let store =
         config.store.as_deref().map(|root| anyhow::Ok((root, lock_store(root)?))).transpose()?;
 
+    let is_elected = |it: &BrokerConfig| matches!(it.replica.mode, Mode::Elected { .. });
+    if let Some((root, _)) =
+        store.as_ref().filter(|_| vote.is_some() || config.broker.iter().any(is_elected))
+    {
+        forget_if_copied(root).with_context(|| format!("cannot use {}", root.display()))?;
+    }
+
     let side = SideThread::start()?;
     let voter = vote.zip(store.as_ref()).map(|((vote, listeners), (root, _))| {
-        let (_entered, path) = (side.runtime.enter(), root.join(CONTROLLER_FILE));
+        let (_entered, path) = (side.runtime.enter(), root.join(VOTER_FILE));
         Voter::start(vote.voters.clone(), vote.id, listeners, &path)
             .with_context(|| format!("cannot use {}", path.display()))
     });
     let voter = voter.transpose()?;
-    let stop_name_server = Flag::default();
+    let (stop_name_server, is_adrift) = <(Flag, Flag)>::default();
     let name_server = name_server.map(|(shard, listeners)| {
-        let stop = stop_name_server.clone();
+        let (stop, is_adrift) = (stop_name_server.clone(), is_adrift.clone());
         shard.run(async move || {
-            let server = kerolox_nameserver::start(listeners);
+            let server = kerolox_nameserver::start(listeners, is_adrift);
             until(|| stop.load(Relaxed)).await;
             server.close(CLOSING_MS).await;
         })
@@ -84,7 +90,7 @@ pub fn run(config: &Config) -> Result<()> {
     let resign = || voter.iter().for_each(|voter| side.runtime.block_on(voter.resign()));
     let served = match broker.zip(store.as_ref()) {
         Some(((broker, vacant, slaves), (root, directory))) => {
-            Node::start(broker.replica.clone(), slaves, root, &side.runtime)
+            Node::start(broker.replica.clone(), slaves, root, &side.runtime, is_adrift)
                 .with_context(|| format!("cannot use {}", root.display()))
                 .and_then(|node| {
                     serve_broker(

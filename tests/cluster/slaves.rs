@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kerolox_harness::{assert_mentions, eventually};
-use kerolox_wire::code::response;
+use kerolox_wire::code::{request, response};
 
 use crate::rig::{Cluster, Contents, TOPIC, group_offset, put_topic, send};
 
@@ -82,6 +82,18 @@ fn a_slave_catches_up_from_empty_from_behind_and_after_retention_has_passed_it()
         send(&mut client, "brief", (400, 1_024), &mut brief)?;
         send(&mut client, TOPIC, (4, 1_024), &mut kept)?;
     }
+    // It waits minutes for a slave that it has known.
+    let mut oldest = || {
+        client
+            .call(request::GET_MIN_OFFSET, &[("topic", "brief"), ("queueId", "0")], b"")?
+            .number("offset")
+    };
+    eventually("the messages expire", || Ok(oldest()? == 2_000))?;
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    assert!(!has_cleaned(&cluster, 0)?);
+    cluster.assert_stops_with_a_sound_store(0)?;
+    cluster.start(0, &[])?;
+    let mut client = cluster.connect(0)?;
     eventually("the master cleans", || has_cleaned(&cluster, 0))?;
     cluster.start(1, &[])?;
     cluster.wait_for_contents(1, TOPIC, &kept)?;

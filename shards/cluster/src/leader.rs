@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use kerolox_controller::Fitness;
 use kerolox_runtime::{Now, next_moment, next_tick, on_helper};
-use kerolox_store::{FeedId, LogId, SeedPiece, Verdict, Wish};
+use kerolox_store::{FeedId, LogId, ReadError, SeedPiece, Verdict, Wish};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::gateway::Arrival;
@@ -38,12 +38,14 @@ async fn serve(
     let hung_up = async { line.receive_position().await.map(drop) };
     let standing = match wish {
         Wish::Follow(standing) => standing,
-        Wish::Seed => {
-            return line.run(send_seed(replication, log, &line), hung_up, is_wanted).await;
+        Wish::Seed | Wish::SoundSeed => {
+            let sending = send_seed(replication, (log, matches!(wish, Wish::SoundSeed)), &line);
+            return line.run(sending, hung_up, is_wanted).await;
         }
         Wish::Excerpt(position) => {
             let excerpting = broker.with_log(log, |log| log.excerpt(position));
-            let excerpt = on_helper(move || excerpting.run()).await.map_err(io::Error::other)?;
+            let excerpt = on_helper(move || excerpting.run()).await;
+            let excerpt = excerpt.map_err(|error| note_damage(replication, log, error))?;
             return line.run(line.send_encoded(&excerpt), hung_up, is_wanted).await;
         }
     };
@@ -87,24 +89,37 @@ async fn ship(
 }
 
 async fn send_seed(
-    Replication { broker, .. }: &Replication,
-    log: LogId,
+    replication @ Replication { broker, .. }: &Replication,
+    (log, checks_first): (LogId, bool),
     line: &Line,
 ) -> io::Result<()> {
     let mut seed = None;
     broker
         .until(|| {
-            seed = broker.with_log(log, |log| log.poll_seed());
+            seed = broker.with_log(log, |log| log.poll_seed(checks_first));
             seed.is_some() || line.is_closed()
         })
         .await;
     while let Some(mut reading) = seed.take() {
         let (piece, rest) = on_helper(move || (reading.next_piece(), reading)).await;
-        let piece = piece?;
+        let piece = piece.map_err(|error| note_damage(replication, log, error))?;
         line.send_encoded(&piece).await?;
         seed = (!matches!(piece, SeedPiece::End(_))).then_some(rest);
     }
     Ok(())
+}
+
+/// A master that has damage makes way for a replica that may not.
+fn note_damage(
+    Replication { tenure, .. }: &Replication,
+    log: LogId,
+    error: ReadError,
+) -> io::Error {
+    if let ReadError::Damaged(damage) = &error {
+        tracing::error!("cannot give a slave a copy: {damage}");
+        lock(&tenure.node.damages).handle_found(log, damage, Now::read().steady_ms);
+    }
+    io::Error::other(error)
 }
 
 /// Joins this core's logs to the in-sync set, and that to whoever decides on it.

@@ -7,18 +7,22 @@
 //! Each log has a connection of its own for each slave. It is set up on tokio, and then handed to the core
 //! that owns the log.
 
+mod behind;
 mod damages;
 mod follower;
 mod gateway;
+mod identity;
 mod leader;
 mod lookout;
 mod node;
 mod protocol;
 mod remedy;
+mod stalls;
 mod tenure;
 
+pub use identity::{ID_FILE, VOTER_FILE, forget_if_copied};
 pub use kerolox_controller::{Secret, Voter, Voters};
-pub use node::{ID_FILE, Mode, Node, Settings};
+pub use node::{Mode, Node, Settings};
 pub use tenure::{Refusal, Replication, Tenure};
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,6 +1,7 @@
 //! What each core looks for in its logs on every tick, in any role.
 
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kerolox_runtime::{Now, next_tick};
 use kerolox_store::LogId;
@@ -15,10 +16,17 @@ pub async fn keep_looking(replication: Rc<Replication>) {
     let Replication { tenure, broker, .. } = &*replication;
     let node = &tenure.node;
     while replication.is_wanted() {
+        let now = Now::read();
+        let is_served = broker.is_writable() || tenure.whereabouts.master().is_some();
+        node.is_adrift.store(
+            node.is_elected() && !is_served && !tenure.whereabouts.is_settling(now),
+            Relaxed,
+        );
         for log in broker.logs() {
             if let Some(damage) = broker.with_log(log, |log| log.take_damage()) {
-                lock(&node.damages).handle_found(log, &damage);
+                lock(&node.damages).handle_found(log, &damage, now.steady_ms);
             }
+            lock(&node.stalls).handle_look(log, broker.with_log(log, |log| log.writing_at()));
             if node.settings.slaves_serve_backlogs {
                 tenure.whereabouts.set_reader(log, reader(&replication, log));
             }

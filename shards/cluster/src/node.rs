@@ -3,24 +3,21 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 
 use kerolox_broker::Role;
-use kerolox_controller::{
-    Fitness, Group, Heartbeat, Purpose, accept_each, keep_sessions, replace_file,
-};
+use kerolox_controller::{Fitness, Group, Heartbeat, Purpose, accept_each, keep_sessions};
 use kerolox_store::ReplicaId;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use crate::behind::Behind;
 use crate::damages::Damages;
+use crate::identity::node_id;
+use crate::stalls::{self, Stalls};
 use crate::{Secret, Tenure, Voters, gateway, lock};
-
-/// In the store. Without it, the node is a new one.
-pub const ID_FILE: &str = "node-id";
-/// It exists from when a log is replaced until all have caught up. The controller may still count on the node.
-const BEHIND_FILE: &str = "behind";
 
 #[derive(Clone)]
 pub enum Mode {
@@ -77,16 +74,20 @@ pub struct Node {
     heartbeat: watch::Sender<Heartbeat>,
     group: watch::Sender<Option<Group>>,
     registered_master: Mutex<Option<String>>,
-    behind_path: PathBuf,
+    pub(crate) behind: Behind,
+    pub(crate) stalls: Mutex<Stalls>,
+    pub(crate) is_adrift: Arc<AtomicBool>,
 }
 
 impl Node {
-    /// The tasks that it starts end with the runtime.
+    /// The tasks that it starts end with the runtime. It keeps `is_adrift` at whether it takes no writes and knows
+    /// of no elected master that does, for longer than a failover takes.
     pub fn start(
         settings: Settings,
         listeners: Vec<TcpListener>,
         store: &Path,
         runtime: &Handle,
+        is_adrift: Arc<AtomicBool>,
     ) -> io::Result<Arc<Self>> {
         let _entered = runtime.enter();
         let (id, may_lose_messages) = match settings.mode {
@@ -113,10 +114,13 @@ impl Node {
             heartbeat,
             group,
             registered_master,
-            behind_path: store.join(BEHIND_FILE),
+            behind: Behind::read(store)?,
+            stalls: Mutex::default(),
+            is_adrift,
         });
         if let Mode::Elected { voters, .. } = &node.settings.mode {
             keep_sessions(voters, &node.heartbeat.subscribe(), &node.group);
+            tokio::spawn(node.clone().keep_checking_for_stalls());
         }
         for listener in listeners {
             let (listener, secret, node) = (
@@ -149,16 +153,23 @@ impl Node {
         matches!(self.settings.mode, Mode::Elected { .. })
     }
 
-    pub(crate) fn is_behind(&self) -> bool {
-        self.behind_path.try_exists().unwrap_or(true)
+    pub(crate) fn handle_leading(&self, epoch: u64) {
+        self.heartbeat.send_modify(|heartbeat| heartbeat.led_epoch = epoch);
     }
 
-    pub(crate) fn mark_behind(&self) -> io::Result<()> {
-        replace_file(&self.behind_path, &[])
-    }
-
-    pub(crate) fn unmark_behind(&self) -> io::Result<()> {
-        std::fs::remove_file(&self.behind_path)
+    async fn keep_checking_for_stalls(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(stalls::CHECK_INTERVAL).await;
+            let is_stalled = lock(&self.stalls).check();
+            let has_changed = |it: &mut Heartbeat| {
+                std::mem::replace(&mut it.is_stalled, is_stalled) != is_stalled
+            };
+            if self.heartbeat.send_if_modified(has_changed) && is_stalled {
+                tracing::warn!(
+                    "a log has made no progress for 10 s; another replica may take over"
+                );
+            }
+        }
     }
 
     pub(crate) fn duty(&self) -> Duty {
@@ -220,16 +231,4 @@ impl Node {
         self.heartbeat
             .send_if_modified(|it| std::mem::replace(&mut it.fitness, fitness) != fitness);
     }
-}
-
-fn node_id(store: &Path) -> io::Result<ReplicaId> {
-    let path = store.join(ID_FILE);
-    match std::fs::read(&path).map(|text| String::from_utf8_lossy(&text).trim().parse()) {
-        Ok(Ok(id)) => return Ok(id),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        // A new node only has to catch up before it is counted on.
-        _ => {}
-    }
-    let id = fastrand::u64(..);
-    replace_file(&path, format!("{id}\n").as_bytes()).map(|()| id)
 }

@@ -3,7 +3,8 @@
 use std::io;
 use std::time::Duration;
 
-use kerolox_store::{Damage, Directory, LogId, Mending, OpenError, Planting, Wish};
+use kerolox_runtime::Now;
+use kerolox_store::{Damage, Directory, LogId, Mending, OpenError, Planting, SeedPiece, Wish};
 
 use crate::node::{Duty, Master};
 use crate::protocol::receive_encoded;
@@ -33,9 +34,9 @@ impl Tenure {
     pub fn handle_unopened(&self, directory: &Directory, damage: &Damage) -> bool {
         let node = &self.node;
         let may_help = (node.is_elected() || node.master().is_some())
-            && directory
-                .log_of(damage)
-                .is_some_and(|log| lock(&node.damages).handle_found(log, damage));
+            && directory.log_of(damage).is_some_and(|log| {
+                lock(&node.damages).handle_found(log, damage, Now::read().steady_ms)
+            });
         if may_help {
             tracing::error!("{damage}. Waiting for a master to mend it from");
             node.withdraw();
@@ -61,7 +62,7 @@ impl Tenure {
     ) -> Result<(), OpenError> {
         let is_wanted = || !is_stopping() && self.node.duty() == Duty::Follow;
         let remedies = std::mem::take(&mut *lock(&self.remedies));
-        for (log, remedy) in remedies {
+        for (log, remedy) in remedies.into_iter().take_while(|_| self.refusal().is_none()) {
             if let Remedy::CutAt(position) = remedy {
                 tracing::info!(
                     log = log.0,
@@ -94,13 +95,15 @@ impl Tenure {
         is_wanted: impl Fn() -> bool,
     ) -> io::Result<()> {
         let master = self.node.master().ok_or_else(|| io::Error::other("there is no master"))?;
-        let replace = || self.node.runtime.block_on(self.copy(directory, log, &master, &is_wanted));
-        let Remedy::Mend(damage) = remedy else { return replace() };
+        let replace = |wish| {
+            self.node.runtime.block_on(self.copy(directory, (log, wish), &master, &is_wanted))
+        };
+        let Remedy::Mend(damage) = remedy else { return replace(Wish::Seed) };
         match self.patch(directory, (log, damage), &master, &is_wanted)? {
             Mending::Done => tracing::info!(path = ?damage.path, "mended from the master"),
             Mending::Unrelated => self.refuse_as_unrelated(&master, log),
             // Only a controller knows that the master has all that this log has acknowledged.
-            Mending::Impossible if self.node.is_elected() => replace()?,
+            Mending::Impossible if self.node.is_elected() => replace(Wish::SoundSeed)?,
             Mending::Impossible => tracing::error!(
                 "{damage}, and the master cannot mend that. If its store is sound, start this slave empty"
             ),
@@ -124,10 +127,7 @@ impl Tenure {
                 receive_encoded(&mut channel).await
             })?;
             // Only now, so that a master that cannot be reached costs nothing.
-            if !node.is_behind() {
-                node.mark_behind()?;
-            }
-            Ok(excerpt)
+            node.behind.set().map(|()| excerpt)
         };
         directory.home(log).mend(damage, &mut fetch)
     }
@@ -135,15 +135,19 @@ impl Tenure {
     async fn copy(
         &self,
         directory: &Directory,
-        log: LogId,
+        (log, wish): (LogId, Wish),
         master: &Master,
         is_wanted: impl Fn() -> bool,
     ) -> io::Result<()> {
-        let (mut channel, _) = gateway::call(&self.node, master, log, &Wish::Seed).await?;
-        let mut piece = receive_encoded(&mut channel).await?;
+        let (mut channel, _) = gateway::call(&self.node, master, log, &wish).await?;
+        let mut piece = SeedPiece::Checking;
+        while let SeedPiece::Checking = piece {
+            is_wanted().then_some(()).ok_or(io::ErrorKind::Interrupted)?;
+            piece = receive_encoded(&mut channel).await?;
+        }
         tracing::info!(master = master.address, log = log.0, "copying a log from the master");
         // Only now, so that a master that cannot give a copy costs nothing.
-        self.node.mark_behind()?;
+        self.node.behind.set()?;
         let mut planting = Planting::start(directory.home(log))?;
         while !planting.handle_piece(&piece)? {
             is_wanted().then_some(()).ok_or(io::ErrorKind::Interrupted)?;

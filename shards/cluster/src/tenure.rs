@@ -59,9 +59,18 @@ impl Tenure {
             running_cores,
             caught_up,
         ) = Default::default();
+        // It may have been elected on the word of an earlier heartbeat.
+        if let Duty::Lead { epoch } = node.duty()
+            && node.is_elected()
+            && node.behind.is_set()
+        {
+            node.resign(epoch);
+        }
+        let duty =
+            if node.is_elected() && node.behind.is_set() { Duty::Follow } else { node.duty() };
         Arc::new(Self {
             node: node.clone(),
-            duty: node.duty(),
+            duty,
             whereabouts: Arc::new(Whereabouts::new(Now::read())),
             doors,
             arrivals,
@@ -106,7 +115,10 @@ impl Tenure {
                 Some(InSync::new(logs, self.node.settings.least_in_sync, Now::read()));
         }
         let is_whole = self.role() != Role::Slave
-            || logs > 1 && cores.iter().all(BrokerPort::has_blocks) && !self.node.is_behind();
+            || logs > 1 && cores.iter().all(BrokerPort::has_blocks) && !self.node.behind.is_set();
+        if let Duty::Lead { epoch } = self.duty {
+            self.node.handle_leading(epoch);
+        }
         self.node.set_fitness(if is_whole { Fitness::Whole } else { Fitness::Empty });
         self.running_cores.store(cores.len(), Relaxed);
         self.whereabouts.set_master(None, Now::read());
@@ -156,9 +168,9 @@ impl Tenure {
         let mut caught_up = lock(&self.caught_up);
         if caught_up.insert(log) && caught_up.len() > self.message_logs().into() {
             let node = self.node.clone();
+            node.behind.clear();
             node.set_fitness(Fitness::Whole);
-            // If this fails, the next tenure only has to catch up again.
-            self.node.runtime.spawn_blocking(move || node.unmark_behind());
+            self.node.runtime.spawn_blocking(move || node.behind.tidy());
         }
     }
 

@@ -18,7 +18,8 @@ use tokio::sync::Semaphore;
 
 /// For each step. A node that is slower than this is as good as gone.
 const PATIENCE: Duration = Duration::from_secs(3);
-const MAX_FRAME_BYTES: usize = 16 << 20;
+/// One may hold a block of a log, which is at most a snapshot. This is far more than the largest.
+const MAX_FRAME_BYTES: u32 = 1 << 30;
 /// Connections that have yet to prove themselves.
 const MAX_STRANGERS: usize = 256;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -101,12 +102,14 @@ impl Channel {
 
     pub async fn receive_frame(&mut self) -> io::Result<Vec<u8>> {
         in_time(async {
-            let length = self.0.read_u32_le().await? as usize;
+            let length = self.0.read_u32_le().await?;
             if length > MAX_FRAME_BYTES {
-                return Err(io::Error::other("a frame is over 16 MiB"));
+                return Err(io::Error::other("a frame is over 1 GiB"));
             }
-            let mut frame = vec![0; length];
-            self.0.read_exact(&mut frame).await.map(|_| frame)
+            // It grows only as the bytes come.
+            let mut frame = Vec::with_capacity(length.min(2 << 20) as usize);
+            let read = (&mut self.0).take(length.into()).read_to_end(&mut frame).await?;
+            (read == length as usize).then_some(frame).ok_or(io::ErrorKind::UnexpectedEof.into())
         })
         .await
     }

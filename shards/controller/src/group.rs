@@ -30,6 +30,9 @@ pub struct Group {
     /// Whether the set has ever had more than its first master.
     #[serde(default)]
     pub has_grown: bool,
+    /// The master before this one, which left the set at the election. If this one turns out never to have
+    /// served, that still has everything.
+    pub deposed: Option<NodeId>,
     pub members: BTreeMap<NodeId, Member>,
 }
 

@@ -35,6 +35,10 @@ pub struct Heartbeat {
     pub may_lose_messages: bool,
     /// The last epoch in which it has stopped being the master by its own choice.
     pub resigned_epoch: Option<u64>,
+    /// The last in which it has opened its store as the master.
+    pub led_epoch: u64,
+    /// A disk or a core has hung, whatever its fitness.
+    pub is_stalled: bool,
     /// Of the group, as the node knows it.
     pub version: u64,
     /// The master's wish for that version's in-sync set.
@@ -85,6 +89,9 @@ impl Judge {
     }
 
     pub fn decide(&self, group: &Group) -> Option<Group> {
+        if self.knows_better_than(group) {
+            return None;
+        }
         let mut next = group.clone();
         self.admit(&mut next);
         self.elect(&mut next);
@@ -101,13 +108,24 @@ impl Judge {
         (next != *group).then_some(Group { version: group.version + 1, ..next })
     }
 
+    /// Whether some node has been told more than this. Unless that passes, the voters have lost their state, and
+    /// would elect a second master.
+    pub fn knows_better_than(&self, group: &Group) -> bool {
+        self.heard
+            .keys()
+            .filter_map(|&node| self.alive(node))
+            .any(|it| it.heartbeat.version > group.version)
+    }
+
     fn admit(&self, group: &mut Group) {
         for (&node, heard) in self.heard.iter().filter(|&(&node, _)| self.alive(node).is_some()) {
             if group.members.get(&node).is_some_and(|member| member.run == heard.heartbeat.run) {
                 continue;
             }
             // What a master knew of its slaves ended with its last run.
-            group.master.take_if(|master| *master == node);
+            if group.master.take_if(|master| *master == node).is_some() {
+                group.deposed = None;
+            }
             let is_crowded = group.members.len() >= MAX_MEMBERS;
             group.members.retain(|&other, member| {
                 let is_replaced = is_crowded || member.address == heard.address;
@@ -129,8 +147,10 @@ impl Judge {
     }
 
     fn elect(&self, group: &mut Group) {
-        let fitness =
-            |node| self.alive(node).map_or(Fitness::Unfit, |heard| heard.heartbeat.fitness);
+        let fitness = |node| {
+            let heartbeat = self.alive(node).map(|heard| &heard.heartbeat);
+            heartbeat.filter(|it| !it.is_stalled).map_or(Fitness::Unfit, |it| it.fitness)
+        };
         // A voter that has just started has yet to hear from anybody.
         let is_awaited = |node| !self.heard.contains_key(&node) && self.tick < SILENT_TICKS;
         let has_resigned = |node| {
@@ -139,6 +159,11 @@ impl Judge {
         let is_serving = |node| fitness(node) > Fitness::Unfit && !has_resigned(node);
         if group.master.is_some_and(|master| is_serving(master) || is_awaited(master)) {
             return;
+        }
+        let has_never_led =
+            |node| has_resigned(node) && self.heard[&node].heartbeat.led_epoch != group.epoch;
+        if group.master.is_some_and(has_never_led) {
+            group.in_sync.extend(group.deposed.take());
         }
         let is_in_sync = |node: NodeId| match fitness(node) {
             Fitness::Unfit => false,
@@ -156,12 +181,13 @@ impl Judge {
             .filter(|&node| is_in_sync(node))
             .max_by_key(|&node| (fitness(node), !has_resigned(node)))
         {
-            group.master.inspect(|deposed| _ = group.in_sync.remove(deposed));
+            group.deposed =
+                group.master.filter(|deposed| group.in_sync.remove(deposed) && *deposed != elected);
             group.in_sync.insert(elected);
             (group.master, group.epoch) = (Some(elected), group.epoch + 1);
         } else if let Some(elected) = nodes().find(|&node| is_last_resort(node)) {
-            (group.master, group.epoch, group.in_sync) =
-                (Some(elected), group.epoch + 1, [elected].into());
+            (group.master, group.epoch, group.in_sync, group.deposed) =
+                (Some(elected), group.epoch + 1, [elected].into(), None);
         }
     }
 
@@ -227,10 +253,28 @@ mod tests {
     #[test]
     fn a_master_that_resigns_is_elected_again_only_if_nobody_else_can_be() {
         let mut rig = Rig::with_in_sync(&[1, 2]);
-        rig.hear(1, |heartbeat| heartbeat.resigned_epoch = Some(1));
+        rig.hear(1, |it| (it.resigned_epoch, it.led_epoch) = (Some(1), 1));
         assert_eq!(rig.state(), (Some(2), vec![2]));
-        rig.hear(2, |heartbeat| heartbeat.resigned_epoch = Some(2));
+        rig.hear(2, |it| (it.resigned_epoch, it.led_epoch) = (Some(2), 2));
         assert_eq!((rig.group.master, rig.group.epoch), (Some(2), 3));
+    }
+
+    #[test]
+    fn a_stalled_master_is_replaced_and_comes_back_if_its_successor_cannot_open() {
+        let mut rig = Rig::with_in_sync(&[1, 2]);
+        rig.hear(1, |it| it.is_stalled = true);
+        assert_eq!(rig.state(), (Some(2), vec![2]));
+        rig.hear(1, |_| {});
+        rig.hear(2, |it| (it.resigned_epoch, it.fitness) = (Some(2), Fitness::Unfit));
+        assert_eq!(rig.state(), (Some(1), vec![1]));
+    }
+
+    #[test]
+    fn voters_that_have_lost_their_state_elect_nobody_while_a_node_remembers() {
+        let mut rig = Rig::default();
+        rig.hear(1, |it| it.version = 9);
+        rig.hear(2, |_| {});
+        assert_eq!(rig.state(), (None, vec![]));
     }
 
     #[test]

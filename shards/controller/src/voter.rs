@@ -39,10 +39,10 @@ impl Hello {
         channel.send(&Self(voters.addresses.clone())).await?;
         let Self(theirs) = channel.receive().await?;
         let refusal = || {
-            io::Error::other(format!(
-                "its controllerAddr is {:?}, which is not ours",
-                theirs.join(";")
-            ))
+            io::Error::new(
+                io::ErrorKind::InvalidInput,
+                format!("its controllerAddr is {:?}, which is not ours", theirs.join(";")),
+            )
         };
         (theirs == voters.addresses).then_some(channel).ok_or_else(refusal)
     }
@@ -76,7 +76,7 @@ impl Voter {
         listeners: Vec<std::net::TcpListener>,
         path: &Path,
     ) -> io::Result<Arc<Self>> {
-        let storage = Storage::open(path)?;
+        let storage = Storage::open(path, &voters.addresses)?;
         let (secret, groups) = (voters.secret.clone(), storage.groups());
         let (raft, judges, news, sessions) = Default::default();
         let voter =
@@ -110,18 +110,36 @@ impl Voter {
     async fn run(&self) -> io::Result<std::convert::Infallible> {
         let raft = raft::start(&self.voters, self.id, self.storage.clone()).await?;
         let raft = self.raft.get_or_init(|| raft);
-        let mut is_leader = false;
+        // Any replica that remembers more than this voter is then heard before one that has just started.
+        tokio::time::sleep(3 * HEARTBEAT).await;
+        let (mut is_leader, mut has_complained) = (false, false);
         loop {
             self.news.notified().await;
             raft::check_running(raft)?;
             if !std::mem::replace(&mut is_leader, raft.is_leader()) && is_leader {
                 tracing::info!("this node now leads the voters");
             }
+            if is_leader
+                && self.has_forgotten_a_broker()
+                && !std::mem::replace(&mut has_complained, true)
+            {
+                tracing::error!(
+                    "a replica knows of elections that the voters do not, so they will decide nothing for its \
+                     broker. If their state is lost, stop all of its replicas, and start the last master first"
+                );
+            }
             for change in if is_leader { self.decide() } else { Vec::new() } {
                 // Whatever becomes of it, the next decision starts from what has been applied.
                 let _ = timeout(PROPOSAL_PATIENCE, raft.client_write(change)).await;
             }
         }
+    }
+
+    fn has_forgotten_a_broker(&self) -> bool {
+        let (groups, none) = (self.groups.borrow(), Group::default());
+        self.judges()
+            .iter()
+            .any(|(broker, judge)| !groups.0.contains_key(broker) && judge.knows_better_than(&none))
     }
 
     fn decide(&self) -> Vec<Change> {

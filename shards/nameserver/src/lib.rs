@@ -7,16 +7,22 @@ mod routes;
 use std::cell::{Cell, RefCell};
 use std::net::TcpListener;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use kerolox_runtime::net::{self, Connection, Inbox, Server};
 use kerolox_runtime::{Now, next_tick, spawn};
+use kerolox_wire::code::request;
 use kerolox_wire::{Decoder, FrameError, frame_length};
 
 use requests::Caller;
 use routes::Routes;
 
 /// Starts serving on the current shard.
-pub fn start(listeners: Vec<TcpListener>) -> Server {
+///
+/// While `is_adrift`, its node may be cut off from the others, and its routes stale. It then hangs up after each
+/// route that it gives, since clients turn to their next name server for nothing less.
+pub fn start(listeners: Vec<TcpListener>, is_adrift: Arc<AtomicBool>) -> Server {
     let routes = Rc::new(RefCell::new(Routes::default()));
     let expiring = Rc::downgrade(&routes);
     spawn(async move {
@@ -29,9 +35,9 @@ pub fn start(listeners: Vec<TcpListener>) -> Server {
     net::server(listeners, 1).remove(0).open(move |connection| {
         connections.update(|count| count + 1);
         let caller = Caller { connection: connections.get(), reached_us_at: connection.local.ip() };
-        let routes = routes.clone();
+        let (routes, is_adrift) = (routes.clone(), is_adrift.clone());
         async move {
-            if let Err(error) = serve(&connection, caller, &routes).await {
+            if let Err(error) = serve(&connection, caller, &routes, &is_adrift).await {
                 tracing::warn!(peer = %connection.peer, %error, "closing a connection");
             }
             routes.borrow_mut().disconnect(caller.connection);
@@ -43,8 +49,9 @@ async fn serve(
     connection: &Connection,
     caller: Caller,
     routes: &RefCell<Routes>,
+    is_adrift: &AtomicBool,
 ) -> Result<(), FrameError> {
-    let mut inbox = Inbox::default();
+    let (mut inbox, mut is_broker) = (Inbox::default(), false);
     while connection.receive(&mut inbox).await {
         // Not kept, because a long header would leave it large.
         let mut decoder = Decoder::default();
@@ -53,6 +60,13 @@ async fn serve(
             connection.room_for_output().await;
             let now_ms = Now::read().steady_ms;
             requests::answer(&mut routes.borrow_mut(), caller, &frame, now_ms, connection);
+            is_broker |= frame.head.code == request::REGISTER_BROKER;
+            if frame.head.code == request::GET_ROUTEINFO_BY_TOPIC
+                && !is_broker
+                && is_adrift.load(Relaxed)
+            {
+                connection.finish();
+            }
             let length = frame.length;
             inbox.consume(length);
         }

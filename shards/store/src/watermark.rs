@@ -36,6 +36,10 @@ impl Watermark {
         if is_read && read.checksum == expected.checksum { read } else { Self::new_zeroed() }
     }
 
+    pub fn known_lineage(&self) -> Option<u64> {
+        (self.durable > 0).then_some(self.lineage.get())
+    }
+
     pub fn write(&self, file: &dyn File) -> io::Result<()> {
         file.write_at(self.as_bytes(), 0)
     }

@@ -160,8 +160,8 @@ fn read<T>(
     let pull = &mut waiter.pull;
     let offsets = log.span(queue).ok_or(Error::Deleted)?.offsets;
     let offset = (pull.offset.max(0) as u64).clamp(offsets.start, offsets.end);
-    // The master may have that offset, and moving the consumer back would repeat messages.
-    if pull.offset > offsets.end as i64 && log.role() == Role::Slave {
+    // The master, or this one's successor, may have that offset. Moving the consumer back would repeat messages.
+    if pull.offset > offsets.end as i64 && !log.is_surely_newest() {
         return Err(Error::CatchingUp);
     }
     if offset as i64 != pull.offset {

@@ -70,9 +70,13 @@ async fn recall(voters: &Voters, id: u64) -> Option<Saved> {
     let majority = count / 2 + 1;
     loop {
         let others = (0..).zip(&voters.addresses).filter(|&(other, _)| other != id);
-        let answers: Vec<_> =
-            join_all(others.map(|(_, address)| ask(address))).await.into_iter().flatten().collect();
-        let is_new = !answers.iter().any(Saved::has_had_a_leader);
+        let answers = join_all(others.map(|(_, address)| ask(address))).await;
+        // One with another list of voters may be what is left of this cluster.
+        let has_stranger = answers
+            .iter()
+            .any(|it| it.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::InvalidInput));
+        let answers = Vec::from_iter(answers.into_iter().flatten().filter(|_| !has_stranger));
+        let is_new = !has_stranger && !answers.iter().any(Saved::has_had_a_leader);
         if is_new && answers.len() + 1 >= majority {
             return None;
         } else if !is_new && answers.len() > count - majority {

@@ -26,6 +26,8 @@ use crate::replace_file;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Saved {
+    /// The voters. Their ids are their places here, so it cannot change.
+    addresses: Vec<String>,
     vote: Option<VoteOf<Types>>,
     purged: Option<LogIdOf<Types>>,
     entries: Vec<EntryOf<Types>>,
@@ -72,9 +74,11 @@ fn digest(json: &str) -> String {
 }
 
 impl Storage {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let saved = match std::fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Saved::default(),
+    pub fn open(path: &Path, addresses: &[String]) -> io::Result<Self> {
+        let saved: Saved = match std::fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Saved { addresses: addresses.into(), ..Saved::default() }
+            }
             read => {
                 let text = String::from_utf8_lossy(&read?).into_owned();
                 let intact = text.split_once('\n').filter(|(sum, json)| *sum == digest(json));
@@ -83,6 +87,13 @@ impl Storage {
                 serde_json::from_str(intact.ok_or_else(|| io::Error::other(remedy))?.1)?
             }
         };
+        if saved.addresses != addresses {
+            return Err(io::Error::other(format!(
+                "it was made with controllerAddr={}. Put that back, or else stop every node, delete this file \
+                 on each, and start the last master first",
+                saved.addresses.join(";")
+            )));
+        }
         let (writing, applied, groups) = Default::default();
         let storage = Self(Arc::new(Shared {
             path: path.to_owned(),
@@ -264,15 +275,17 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_file_with_a_changed_digit_is_refused() {
+    async fn a_file_with_other_voters_or_a_changed_digit_is_refused() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("controller");
         let vote = VoteOf::<Types>::new(7, 1);
-        Storage::open(&path).unwrap().save_vote(&vote).await.unwrap();
-        assert_eq!(Storage::open(&path).unwrap().saved().vote, Some(vote));
+        Storage::open(&path, &[]).unwrap().save_vote(&vote).await.unwrap();
+        assert_eq!(Storage::open(&path, &[]).unwrap().saved().vote, Some(vote));
+        let other_voters = Storage::open(&path, &["a:1".to_owned()]).err().unwrap();
+        assert!(other_voters.to_string().contains("controllerAddr"));
 
         let text = std::fs::read_to_string(&path).unwrap();
         std::fs::write(&path, text.replace(":7", ":6")).unwrap();
-        assert!(Storage::open(&path).err().unwrap().to_string().contains("damaged"));
+        assert!(Storage::open(&path, &[]).err().unwrap().to_string().contains("damaged"));
     }
 }

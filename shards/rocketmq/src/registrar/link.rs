@@ -178,6 +178,8 @@ impl Link {
             return Err(io::Error::other(remedy));
         }
         stream.set_nodelay(true)?;
+        // A registration that a partition has held up must not arrive after the next connection's.
+        rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO))?;
         stream.set_read_timeout(Some(TIMEOUT))?;
         stream.set_write_timeout(Some(TIMEOUT))?;
         Ok(stream)

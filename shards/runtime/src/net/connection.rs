@@ -151,6 +151,11 @@ impl Connection {
         self.unsent.allows_reply(length)
     }
 
+    /// Ends the stream once the peer has all the output. Input is dropped from now on.
+    pub fn finish(&self) {
+        self.advance_to(Stage::Finishing);
+    }
+
     /// Ends the connection at once, dropping unsent output.
     pub fn close(&self) {
         self.advance_to(Stage::Closed);

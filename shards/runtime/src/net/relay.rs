@@ -6,7 +6,6 @@ use std::net::SocketAddr;
 
 use futures_util::future::join3;
 
-use super::connection::Stage;
 use super::seat::Seat;
 use super::{Connection, Inbox, Link};
 use crate::next_tick;
@@ -42,7 +41,7 @@ impl Connection {
             while link.read_with(|bytes| self.write(|out| out.extend_from_slice(bytes))).await {
                 self.output_drained().await;
             }
-            self.advance_to(Stage::Finishing);
+            self.finish();
         };
         let watching = async {
             while !has_ended.get() && !self.is_closed() && is_wanted() {

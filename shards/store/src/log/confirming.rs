@@ -36,6 +36,12 @@ impl<T> Log<T> {
         }
     }
 
+    /// Whether no other replica can have more. A master whose slaves have left it may have been replaced.
+    pub fn is_surely_newest(&self) -> bool {
+        self.role() == Role::Master
+            || self.role() == Role::SyncMaster && self.feeds.has_all_required()
+    }
+
     pub(crate) fn share_confirmation(&self) {
         if self.files.home.log == LogId::METADATA {
             self.volume.has_unconfirmed_metadata.store(!self.is_confirmed(), Relaxed);
@@ -44,6 +50,7 @@ impl<T> Log<T> {
 
     pub(super) fn tick_confirming(&mut self, now: Now) {
         self.share_confirmation();
+        self.feeds.sparing.handle_tick(now.steady_ms);
         if self.stopping
             && self.confirmed < self.durability.written
             && now.steady_ms
@@ -61,6 +68,10 @@ impl<T> Replicated for Log<T> {
 
     fn has_failed(&self) -> bool {
         self.failure.is_some()
+    }
+
+    fn writing_at(&self) -> Option<u64> {
+        self.flights.front().map(|flight| flight.position)
     }
 
     fn take_damage(&mut self) -> Option<Damage> {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use kerolox_runtime::Now;
 
 use super::job::Outcome;
+use super::sparing::Sparing;
 use super::{Job, Log};
 use crate::replication::Epochs;
 use crate::{
@@ -24,6 +25,7 @@ pub(super) struct Feeds {
     required: Option<BTreeSet<ReplicaId>>,
     /// The newest blocks that some feed has yet to send, by position.
     recent: VecDeque<(u64, Bytes)>,
+    pub sparing: Sparing,
 }
 
 struct Feed {
@@ -42,7 +44,11 @@ struct Feed {
 
 impl Feed {
     fn has_window(&self) -> bool {
-        self.sent - self.stored.max(self.start) < WINDOW_BYTES
+        self.sent - self.needed_from() < WINDOW_BYTES
+    }
+
+    fn needed_from(&self) -> u64 {
+        self.stored.max(self.start)
     }
 }
 
@@ -60,6 +66,22 @@ impl Feeds {
             self.recent.push_back((position, block.clone()));
             self.forget_before(position.saturating_sub(WINDOW_BYTES));
         }
+    }
+
+    pub fn has_all_required(&self) -> bool {
+        self.required
+            .as_ref()
+            .is_some_and(|all| all.iter().all(|replica| self.open.contains_key(replica)))
+    }
+
+    /// From where some slave has yet to copy the log.
+    pub fn needed_from(&self) -> u64 {
+        self.open
+            .values()
+            .map(Feed::needed_from)
+            .chain(self.sparing.positions())
+            .min()
+            .unwrap_or(u64::MAX)
     }
 
     pub fn stored_by_all(&self) -> u64 {
@@ -97,11 +119,13 @@ impl<T> Feeding for Log<T> {
         }
     }
 
-    fn poll_seed(&mut self) -> Option<Seed> {
+    fn poll_seed(&mut self, checks_first: bool) -> Option<Seed> {
         let last = self.snapshots.last.clone();
         self.snapshots.is_requested |= last.is_empty() && !self.is_snapshot_next();
-        (!last.is_empty() && last.end <= self.durability.durable)
-            .then(|| Seed::new(self.files.clone(), &self.segments, last))
+        (!last.is_empty() && last.end <= self.durability.durable).then(|| {
+            let claim = self.feeds.sparing.add(last.start, None);
+            Seed::new(self.files.clone(), (&self.segments, last), claim, checks_first)
+        })
     }
 
     fn excerpt(&self, position: u64) -> Excerpting {
@@ -112,6 +136,7 @@ impl<T> Feeding for Log<T> {
 
     fn open_feed(&mut self, replica: ReplicaId, standing: &Standing) -> FeedId {
         self.feeds.opened += 1;
+        self.feeds.sparing.handle_back(replica);
         let feed = Feed {
             serial: self.feeds.opened,
             start: standing.end,
@@ -128,7 +153,10 @@ impl<T> Feeding for Log<T> {
     }
 
     fn close_feed(&mut self, id: FeedId) {
-        self.feeds.open.retain(|_, feed| feed.serial != id.serial);
+        if let Some(position) = self.feeds.get(id).map(|feed| feed.needed_from()) {
+            self.feeds.open.remove(&id.replica);
+            self.feeds.sparing.add(position, Some(id.replica));
+        }
         self.feeds.forget_before(0);
     }
 

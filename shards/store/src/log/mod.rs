@@ -21,6 +21,7 @@ mod reclaiming;
 mod room;
 mod seal;
 mod snapshots;
+mod sparing;
 mod tail_end;
 mod writing;
 
@@ -190,6 +191,11 @@ impl<T> Log<T> {
         } else {
             epochs.handle_block(end.tip.epoch, end.tip.position);
         }
+        let mut feeds = Feeds::default();
+        if options.role == Role::SyncMaster {
+            // For the master before it, which may only be restarting.
+            feeds.sparing.add(recovered.confirmed, None);
+        }
         Self {
             durability: Durability::new(
                 options.flush,
@@ -218,7 +224,7 @@ impl<T> Log<T> {
             reclaiming: Reclaiming::default(),
             confirmed: if options.role == Role::Master { u64::MAX } else { recovered.confirmed },
             opened_end: recovered.contents_end,
-            feeds: Feeds::default(),
+            feeds,
             inflow: Inflow::default(),
             damage: None,
             cache: TailCache::new(options.cache_bytes),

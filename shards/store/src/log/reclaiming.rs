@@ -122,7 +122,7 @@ impl<T> Log<T> {
             held,
             spoiled: &self.reclaiming.spoiled,
             end,
-
+            needed_from: self.feeds.needed_from(),
             uptime_ms: self.uptime_ms(now),
             segment_bytes: self.options.segment_bytes,
             free_bytes,

@@ -13,7 +13,7 @@ use crate::block::{self, BLOCK_HEADER_BYTES, BlockHeader};
 use crate::files::{Draft, Files, Home};
 use crate::segment::{Input, Listing, Segment};
 use crate::watermark::Watermark;
-use crate::{Damage, ReadError};
+use crate::{Damage, OpenError, ReadError};
 
 const READ_BYTES: u64 = 1 << 20;
 /// Longer is a gap where several files were.
@@ -87,14 +87,17 @@ impl Home {
     /// For a log that is closed. `fetch` gets the master's excerpt at a position. The log may lose blocks at
     /// its end that were not known to be confirmed, so it must catch up before it is counted on.
     pub fn mend(&self, damage: &Damage, fetch: Fetch) -> io::Result<Mending> {
-        let Ok(listing) = Listing::read(self) else { return Ok(Mending::Impossible) };
-        let watermark = Watermark::read(self);
-        let Some(lineage) = listing.lineage(self, &watermark) else {
-            return Ok(Mending::Impossible);
+        let listing = match Listing::read(self) {
+            Err(OpenError::Damaged(_)) => None,
+            listing => Some(listing.map_err(io::Error::other)?),
         };
-        if fetch(u64::MAX)?.lineage != lineage {
+        let (watermark, masters) = (Watermark::read(self), fetch(u64::MAX)?.lineage);
+        let lineage =
+            listing.as_ref().map_or(watermark.known_lineage(), |it| it.lineage(self, &watermark));
+        if lineage.is_some_and(|lineage| lineage != masters) {
             return Ok(Mending::Unrelated);
         }
+        let Some((listing, lineage)) = listing.zip(lineage) else { return Ok(Mending::Impossible) };
         let mut from_damaged = listing.segments.0.iter().skip_while(|it| it.path != damage.path);
         let Some(segment) = from_damaged.next().filter(|segment| segment.is_whole()) else {
             return Ok(Mending::Impossible);

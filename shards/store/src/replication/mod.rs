@@ -44,6 +44,9 @@ pub type ReplicaId = u64;
 pub enum Wish {
     Follow(Standing),
     Seed,
+    /// Only if the master finds no damage in it first. The log that it replaces may have the only sound copy of
+    /// some run.
+    SoundSeed,
     /// From this position.
     Excerpt(u64),
 }
@@ -114,7 +117,7 @@ pub enum FeedError {
 pub trait Feeding {
     fn judge(&self, standing: &Standing) -> Verdict;
     /// `None` until there is a snapshot for it to end with, which this asks for.
-    fn poll_seed(&mut self) -> Option<Seed>;
+    fn poll_seed(&mut self, checks_first: bool) -> Option<Seed>;
     /// For a replica that is mending its copy.
     fn excerpt(&self, position: u64) -> Excerpting;
     /// For a replica whose verdict was to follow.
@@ -141,6 +144,8 @@ pub trait Replicated: Feeding + Following {
     /// Whether all that recovery found is confirmed. Until then, reads could show what is taken back.
     fn is_confirmed(&self) -> bool;
     fn has_failed(&self) -> bool;
+    /// The position of the oldest write that is under way.
+    fn writing_at(&self) -> Option<u64>;
     /// What a read or the cleaner has found since the last call. [`crate::Home::mend`] takes it.
     fn take_damage(&mut self) -> Option<Damage>;
 }

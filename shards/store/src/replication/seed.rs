@@ -10,12 +10,15 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use super::Followed;
 use crate::files::{FOLLOWED, Files, Home};
-use crate::segment::{Input, Kind, Segment, Segments};
+use crate::segment::{Input, Kind, Segment, Segments, Sight, Walk};
+use crate::{OpenError, ReadError};
 
 const PIECE_BYTES: u64 = 1 << 20;
 
 #[derive(Archive, Serialize, Deserialize)]
 pub enum SeedPiece {
+    /// The master is still looking for damage. These come first.
+    Checking,
     /// Starts the segment of this name.
     Segment(String),
     Bytes(Vec<u8>),
@@ -30,21 +33,63 @@ pub struct Seed {
     snapshot: Range<u64>,
     /// The first of the segments, and how much of it has been sent.
     input: Option<(Box<dyn File>, Range<u64>)>,
+    /// How many of the segments, from the first, have yet to be checked. The walk is of the last of those.
+    unchecked: (usize, Option<Box<Walk>>),
+    /// Keeps the cleaner from what follows the snapshot.
+    _claim: Arc<()>,
 }
 
 impl Seed {
-    pub(crate) fn new(files: Arc<Files>, segments: &Segments, snapshot: Range<u64>) -> Self {
+    pub(crate) fn new(
+        files: Arc<Files>,
+        (segments, snapshot): (&Segments, Range<u64>),
+        _claim: Arc<()>,
+        checks_first: bool,
+    ) -> Self {
         let wanted = segments.0.iter().take_while(|segment| segment.base < snapshot.end);
-        Self { files, segments: wanted.cloned().collect(), snapshot, input: None }
+        let segments = VecDeque::from_iter(wanted.cloned());
+        let unchecked = (if checks_first { segments.len() } else { 0 }, None);
+        Self { files, segments, snapshot, input: None, unchecked, _claim }
+    }
+
+    fn check_some(&mut self) -> Result<(), OpenError> {
+        let (count, walk) = &mut self.unchecked;
+        let end = self.segments.get(*count).map_or(self.snapshot.end, |next| next.base);
+        let start = || {
+            Walk::new(&self.files.home, self.files.lineage, &self.segments[*count - 1], Some(end))
+        };
+        let mut walking = walk.take().map_or_else(|| start().map(|it| it.gently().into()), Ok)?;
+        let until = walking.read_bytes() + PIECE_BYTES;
+        let mut visit = |sight: Sight| {
+            if let Sight::Fault(fault) = sight { Err(fault.damage.into()) } else { Ok(()) }
+        };
+        while walking.step(&mut visit)? {
+            if walking.read_bytes() >= until {
+                *walk = Some(walking);
+                return Ok(());
+            }
+        }
+        *count -= 1;
+        Ok(())
     }
 
     /// It may wait for the disk.
-    pub fn next_piece(&mut self) -> io::Result<SeedPiece> {
+    pub fn next_piece(&mut self) -> Result<SeedPiece, ReadError> {
+        if self.unchecked.0 > 0 {
+            return self.check_some().map(|()| SeedPiece::Checking).map_err(|error| match error {
+                OpenError::Damaged(damage) => damage.into(),
+                other => io::Error::other(other).into(),
+            });
+        }
         if let Some((file, unsent)) = &mut self.input {
             if !unsent.is_empty() {
                 let piece = unsent.start..unsent.end.min(unsent.start + PIECE_BYTES);
                 unsent.start = piece.end;
-                return Input::read_gently(&**file, piece).map(SeedPiece::Bytes);
+                let unreadable =
+                    self.segments[0].damage(piece.start, "the disk cannot read what follows");
+                return Ok(SeedPiece::Bytes(
+                    Input::read_gently(&**file, piece).map_err(|_| unreadable)?,
+                ));
             }
             self.input = None;
             self.segments.pop_front();
@@ -92,6 +137,9 @@ impl Planting {
             file.write_at(bytes, range.start)?;
             file.pass_over(range);
             return Ok(false);
+        }
+        if let SeedPiece::Checking = piece {
+            return Err(malformed());
         }
         self.output.take().map(|(file, _)| file.sync()).transpose()?;
         if let SeedPiece::Segment(name) = piece {

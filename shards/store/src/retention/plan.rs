@@ -42,6 +42,8 @@ pub struct Planner<'a> {
     pub spoiled: &'a IdSet<u64>,
     /// Where the log ends.
     pub end: u64,
+    /// From where slaves have yet to copy it. They are not waited for when room is short.
+    pub needed_from: u64,
     pub uptime_ms: u64,
     pub segment_bytes: u64,
     pub free_bytes: u64,
@@ -90,6 +92,7 @@ impl<'a> Planner<'a> {
         if all.pop().is_some_and(|last| last.positions.is_empty() && self.is_slave) {
             all.pop();
         }
+        all.retain(|it| it.positions.end <= self.needed_from || self.is_short_of_room);
 
         let mut groups = deletions(&mut all);
         let deletes = groups.len();

@@ -104,7 +104,7 @@ impl Listing {
             |segment: &Arc<Segment>| Cleaned::open(segment, &*home.disk).ok()??.lineage().ok();
         search(BLOCK_HEADER_BYTES as u64)
             .or_else(|| newest().find_map(of_cleaned))
-            .or((watermark.durable > 0).then_some(watermark.lineage.get()))
+            .or(watermark.known_lineage())
             .or_else(|| search(u64::MAX))
     }
 }

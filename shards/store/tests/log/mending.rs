@@ -1,6 +1,6 @@
 //! A damaged segment gets its own bytes back from a sound copy of the log, and never any others.
 
-use kerolox_store::{Damage, Feeding, Flush, Mending, Replicated, TagFilter};
+use kerolox_store::{Damage, Feeding, Flush, Mending, ReadError, Replicated, SeedPiece, TagFilter};
 
 use crate::rig::{QUEUE, Rig, options};
 
@@ -85,6 +85,20 @@ fn blocks_that_are_not_the_lost_ones_are_not_taken() {
     assert_eq!(mend(&own, &master, &damage).unwrap(), Mending::Impossible);
     assert_eq!(mend(&own, &Rig::new(3, own.options), &damage).unwrap(), Mending::Unrelated);
     assert!(own.machine.disk.read(&path) == before);
+}
+
+#[test]
+fn a_seed_that_must_be_sound_sends_nothing_of_a_damaged_log() {
+    let (_, mut master) = copies();
+    let first_piece = |master: &mut Rig| {
+        let mut seed = master.log.poll_seed(true).unwrap();
+        std::iter::repeat_with(|| seed.next_piece())
+            .find(|it| !matches!(it, Ok(SeedPiece::Checking)))
+            .unwrap()
+    };
+    assert!(matches!(first_piece(&mut master), Ok(SeedPiece::Segment(_))));
+    master.machine.disk.tamper(&master.segments()[1], |bytes| bytes[900_000] ^= 1);
+    assert!(matches!(first_piece(&mut master), Err(ReadError::Damaged(_))));
 }
 
 #[test]

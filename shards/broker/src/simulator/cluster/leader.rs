@@ -112,7 +112,7 @@ impl World {
                 }
             },
             Some(Leader::Seeding(seed @ None)) => {
-                *seed = process.log(line.log).poll_seed();
+                *seed = process.log(line.log).poll_seed(false);
                 return seed.is_some();
             }
             // A full socket holds it back, while the log goes on and is cleaned.

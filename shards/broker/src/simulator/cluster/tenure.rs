@@ -84,6 +84,12 @@ impl World {
     }
 
     fn begin_tenure(&mut self) {
+        if self.replica().is_behind
+            && let Duty::Lead { epoch } = self.replica().duty()
+        {
+            self.count("elections declined");
+            self.replica().heartbeat.resigned_epoch = Some(epoch);
+        }
         let (duty, options) = (self.replica().duty(), self.replica().options);
         let role = if duty == Duty::Follow { Role::Slave } else { Role::SyncMaster };
         match self.open(LogOptions { role, ..options }) {
@@ -102,6 +108,9 @@ impl World {
         let (stage, message_logs, replica) = (Stage::Serving, logs as u16 - 1, self.replica());
         replica.tenure = Tenure { stage, duty, message_logs, in_sync, ..Tenure::default() };
         let is_whole = role != Role::Slave || logs > 1 && has_blocks && !replica.is_behind;
+        if let Duty::Lead { epoch } = duty {
+            replica.heartbeat.led_epoch = epoch;
+        }
         replica.heartbeat.fitness = if is_whole { Fitness::Whole } else { Fitness::Empty };
         self.trace(format_args!("opens {logs} logs to {duty:?}, and is whole: {is_whole}"));
     }
