@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use kerolox_store::{Found, Limits, Log, QueueId, Role, TagFilter};
+use kerolox_store::{Found, Limits, Log, QueueId, TagFilter};
 
 use crate::message::{Outbox, Reply};
 use crate::{Error, GroupId, PeerId};
