@@ -1,10 +1,11 @@
 //! `kerolox consume`.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
 use clap::Args;
-use kerolox_client::{Client, Delivery, Reader, Start};
+use kerolox_client::{Client, Delivery, Filter, Position, Reader};
 use tokio::task::JoinSet;
 
 use crate::NameServers;
@@ -34,10 +35,10 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<()> {
     let Arguments { topic, follow, group, from_end, tags, verbose, name_servers } = arguments;
     let client = Client::new(&name_servers.addresses);
-    let start = if from_end { Start::End } else { Start::Beginning };
+    let start = if from_end { Position::End } else { Position::Beginning };
     let mut queues = JoinSet::new();
     for queue in client.readable_queues(&topic).await? {
-        let reader = client.reader(queue, group.as_deref(), &tags, start).await?;
+        let reader = client.reader(queue, group.as_deref(), Filter::tags(&tags), start).await?;
         queues.spawn(print_queue(reader, follow, verbose));
     }
     while let Some(finished) = queues.join_next().await {
@@ -68,8 +69,10 @@ async fn print_queue(mut reader: Reader, follow: bool, verbose: bool) -> Result<
 fn print(queue: u32, deliveries: &[Delivery], verbose: bool) -> io::Result<()> {
     let terminal = io::stdout().is_terminal();
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
-    for Delivery { offset, properties, body, .. } in deliveries {
+    for delivery in deliveries {
+        let (offset, body) = (delivery.offset(), delivery.body());
         if verbose {
+            let properties = BTreeMap::from_iter(delivery.properties());
             write!(out, "queue {queue} offset {offset} {properties:?} ")?;
         }
         if terminal {

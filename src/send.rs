@@ -2,9 +2,9 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
-use kerolox_client::{Client, Message, Queue};
+use kerolox_client::{Client, Message, Producer, QueueChoice};
 use kerolox_wire::{MAX_FRAME_BYTES, names};
 
 use crate::NameServers;
@@ -36,14 +36,14 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     names::check_topic(&topic)?;
     let client = Client::new(&name_servers.addresses);
     let queues = client.writable_queues(&topic).await?;
-    let queue = queues
-        .get(queue)
-        .with_context(|| format!("{topic} has queues 0 to {}", queues.len() - 1))?;
-    let message = |body| Message { body, tag: tag.clone(), key: key.clone() };
+    ensure!(queue < queues.len(), "{topic} has queues 0 to {}", queues.len() - 1);
+    let producer = client.producer().queue_choice(QueueChoice::by(move |_, _| queue)).build();
+    let (tag, key) = (tag.unwrap_or_default(), key.unwrap_or_default());
+    let message = |body: Vec<u8>| Message::new(&topic, body).tag(&tag).key(&key);
 
     if !bodies.is_empty() {
         for body in bodies {
-            send(&client, queue, &[message(body.into())]).await?;
+            send(&producer, vec![message(body.into())]).await?;
         }
         return Ok(());
     }
@@ -54,9 +54,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         batch.extend((!line.is_empty()).then(|| message(line)));
         if batch.len() == BATCH_MESSAGES
             || !input.buffer().contains(&b'\n')
-            || batch.first().is_some_and(|m| m.body.len() > BATCH_BYTES)
+            || batch.first().is_some_and(|m| m.body().len() > BATCH_BYTES)
         {
-            send(&client, queue, &std::mem::take(&mut batch)).await?;
+            send(&producer, std::mem::take(&mut batch)).await?;
         }
     }
     Ok(())
@@ -73,14 +73,14 @@ fn read_line(input: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
     Ok((length > 0).then_some(line))
 }
 
-async fn send(client: &Client, queue: &Queue, messages: &[Message]) -> Result<()> {
-    let receipts = client.send(queue, messages).await?;
+async fn send(producer: &Producer, messages: Vec<Message>) -> Result<()> {
+    let receipts = producer.send_batch(messages).await?;
     let mut out = std::io::BufWriter::new(std::io::stdout());
     for receipt in receipts {
         writeln!(
             out,
             "stored in {} queue {} at offset {}, id {}",
-            queue.topic, queue.id, receipt.offset, receipt.id
+            receipt.queue.topic, receipt.queue.id, receipt.offset, receipt.offset_id
         )?;
     }
     Ok(out.flush()?)

@@ -4,6 +4,7 @@
 //! [`measure`] or [`features`]. The rows that Kerolox has to itself are in [`scale`].
 
 mod brokers;
+mod clients;
 mod cluster;
 mod features;
 mod interruption;
@@ -52,6 +53,9 @@ struct Options {
     /// Measure replication, failover and scaling, and update those results instead
     #[arg(long, conflicts_with_all = ["scale", "soak"])]
     cluster: bool,
+    /// Compare the Rust client with Java's, and update those results instead
+    #[arg(long, conflicts_with_all = ["scale", "soak", "cluster", "only"])]
+    clients: bool,
     /// Soak for this long rather than 20 minutes
     #[arg(long, requires = "soak")]
     minutes: Option<u32>,
@@ -71,6 +75,7 @@ impl Options {
         let is_named = |suite: &&Suite| suite.scenarios.iter().any(|it| self.names(it.name));
         match (self.scale, self.soak) {
             _ if self.cluster => &suites::CLUSTER,
+            _ if self.clients => &suites::CLIENTS,
             (true, _) => &suites::SCALE,
             (_, true) => &suites::SOAK,
             _ => suites::ALL.into_iter().find(is_named).unwrap_or(&suites::COMPARISON),
@@ -112,9 +117,10 @@ fn main() -> Result<()> {
     let (suite, chosen) = (options.suite(), options.chosen()?);
     let Some(toolkit) = isolation::entered()? else {
         let only = options.only.or((!suite.compares).then_some(Product::Kerolox));
-        let java_client = chosen
-            .iter()
-            .any(|it| it.name == scenarios::JAVA_CLIENT || cluster::JAVA_VIEWS.contains(&it.name));
+        let java_client = suite.block == suites::CLIENTS.block
+            || chosen.iter().any(|it| {
+                it.name == scenarios::JAVA_CLIENT || cluster::JAVA_VIEWS.contains(&it.name)
+            });
         let toolkit = Toolkit::prepare(only, options.kerolox.as_deref(), java_client)?;
         match isolation::enter(&toolkit)? {}
     };

@@ -29,7 +29,7 @@ pub enum Unit {
     /// The only one of which more is better.
     MessagesPerSecond,
     Cost(&'static str),
-    /// One of Kerolox's costs over another.
+    /// One figure over another.
     Ratio,
 }
 
@@ -37,6 +37,7 @@ pub enum Unit {
 pub enum Goal {
     TimesBetter(f64),
     AtMost(f64),
+    AtLeast(f64),
     None,
 }
 

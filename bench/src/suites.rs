@@ -1,7 +1,7 @@
 //! The groups of scenarios. Each has its own command, and its own block of results in the docs.
 
 use crate::scenarios::{self, Scenario};
-use crate::{cluster, scale};
+use crate::{clients, cluster, scale};
 
 pub struct Suite {
     pub scenarios: &'static [Scenario],
@@ -20,4 +20,7 @@ pub const SOAK: Suite = Suite { scenarios: &[scale::SOAK], block: "soak results"
 pub const CLUSTER: Suite =
     Suite { scenarios: cluster::SCENARIOS, block: "cluster results", compares: true };
 
-pub const ALL: [&Suite; 4] = [&COMPARISON, &SCALE, &SOAK, &CLUSTER];
+pub const CLIENTS: Suite =
+    Suite { scenarios: clients::SCENARIOS, block: "client results", compares: false };
+
+pub const ALL: [&Suite; 5] = [&COMPARISON, &SCALE, &SOAK, &CLUSTER, &CLIENTS];

@@ -32,6 +32,8 @@ pub struct Effort {
     pub jvm_feature_warm_up: Duration,
     pub native_warm_up: Duration,
     pub backlog_messages: u64,
+    /// In one round of a client library.
+    pub client_messages: u64,
     /// In one round of a messaging feature.
     pub round_messages: u64,
     /// In the backlog that is filtered or searched.
@@ -60,6 +62,7 @@ impl Effort {
         jvm_feature_warm_up: Duration::from_secs(8),
         native_warm_up: Duration::from_millis(500),
         backlog_messages: 1_000_000,
+        client_messages: 500_000,
         round_messages: 50_000,
         searched_messages: 300_000,
         pending_timers: 10_000_000,
@@ -81,6 +84,7 @@ impl Effort {
         jvm_feature_warm_up: Duration::from_millis(500),
         native_warm_up: Duration::from_millis(100),
         backlog_messages: 50_000,
+        client_messages: 20_000,
         round_messages: 5_000,
         searched_messages: 20_000,
         pending_timers: 200_000,

@@ -1,107 +1,123 @@
-//! Finds a topic's queues, and keeps a connection to each server.
+//! What producers and consumers are made from.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kerolox_wire::body::{self, QueueData, Route, permission};
-use kerolox_wire::code::{request, response};
-use kerolox_wire::names::AUTO_CREATE_TOPIC;
-use kerolox_wire::{Frame, FrameWriter};
-use tokio::sync::Mutex;
+use kerolox_wire::Refusal;
+use kerolox_wire::code::response;
+use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
 
-use crate::Error;
-use crate::connection::{Connection, successful};
+use crate::name_servers::NameServers;
+use crate::pool::Pool;
+use crate::{ConsumerBuilder, Error, ProducerBuilder, Queue};
 
-/// How many queues a topic gets when a send creates it. Every RocketMQ client asks for this many.
-pub(crate) const NEW_TOPIC_QUEUES: u32 = 4;
+const DEFAULT_NAME_SERVER: &str = "127.0.0.1:9876";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Queue {
-    pub topic: String,
-    pub broker: String,
-    pub id: u32,
-    pub(crate) address: String,
-}
-
-/// A clone shares the connections.
+/// A cluster, as its name servers describe it. A clone is cheap, and shares the routes.
 #[derive(Clone)]
 pub struct Client {
-    name_servers: Arc<str>,
-    connections: Arc<Mutex<HashMap<String, Arc<Connection>>>>,
+    addresses: Arc<str>,
+    pub(crate) name_servers: Arc<NameServers>,
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) namespace: Namespace,
 }
 
 impl Client {
     /// `name_servers` is `host:port;host:port…`. Nothing connects until it is needed.
     pub fn new(name_servers: &str) -> Self {
-        Self { name_servers: name_servers.into(), connections: Arc::default() }
+        Self::with(name_servers.into(), Namespace::default(), DEFAULT_TIMEOUT)
+    }
+
+    /// With the name servers in `NAMESRV_ADDR`, or else `127.0.0.1:9876`.
+    pub fn from_env() -> Self {
+        Self::new(std::env::var("NAMESRV_ADDR").as_deref().unwrap_or(DEFAULT_NAME_SERVER))
+    }
+
+    /// Keeps its topics and groups apart from others of the same names, as Java's `setNamespace` does.
+    pub fn namespace(self, name: &str) -> Self {
+        let prefix = (!name.is_empty()).then(|| format!("{name}%").into());
+        Self { namespace: Namespace(prefix), ..self }
+    }
+
+    /// How long a server has to connect or to answer, each time that it is tried. The default is 3 s.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self::with(self.addresses, self.namespace, timeout)
+    }
+
+    fn with(addresses: Arc<str>, namespace: Namespace, timeout: Duration) -> Self {
+        let name_servers = Arc::new(NameServers::new(&addresses, timeout));
+        Self { addresses, name_servers, pool: Arc::new(Pool::anonymous(timeout)), namespace }
+    }
+
+    pub fn producer(&self) -> ProducerBuilder {
+        ProducerBuilder::new(self.clone())
+    }
+
+    /// Consumers with one group share its messages between them. All must subscribe to the same topics.
+    pub fn consumer(&self, group: &str) -> ConsumerBuilder {
+        ConsumerBuilder::new(self.clone(), group)
     }
 
     pub async fn readable_queues(&self, topic: &str) -> Result<Vec<Queue>, Error> {
-        queues(topic, &self.route(topic).await?, permission::READ, |data| data.read_queue_nums)
+        let route = self.name_servers.renew(&self.namespace.wrap(topic)).await?;
+        if route.is_borrowed {
+            return Err(Refusal::new(
+                response::TOPIC_NOT_EXIST,
+                format!("the topic {topic} does not exist"),
+            )
+            .into());
+        }
+        (!route.readable.is_empty()).then(|| route.readable.clone()).ok_or_else(|| route.no_queue())
     }
 
     /// For a topic that does not exist, the queues that a send would create.
     pub async fn writable_queues(&self, topic: &str) -> Result<Vec<Queue>, Error> {
-        let (route, most) = match self.route(topic).await {
-            Err(error) if error.has_code(response::TOPIC_NOT_EXIST) => {
-                (self.route(AUTO_CREATE_TOPIC).await.map_err(|_| error)?, NEW_TOPIC_QUEUES)
-            }
-            route => (route?, u32::MAX),
-        };
-        queues(topic, &route, permission::WRITE, |data| data.write_queue_nums.min(most))
-    }
-
-    /// From the first name server that has one.
-    async fn route(&self, topic: &str) -> Result<Route, Error> {
-        let mut route = Err(Error::Unsendable("no name server was given"));
-        for address in self.name_servers.split(';').map(str::trim).filter(|a| !a.is_empty()) {
-            let write = |frame: FrameWriter| frame.text("topic", topic).finish(&[]);
-            let read = |reply: &Frame| body::decode(reply.body).map_err(Error::bad_reply);
-            route = self.call(address, request::GET_ROUTEINFO_BY_TOPIC, write, read).await;
-            if route.is_ok() {
-                break;
-            }
-        }
-        route
-    }
-
-    /// `read` is given the reply if it is a success.
-    pub(crate) async fn call<T>(
-        &self,
-        address: &str,
-        code: i32,
-        write: impl FnOnce(FrameWriter),
-        read: impl FnOnce(&Frame) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let connection = self.connection(address).await?;
-        connection.call(code, Duration::ZERO, write, |reply| read(successful(reply)?)).await
-    }
-
-    pub(crate) async fn connection(&self, address: &str) -> Result<Arc<Connection>, Error> {
-        let mut connections = self.connections.lock().await;
-        if connections.get(address).is_none_or(|connection| connection.is_closed()) {
-            connections.insert(address.to_owned(), Arc::new(Connection::open(address).await?));
-        }
-        Ok(connections[address].clone())
+        let route = self.name_servers.renew(&self.namespace.wrap(topic)).await?;
+        (!route.writable.is_empty()).then(|| route.writable.clone()).ok_or_else(|| route.no_queue())
     }
 }
 
-fn queues(
-    topic: &str,
-    route: &Route,
-    needed: u32,
-    count: impl Fn(&QueueData) -> u32,
-) -> Result<Vec<Queue>, Error> {
-    let mut queues = Vec::new();
-    for data in route.queue_datas.iter().filter(|data| data.perm & needed != 0) {
-        let Some(address) = route.master_address(&data.broker_name) else { continue };
-        queues.extend((0..count(data)).map(|id| Queue {
-            topic: topic.to_owned(),
-            broker: data.broker_name.clone(),
-            id,
-            address: address.to_owned(),
-        }));
+/// Tells one producer or consumer from every other.
+pub(crate) fn new_client_id() -> String {
+    format!("rust@{}#{:016x}", std::process::id(), fastrand::u64(..))
+}
+
+/// The prefix that a namespace gives names.
+#[derive(Clone, Default)]
+pub(crate) struct Namespace(Option<Arc<str>>);
+
+impl Namespace {
+    pub fn wrap<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        let (kind, rest) = split_kind(name);
+        match &self.0 {
+            Some(prefix) if !rest.starts_with(&**prefix) => format!("{kind}{prefix}{rest}").into(),
+            _ => name.into(),
+        }
     }
-    if queues.is_empty() { Err(Error::NoQueue(topic.to_owned())) } else { Ok(queues) }
+
+    pub fn unwrap<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        let (kind, rest) = split_kind(name);
+        match self.0.as_deref().and_then(|prefix| rest.strip_prefix(prefix)) {
+            None => name.into(),
+            Some(bare) if kind.is_empty() => bare.into(),
+            Some(bare) => format!("{kind}{bare}").into(),
+        }
+    }
+}
+
+/// A group's own topics have the namespace after their mark.
+fn split_kind(name: &str) -> (&str, &str) {
+    let split = |kind| Some((kind, name.strip_prefix(kind)?));
+    [RETRY_PREFIX, DEAD_LETTER_PREFIX].into_iter().find_map(split).unwrap_or(("", name))
+}
+
+#[test]
+fn a_namespace_goes_where_java_puts_it() {
+    let namespace = Client::new("").namespace("eu").namespace;
+    for (bare, whole) in [("orders", "eu%orders"), ("%DLQ%billing", "%DLQ%eu%billing")] {
+        assert_eq!([namespace.wrap(bare), namespace.wrap(whole)], [whole; 2]);
+        assert_eq!(namespace.unwrap(whole), bare);
+    }
 }

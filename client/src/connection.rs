@@ -1,109 +1,231 @@
 //! One socket, shared by any number of calls at once.
 
-use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kerolox_wire::{Decoder, Encoding, Frame, FrameWriter, Head, MAX_FRAME_BYTES, Refusal};
+use bytes::{Bytes, BytesMut};
+use foldhash::HashMap;
+use kerolox_wire::code::response;
+use kerolox_wire::{
+    Decoder, Encoding, Frame, FrameWriter, Head, MAX_FRAME_BYTES, Refusal, frame_length,
+};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
 
-use crate::Error;
+use crate::{Error, lock};
 
-/// For connecting, and for an answer beyond any wait that the request asks for.
-const TIMEOUT: Duration = Duration::from_secs(10);
-const QUEUED_CALLS: usize = 1024;
-const READ_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 256 << 10;
+/// What a burst of large requests left allocated is not kept.
+const KEPT_OUTPUT_BYTES: usize = 1 << 20;
 
-struct Call {
-    opaque: i32,
-    request: Vec<u8>,
-    reply: oneshot::Sender<Vec<u8>>,
+/// A whole frame that has been decoded once, and whose parts can be kept without copying.
+pub(crate) struct Received(pub Bytes);
+
+impl Received {
+    pub fn read<T>(&self, read: impl FnOnce(&Frame) -> Result<T, Error>) -> Result<T, Error> {
+        let mut decoder = Decoder::default();
+        let frame = decoder.decode(&self.0).map_err(Error::bad_reply)?;
+        read(&frame.ok_or_else(|| Error::bad_reply("it is cut short"))?)
+    }
+
+    /// Any other code is an error.
+    pub fn success<T>(&self, read: impl FnOnce(&Frame) -> Result<T, Error>) -> Result<T, Error> {
+        self.read(|reply| {
+            if reply.is_success() { read(reply) } else { Err(Refusal::from_reply(reply).into()) }
+        })
+    }
 }
+
+/// A request that a server makes of us.
+pub(crate) struct Question {
+    pub code: i32,
+    pub address: String,
+    pub frame: Received,
+}
+
+/// Returns whether it has taken the question.
+pub(crate) type Listener = Arc<dyn Fn(Question) -> bool + Send + Sync>;
 
 pub(crate) struct Connection {
     address: String,
-    calls: mpsc::Sender<Call>,
-    next_opaque: AtomicI32,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    output_ready: Notify,
+    closed: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    output: Vec<u8>,
+    waiting: HashMap<i32, oneshot::Sender<Received>>,
+    last_opaque: i32,
+    reads: u64,
+    is_closed: bool,
+}
+
+/// Forgets a call whose caller has given up.
+struct Waiting<'a>(&'a Shared, i32);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.state).waiting.remove(&self.1);
+    }
 }
 
 impl Connection {
-    pub async fn open(address: &str) -> Result<Self, Error> {
-        let connect = async {
-            let stream = timeout(TIMEOUT, TcpStream::connect(address)).await??;
-            stream.set_nodelay(true).map(|()| stream)
-        };
-        let stream =
-            connect.await.map_err(|error| Error::Connect { address: address.to_owned(), error })?;
-        let (calls, queued) = mpsc::channel(QUEUED_CALLS);
-        // When the task ends, for whatever reason, every call that is waiting finds out.
-        tokio::spawn(exchange(stream, queued));
-        Ok(Self { address: address.to_owned(), calls, next_opaque: AtomicI32::new(0) })
+    pub async fn open(address: &str, listener: Listener) -> io::Result<Self> {
+        let mut stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        let (shared, address) = (Arc::<Shared>::default(), address.to_owned());
+        let connection = Self { address: address.clone(), shared: shared.clone() };
+        tokio::spawn(async move {
+            // It reads while it writes: a broker stops reading from a client that does not.
+            let (reader, writer) = stream.split();
+            tokio::select! {
+                biased;
+                Err(error) = shared.keep_writing(writer) => tracing::debug!(address, %error, "cannot write"),
+                Err(error) = shared.keep_reading(reader, (&address, &listener)) => tracing::debug!(address, %error, "cannot read"),
+                () = shared.closed.cancelled() => {}
+            }
+            shared.close();
+        });
+        Ok(connection)
     }
 
     pub fn is_closed(&self) -> bool {
-        self.calls.is_closed()
+        lock(&self.shared.state).is_closed
     }
 
-    /// `write` finishes the request, and `read` is given the reply, whatever its code.
-    pub async fn call<T>(
+    /// Every call that is waiting finds out.
+    pub fn close(&self) {
+        self.shared.close();
+    }
+
+    pub fn closed(&self) -> impl Future<Output = ()> + use<> {
+        self.shared.closed.clone().cancelled_owned()
+    }
+
+    /// `write` finishes the request. The reply may have any code.
+    pub async fn call(
         &self,
         code: i32,
-        wait: Duration,
+        patience: Duration,
         write: impl FnOnce(FrameWriter),
-        read: impl FnOnce(&Frame) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let (opaque, mut request) = (self.next_opaque.fetch_add(1, Relaxed), Vec::new());
-        write(FrameWriter::new(&mut request, Head::request(Encoding::Json, code, opaque)));
-        if request.len() > MAX_FRAME_BYTES {
-            return Err(Error::Unsendable("the request is over 16 MiB"));
-        }
+    ) -> Result<Received, Error> {
         let (reply, replied) = oneshot::channel();
-        let answer = timeout(wait + TIMEOUT, async {
-            self.calls.send(Call { opaque, request, reply }).await.ok()?;
-            replied.await.ok()
-        });
-        let no_answer = || Error::NoAnswer { address: self.address.clone() };
-        let bytes = answer.await.ok().flatten().ok_or_else(no_answer)?;
-        read(&Decoder::default().decode(&bytes).map_err(Error::bad_reply)?.ok_or_else(no_answer)?)
+        let (opaque, reads) = self.request(code, Some(reply), write)?;
+        let _waiting = Waiting(&self.shared, opaque);
+        let answer = tokio::time::timeout(patience, replied).await;
+        // A peer that is frozen or cut off never closes it.
+        if answer.is_err() && lock(&self.shared.state).reads == reads {
+            self.close();
+        }
+        answer
+            .ok()
+            .and_then(Result::ok)
+            .ok_or_else(|| Error::NoAnswer { address: self.address.clone() })
+    }
+
+    /// A request that gets no reply.
+    pub fn tell(&self, code: i32, write: impl FnOnce(FrameWriter)) -> Result<(), Error> {
+        self.request(code, None, write).map(drop)
+    }
+
+    fn request(
+        &self,
+        code: i32,
+        reply: Option<oneshot::Sender<Received>>,
+        write: impl FnOnce(FrameWriter),
+    ) -> Result<(i32, u64), Error> {
+        let state = &mut *lock(&self.shared.state);
+        if state.is_closed {
+            let error = Arc::new(io::ErrorKind::NotConnected.into());
+            return Err(Error::Connect { address: self.address.clone(), error });
+        }
+        state.last_opaque = state.last_opaque.wrapping_add(1);
+        let (head, start) =
+            (Head::request(Encoding::Json, code, state.last_opaque), state.output.len());
+        write(FrameWriter::new(
+            &mut state.output,
+            if reply.is_some() { head } else { head.one_way() },
+        ));
+        if state.output.len() - start > MAX_FRAME_BYTES {
+            state.output.truncate(start);
+            return Err(Error::Invalid("the request is over 16 MiB"));
+        }
+        state.waiting.extend(reply.map(|reply| (head.opaque, reply)));
+        self.shared.output_ready.notify_one();
+        Ok((head.opaque, state.reads))
     }
 }
 
-pub(crate) fn successful<'a>(reply: &'a Frame<'a>) -> Result<&'a Frame<'a>, Error> {
-    if reply.is_success() { Ok(reply) } else { Err(Refusal::from_reply(reply).into()) }
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.close();
+    }
 }
 
-/// Reads while it writes: a broker stops reading from a client that does not.
-async fn exchange(mut stream: TcpStream, mut calls: mpsc::Receiver<Call>) -> io::Result<()> {
-    let (mut reader, mut writer) = stream.split();
-    let (mut input, mut output, mut written) = (Vec::new(), Vec::new(), 0);
-    let (mut waiting, mut decoder) = (HashMap::new(), Decoder::default());
-    loop {
-        input.reserve(READ_BYTES);
-        tokio::select! {
-            call = calls.recv(), if written == output.len() => {
-                let Some(Call { opaque, request, reply }) = call else { return Ok(()) };
-                waiting.insert(opaque, reply);
-                (output, written) = (request, 0);
+impl Shared {
+    fn close(&self) {
+        *lock(&self.state) = State { is_closed: true, ..State::default() };
+        self.closed.cancel();
+    }
+
+    async fn keep_writing(&self, mut writer: WriteHalf<'_>) -> io::Result<()> {
+        let mut output = Vec::new();
+        loop {
+            self.output_ready.notified().await;
+            std::mem::swap(&mut output, &mut lock(&self.state).output);
+            writer.write_all(&output).await?;
+            output.clear();
+            output.shrink_to(KEPT_OUTPUT_BYTES);
+        }
+    }
+
+    async fn keep_reading(
+        &self,
+        mut reader: ReadHalf<'_>,
+        listening: (&str, &Listener),
+    ) -> io::Result<()> {
+        let (mut input, mut decoder) = (BytesMut::new(), Decoder::default());
+        loop {
+            let length = frame_length(&input).map_err(io::Error::other)?.unwrap_or(0);
+            let lacking = length.saturating_sub(input.len());
+            if input.capacity() - input.len() < lacking.max(READ_BYTES / 8) {
+                input.reserve(lacking.max(READ_BYTES));
             }
-            sent = writer.write(&output[written..]), if written < output.len() => written += sent?,
-            received = reader.read_buf(&mut input) => {
-                if received? == 0 {
-                    return Ok(());
-                }
-                let mut used = 0;
-                while let Some(frame) = decoder.decode(&input[used..]).map_err(io::Error::other)? {
-                    if frame.head.is_reply() && let Some(reply) = waiting.remove(&frame.head.opaque) {
-                        // The caller may have given up.
-                        let _ = reply.send(input[used..used + frame.length].to_vec());
-                    }
-                    used += frame.length;
-                }
-                input.drain(..used);
+            if reader.read_buf(&mut input).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            lock(&self.state).reads += 1;
+            while let Some(Frame { head, length, .. }) =
+                decoder.decode(&input).map_err(io::Error::other)?
+            {
+                self.handle_frame(head, Received(input.split_to(length).freeze()), listening);
             }
         }
+    }
+
+    fn handle_frame(&self, head: Head, frame: Received, (address, listener): (&str, &Listener)) {
+        if head.is_reply() {
+            // The caller may have given up.
+            let _ = lock(&self.state).waiting.remove(&head.opaque).map(|reply| reply.send(frame));
+            return;
+        }
+        let answer = if listener(Question { code: head.code, address: address.to_owned(), frame }) {
+            Refusal::new(response::SUCCESS, "")
+        } else {
+            Refusal::unsupported(head)
+        };
+        answer.write(&mut lock(&self.state).output, head);
+        self.output_ready.notify_one();
     }
 }

@@ -1,14 +1,18 @@
 //! Why a call failed.
 
 use std::io;
+use std::sync::Arc;
 
+use kerolox_wire::code::response;
+use kerolox_wire::names::InvalidName;
 use kerolox_wire::{FieldError, Refusal};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// Nothing was sent.
     #[error("cannot connect to {address}: {error}")]
-    Connect { address: String, error: io::Error },
+    Connect { address: String, error: Arc<io::Error> },
     /// The request may or may not have been carried out.
     #[error("no answer from {address}")]
     NoAnswer { address: String },
@@ -16,10 +20,24 @@ pub enum Error {
     Refused(#[from] Refusal),
     #[error("no broker has a usable queue of the topic {0}")]
     NoQueue(String),
-    #[error("cannot send: {0}")]
-    Unsendable(&'static str),
+    #[error(transparent)]
+    InvalidName(#[from] InvalidName),
+    /// A message or a setting that no broker would take.
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("the request got no reply in time")]
+    NoReply,
     #[error("the reply makes no sense: {0}")]
     BadReply(String),
+    /// One message cannot be read. Those around it can.
+    #[error("the body at offset {offset} of {queue} {problem}")]
+    BadBody { queue: crate::Queue, offset: u64, problem: &'static str },
+    #[error("the body is not the JSON that it should be: {0}")]
+    Json(Arc<serde_json::Error>),
+    #[error("cannot use the file of offsets: {0}")]
+    OffsetsFile(Arc<io::Error>),
+    #[error("this consumer does not have {0}")]
+    NotAssigned(crate::Queue),
 }
 
 impl Error {
@@ -27,8 +45,51 @@ impl Error {
         Self::BadReply(reason.to_string())
     }
 
-    pub(crate) fn has_code(&self, code: i32) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.code == code)
+    pub(crate) fn code(&self) -> Option<i32> {
+        if let Self::Refused(refusal) = self { Some(refusal.code) } else { None }
+    }
+
+    /// Whether the same send could succeed later, or on another broker.
+    pub(crate) fn is_passing(&self) -> bool {
+        use response::{
+            GO_AWAY, NO_PERMISSION, SERVICE_NOT_AVAILABLE, SYSTEM_BUSY, SYSTEM_ERROR,
+            TOPIC_NOT_EXIST,
+        };
+        matches!(self, Self::Connect { .. } | Self::NoAnswer { .. } | Self::NoQueue(_))
+            || matches!(
+                self.code(),
+                Some(
+                    SYSTEM_ERROR
+                        | SYSTEM_BUSY
+                        | SERVICE_NOT_AVAILABLE
+                        | NO_PERMISSION
+                        | TOPIC_NOT_EXIST
+                        | GO_AWAY
+                )
+            )
+    }
+
+    /// Of a send. A code that is not known to mean otherwise leaves it open.
+    pub(crate) fn may_have_stored(&self) -> bool {
+        use response::*;
+        match self {
+            Self::NoAnswer { .. } | Self::BadReply(_) => true,
+            Self::Refused(Refusal { code: SERVICE_NOT_AVAILABLE, remark }) => {
+                remark.contains(IN_DOUBT)
+            }
+            Self::Refused(Refusal { code, .. }) => !matches!(
+                *code,
+                SYSTEM_BUSY
+                    | REQUEST_CODE_NOT_SUPPORTED
+                    | MESSAGE_ILLEGAL
+                    | NO_PERMISSION
+                    | TOPIC_NOT_EXIST
+                    | SUBSCRIPTION_GROUP_NOT_EXIST
+                    | INVALID_PARAMETER
+                    | GO_AWAY
+            ),
+            _ => false,
+        }
     }
 }
 
@@ -36,4 +97,36 @@ impl From<FieldError> for Error {
     fn from(error: FieldError) -> Self {
         Self::bad_reply(error)
     }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Json(Arc::new(error))
+    }
+}
+
+/// A send that has failed for good, after any retries.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{cause}{}", if *.may_have_been_stored { "; the message may have been stored" } else { "" })]
+pub struct SendError {
+    /// That of the last try.
+    pub cause: Error,
+    /// If so, sending it again may repeat it. Give it [its own id](crate::Message::id), so that the repeat can
+    /// be told.
+    pub may_have_been_stored: bool,
+}
+
+impl From<Error> for SendError {
+    fn from(cause: Error) -> Self {
+        Self { may_have_been_stored: cause.may_have_stored(), cause }
+    }
+}
+
+#[test]
+fn a_send_is_in_doubt_unless_it_is_known_not_to_be() {
+    let refused = |code, remark| Error::from(Refusal::new(code, remark)).may_have_stored();
+    assert!(!refused(14, "the disk is full") && !refused(13, "") && !refused(2, ""));
+    assert!(
+        refused(14, response::IN_DOUBT) && refused(1, "") && refused(12, "") && refused(999, "")
+    );
 }

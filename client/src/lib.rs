@@ -1,30 +1,78 @@
 //! A client for Kerolox and for Apache RocketMQ, on tokio.
 //!
 //! ```no_run
-//! use kerolox_client::{Client, Message, Start};
+//! use kerolox_client::{Client, Delivery, Filter, Message};
 //!
-//! # async fn example() -> Result<(), kerolox_client::Error> {
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let client = Client::new("127.0.0.1:9876");
-//! let queues = client.writable_queues("orders").await?;
-//! client.send(&queues[0], &[Message::new("order 1")]).await?;
+//! let producer = client.producer().build();
+//! producer.send(Message::new("orders", "2 lamps").tag("paid")).await?;
 //!
-//! let mut reader = client.reader(queues[0].clone(), None, "*", Start::Beginning).await?;
-//! for delivery in reader.next(false).await? {
-//!     println!("{}", String::from_utf8_lossy(&delivery.body));
-//! }
+//! let consumer = client
+//!     .consumer("billing")
+//!     .subscribe("orders", Filter::tags("paid"))
+//!     .handle(async |order: Delivery| {
+//!         println!("{}", str::from_utf8(order.body())?);
+//!         Ok(())
+//!     })
+//!     .await?;
+//! consumer.stop().await?;
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Send, with retries, batching and compression | [`Producer`], [`Message`] |
+//! | Send only if a database transaction commits | [`ProducerBuilder::transactions`] |
+//! | Have a function called for each message | [`ConsumerBuilder::handle`] |
+//! | Take messages as a stream, seek and commit | [`ConsumerBuilder::stream`] |
+//! | Do each message's work once | [`once`] |
+//!
+//! Delivery is at least once. Whatever is tried again in the background is logged through `tracing`.
 
 mod client;
+mod compression;
 mod connection;
+mod consumer;
+mod delivery;
 mod error;
+mod filter;
+mod idempotence;
+mod java;
 mod message;
+mod name_servers;
+mod pool;
+mod producer;
 mod reader;
-mod send;
+mod route;
+mod source;
 
-pub use client::{Client, Queue};
-pub use error::Error;
-pub use message::{Delivery, Message};
-pub use reader::{Reader, Start};
-pub use send::Receipt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+pub use client::Client;
+pub use compression::Compression;
+pub use consumer::{Allocation, Consumer, ConsumerBuilder, Deliveries, HandlerError};
+pub use delivery::Delivery;
+pub use error::{Error, SendError};
+pub use filter::Filter;
+pub use idempotence::{Ledger, once};
+pub use java::OrderKey;
+pub use kerolox_wire::Refusal;
+pub use message::Message;
+pub use producer::{
+    Pending, Producer, ProducerBuilder, QueueChoice, Receipt, Transaction, Verdict,
+};
+pub use reader::Reader;
+pub use route::Queue;
+pub use source::Position;
+
+/// No user's code runs under these locks.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn epoch_ms(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}

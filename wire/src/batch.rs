@@ -17,9 +17,12 @@ impl<'a> Member<'a> {
         Some(Self { flag, body, properties: cursor.short_bytes()? })
     }
 
+    pub fn length(&self) -> usize {
+        22 + self.body.len() + self.properties.len()
+    }
+
     pub fn write(&self, out: &mut Vec<u8>) {
-        let size = 22 + self.body.len() + self.properties.len();
-        for word in [size as i32, 0, 0, self.flag, self.body.len() as i32] {
+        for word in [self.length() as i32, 0, 0, self.flag, self.body.len() as i32] {
             out.extend_from_slice(&word.to_be_bytes());
         }
         out.extend_from_slice(self.body);

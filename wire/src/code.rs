@@ -60,6 +60,7 @@ pub mod request {
 pub mod response {
     pub const SUCCESS: i32 = 0;
     pub const SYSTEM_ERROR: i32 = 1;
+    pub const SYSTEM_BUSY: i32 = 2;
     pub const REQUEST_CODE_NOT_SUPPORTED: i32 = 3;
     pub const MESSAGE_ILLEGAL: i32 = 13;
     pub const SERVICE_NOT_AVAILABLE: i32 = 14;
@@ -76,4 +77,8 @@ pub mod response {
     pub const INVALID_PARAMETER: i32 = 29;
     pub const NO_MESSAGE: i32 = 208;
     pub const POLLING_TIMEOUT: i32 = 210;
+    pub const GO_AWAY: i32 = 1500;
+
+    /// In the remark of Kerolox's code 14, if the send that it refuses may have been stored all the same.
+    pub const IN_DOUBT: &str = "may have kept this";
 }

@@ -7,9 +7,11 @@ pub const MAX_BYTES: usize = i16::MAX as usize;
 
 pub const CHECK_IMMUNITY_TIME_IN_SECONDS: &[u8] = b"CHECK_IMMUNITY_TIME_IN_SECONDS";
 pub const CLUSTER: &[u8] = b"CLUSTER";
+pub const CORRELATION_ID: &[u8] = b"CORRELATION_ID";
 pub const DELAY: &[u8] = b"DELAY";
 pub const KEYS: &[u8] = b"KEYS";
 pub const MSG_REGION: &[u8] = b"MSG_REGION";
+pub const MSG_TYPE: &[u8] = b"MSG_TYPE";
 pub const ORIGIN_MESSAGE_ID: &[u8] = b"ORIGIN_MESSAGE_ID";
 pub const PGROUP: &[u8] = b"PGROUP";
 pub const POP_CK: &[u8] = b"POP_CK";
@@ -20,6 +22,7 @@ pub const TIMER_DELAY_MS: &[u8] = b"TIMER_DELAY_MS";
 pub const TIMER_DELAY_SEC: &[u8] = b"TIMER_DELAY_SEC";
 pub const TIMER_DELIVER_MS: &[u8] = b"TIMER_DELIVER_MS";
 pub const TRAN_MSG: &[u8] = b"TRAN_MSG";
+pub const TTL: &[u8] = b"TTL";
 pub const UNIQ_KEY: &[u8] = b"UNIQ_KEY";
 
 const AFTER_NAME: u8 = 1;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-pub use trio::Trio;
+use kerolox_harness::Trio;
 
 use crate::machine::Cpus;
 use crate::toolkit::Toolkit;
@@ -65,7 +65,7 @@ impl Setup {
         let pinned = cpus.broker_prefix(self.cpus);
         Ok(match self.product {
             _ if self.shape == Shape::Trio => {
-                Box::new(Trio::start(self.product, toolkit, &cpus.broker_prefix(usize::MAX))?)
+                Box::new(trio::start(self.product, toolkit, &cpus.broker_prefix(usize::MAX))?)
             }
             Product::Kerolox => {
                 Box::new(kerolox::Kerolox::start(self, toolkit, &pinned, effort.kerolox_settings)?)

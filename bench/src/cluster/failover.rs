@@ -3,12 +3,11 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use kerolox_harness::{Cut, RawClient};
+use anyhow::{Result, ensure};
+use kerolox_harness::{Cut, RawClient, Trio};
 use kerolox_loadgen::{Kind, Pace, Target, send};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
-use crate::brokers::Trio;
 use crate::measure::{BODY_BYTES, IN_FLIGHT};
 use crate::scale::background::{Background, check_none_refused};
 use crate::scale::statistics::peak;
@@ -46,11 +45,6 @@ fn slowest_of_each(trial: &Trial, leads_voters: bool) -> Result<Vec<Figure>> {
     [Fault::Kill, Fault::Freeze, Fault::Partition].into_iter().map(slowest).collect()
 }
 
-pub fn signal(trio: &Trio, node: usize, signal: Signal) -> Result<()> {
-    let process = Pid::from_raw(trio.nodes.process_id(node)?.try_into()?).context("no process")?;
-    Ok(kill_process(process, signal)?)
-}
-
 /// Restarts whoever leads the voters, until that is the master or is not, as asked.
 fn choose_master(trio: &Trio, leads_voters: bool) -> Result<usize> {
     loop {
@@ -59,7 +53,7 @@ fn choose_master(trio: &Trio, leads_voters: bool) -> Result<usize> {
         let Some(leader) = leader.filter(|&leader| (leader == master) != leads_voters) else {
             return Ok(master);
         };
-        signal(trio, leader, Signal::KILL)?;
+        trio.signal(leader, Signal::KILL)?;
         // For the others to choose another.
         sleep(Duration::from_secs(1));
         trio.nodes.restart(leader)?;
@@ -79,8 +73,8 @@ fn fail_over(trial: &Trial, (fault, old): (Fault, usize), topic: &str) -> Result
     }
     let started = Instant::now();
     match fault {
-        Fault::Kill => signal(trio, old, Signal::KILL)?,
-        Fault::Freeze => signal(trio, old, Signal::STOP)?,
+        Fault::Kill => trio.signal(old, Signal::KILL)?,
+        Fault::Freeze => trio.signal(old, Signal::STOP)?,
         Fault::Partition => {}
     }
     drop(load);
@@ -91,7 +85,7 @@ fn fail_over(trial: &Trial, (fault, old): (Fault, usize), topic: &str) -> Result
     let seconds = started.elapsed().as_secs_f64();
     match fault {
         Fault::Kill => trio.nodes.restart(old)?,
-        Fault::Freeze => signal(trio, old, Signal::CONT)?,
+        Fault::Freeze => trio.signal(old, Signal::CONT)?,
         Fault::Partition => trio.network.heal()?,
     }
     Ok(seconds)

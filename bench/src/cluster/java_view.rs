@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::Result;
 use rustix::process::Signal;
 
-use super::failover::signal;
 use crate::java_client::{JavaProgram, count_in};
 use crate::trial::{Figure, Trial};
 
@@ -16,12 +15,12 @@ pub fn of_restarts(trial: &Trial) -> Result<Vec<Figure>> {
     let mut killed = 0;
     let gone = longest_wait(trial, &topic, |master| {
         killed = master;
-        signal(trio, master, Signal::KILL)
+        trio.signal(master, Signal::KILL)
     })?;
     trio.nodes.restart(killed)?;
     let restarted = |with| {
         longest_wait(trial, &topic, |master| {
-            signal(trio, master, with).and_then(|()| trio.nodes.restart(master))
+            trio.signal(master, with).and_then(|()| trio.nodes.restart(master))
         })
     };
     Ok(vec![gone, restarted(Signal::KILL)?, restarted(Signal::TERM)?])
@@ -29,7 +28,7 @@ pub fn of_restarts(trial: &Trial) -> Result<Vec<Figure>> {
 
 pub fn of_a_handover(trial: &Trial) -> Result<Vec<Figure>> {
     let (trio, topic) = (trial.broker.trio()?, trial.topic("load")?.topic);
-    Ok(vec![longest_wait(trial, &topic, |master| signal(trio, master, Signal::USR1))?])
+    Ok(vec![longest_wait(trial, &topic, |master| trio.signal(master, Signal::USR1))?])
 }
 
 fn longest_wait(

@@ -39,6 +39,7 @@ impl Outcome {
         match self.row.goal {
             Goal::TimesBetter(goal) => Some(self.ratio()? >= goal),
             Goal::AtMost(limit) => Some(self.figures[0]?.value <= limit),
+            Goal::AtLeast(limit) => Some(self.figures[0]?.value >= limit),
             Goal::None => None,
         }
     }

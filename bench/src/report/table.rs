@@ -45,6 +45,7 @@ fn cells(outcome: &Outcome) -> [String; COLUMNS] {
         match outcome.row.goal {
             Goal::TimesBetter(ratio) => Some(format!("{ratio}×")),
             Goal::AtMost(limit) => Some(format!("≤ {}", quantity(limit, unit))),
+            Goal::AtLeast(limit) => Some(format!("≥ {}", quantity(limit, unit))),
             Goal::None => None,
         },
         outcome.meets_goal().map(|met| if met { "yes" } else { "**no**" }.to_owned()),

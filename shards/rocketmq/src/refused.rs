@@ -75,3 +75,13 @@ impl From<FieldError> for Refused {
         Self(error.into())
     }
 }
+
+#[test]
+fn a_client_can_tell_which_refused_sends_may_have_been_stored() {
+    use kerolox_broker::WriteError::{Failed, Full, Hindered, InDoubt, Unconfirmed};
+    let cause = || std::io::Error::other("").into();
+    let errors = [InDoubt(cause()), Unconfirmed, Failed(cause()), Hindered(cause()), Full];
+    let doubts =
+        errors.map(|it| Refused::from(Error::Write(it)).0.remark.contains(response::IN_DOUBT));
+    assert_eq!(doubts, [true, true, false, false, false]);
+}

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use crate::Process;
 
 const PATIENCE: Duration = Duration::from_secs(120);
-const OPENED_PACKAGES: [&str; 3] = ["java.nio", "sun.nio.ch", "jdk.internal.ref"];
+const OPENED_PACKAGES: [&str; 4] = ["java.lang", "java.nio", "sun.nio.ch", "jdk.internal.ref"];
 
 /// A release of Apache RocketMQ, and a directory for all the files of its programs.
 ///

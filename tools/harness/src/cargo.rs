@@ -1,4 +1,4 @@
-//! Builds the binary that users run.
+//! Builds the programs that users run.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -8,9 +8,21 @@ use anyhow::{Context, Result};
 use crate::{repository, run};
 
 pub fn build_release() -> Result<PathBuf> {
+    build(&["--release", "--package=kerolox", "--bin=kerolox"])?
+        .pop()
+        .context("cargo built no executable")
+}
+
+pub fn build_examples() -> Result<Vec<PathBuf>> {
+    // With all packages, so that libraries have the features with which the tests built them.
+    build(&["--workspace", "--examples"])
+}
+
+fn build(arguments: &[&str]) -> Result<Vec<PathBuf>> {
     let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
     let messages = run(Command::new(cargo)
-        .args(["build", "--release", "--package=kerolox", "--bin=kerolox"])
+        .arg("build")
+        .args(arguments)
         .arg("--message-format=json-render-diagnostics")
         .current_dir(repository())
         .stderr(Stdio::inherit()))?;
@@ -18,5 +30,5 @@ pub fn build_release() -> Result<PathBuf> {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         message["executable"].as_str().map(PathBuf::from)
     };
-    messages.lines().rev().find_map(executable).context("cargo built no executable")
+    Ok(messages.lines().filter_map(executable).collect())
 }

@@ -13,19 +13,22 @@ mod ports;
 mod process;
 mod raw;
 mod server;
+mod trio;
 
 use std::path::{Path, PathBuf};
 
 pub use apache::ApacheHome;
-pub use cargo::build_release;
+pub use cargo::{build_examples, build_release};
 pub use disk::{FaultyDisk, Lasting, Operation, SmallDisk, Stall};
 pub use expectations::{assert_mentions, complaint, eventually};
 pub use java::{classpath, compile_java};
-pub use network::{Cut, Host, Network};
+pub use network::{Cut, Host, Network, as_root};
 pub use ports::Ports;
 pub use process::{Process, run};
 pub use raw::{RawClient, Reply};
+pub use rustix::process::Signal;
 pub use server::Server;
+pub use trio::Trio;
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {

@@ -159,3 +159,17 @@ fn wait_after(script: &str, shell: &mut Command, patience: Duration) -> Result<P
     let shell = Process::spawn(shell)?;
     shell.wait_for_line("ready", patience).map(|_| shell)
 }
+
+/// For a test that calls [`Host::enter`]. For an ordinary user, it runs that test again in a user namespace.
+pub fn as_root(test: impl FnOnce() -> Result<()>) -> Result<()> {
+    if geteuid().is_root() {
+        return test();
+    }
+    let name = std::thread::current().name().context("this is not a test's thread")?.to_owned();
+    let mut again = Command::new("unshare");
+    again
+        .args(["--user", "--map-root-user"])
+        .arg(std::env::current_exe()?)
+        .args(["--exact", &name]);
+    run(&mut again).map(|printed| crate::assert_mentions(&printed, &["1 passed"]))
+}

@@ -5,13 +5,11 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kerolox_harness::{ApacheHome, Host, Network, Ports, Process, RawClient, temporary_directory};
 use tempfile::TempDir;
 
 use super::{BROKER_NAME, NODES};
-use crate::toolkit::Toolkit;
+use crate::{ApacheHome, Host, Network, Ports, Process, RawClient, temporary_directory};
 
-const JVM: [&str; 4] = ["java", "-Xms2g", "-Xmx2g", "-XX:+UseSerialGC"];
 const GET_SYNC_STATE_DATA: i32 = 1006;
 const STOPPING_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -33,13 +31,13 @@ pub struct Nodes {
 impl Program {
     fn new(
         host: &Host,
-        unpinned: &[String],
+        jvm: &[String],
         main_class: &'static str,
         settings: impl FnOnce(&Ports) -> String,
     ) -> Result<Self> {
         let mut ports = Ports::reserve()?;
         ports.ip = host.ip;
-        let jvm = [&host.prefix(), unpinned, &JVM.map(str::to_owned)].concat();
+        let jvm = [&host.prefix(), jvm].concat();
         let (process, home) = (RefCell::default(), temporary_directory()?);
         Ok(Self { process, settings: settings(&ports), ports, home, jvm, main_class })
     }
@@ -60,30 +58,25 @@ fn controller_address(name_server: &Ports) -> String {
 }
 
 impl Nodes {
-    pub fn start(toolkit: &Toolkit, network: &Network, unpinned: &[String]) -> Result<Self> {
-        let name_server = Program::new(
-            network.clients(),
-            unpinned,
-            ApacheHome::NAME_SERVER,
-            |ports| {
-                format!(
-                    "listenPort={}\nenableControllerInNamesrv=true\ncontrollerStorePath=controller\n\
+    pub fn start(classpath: &str, network: &Network, jvm: &[String]) -> Result<Self> {
+        let name_server = Program::new(network.clients(), jvm, ApacheHome::NAME_SERVER, |ports| {
+            format!(
+                "listenPort={}\nenableControllerInNamesrv=true\ncontrollerStorePath=controller\n\
                  controllerDLegerGroup=voters\ncontrollerDLegerSelfId=n0\ncontrollerDLegerPeers=n0-{}\n",
-                    ports.name_server,
-                    controller_address(ports)
-                )
-            },
-        )?;
+                ports.name_server,
+                controller_address(ports)
+            )
+        })?;
         let broker = |node| {
             Program::new(
                 network.node(node),
-                unpinned,
+                jvm,
                 ApacheHome::BROKER,
                 |ports @ Ports { ip, .. }| {
                     format!(
                         "brokerName={BROKER_NAME}\nbrokerIP1={ip}\nbrokerIP2={ip}\nlistenPort={}\nhaListenPort={}\n\
                      namesrvAddr={}\ncontrollerAddr={}\nstorePathRootDir=store\nenableControllerMode=true\n\
-                     allAckInSyncStateSet=true\nminInSyncReplicas=2\nbrokerFastFailureEnable=false\n",
+                     allAckInSyncStateSet=true\nbrokerFastFailureEnable=false\n",
                         ports.broker,
                         ports.replication(),
                         name_server.ports.name_server_address(),
@@ -93,7 +86,7 @@ impl Nodes {
             )
         };
         let brokers = NODES.map(broker).into_iter().collect::<Result<Vec<_>>>()?;
-        let classpath = toolkit.apache_classpath.clone();
+        let classpath = classpath.to_owned();
         [&name_server].into_iter().chain(&brokers).try_for_each(|it| it.launch(&classpath))?;
         Ok(Self { brokers, name_server, classpath })
     }

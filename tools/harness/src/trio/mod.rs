@@ -1,20 +1,21 @@
-//! Three replicas under a controller, each in a network namespace of its own and on any CPU.
+//! Three replicas under a controller, each in a network namespace of its own.
+//!
+//! Starting them moves the calling thread, and those that it then starts, to the clients' host.
 
 mod apache;
 mod kerolox;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kerolox_harness::{Network, RawClient, eventually};
 use kerolox_wire::body::{self, Route};
 use kerolox_wire::code::request;
+use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Broker, Product};
-use crate::toolkit::Toolkit;
+use crate::{Network, RawClient, eventually};
 
-pub const NODES: [usize; 3] = [0, 1, 2];
+const NODES: [usize; 3] = [0, 1, 2];
 const BROKER_NAME: &str = "broker-a";
 /// Both products make a topic of this name for themselves.
 const OWN_TOPIC: &str = BROKER_NAME;
@@ -39,14 +40,20 @@ pub struct Trio {
 }
 
 impl Trio {
-    /// From now on this thread, and those that it starts, are on the clients' host.
-    pub fn start(product: Product, toolkit: &Toolkit, unpinned: &[String]) -> Result<Self> {
+    /// `prefix` goes before each command.
+    pub fn kerolox(binary: &Path, prefix: &[String]) -> Result<Self> {
+        Self::start(|network| kerolox::Nodes::start(binary, network, prefix))
+    }
+
+    /// `jvm` is any prefix, then `java` and its options.
+    pub fn apache(classpath: &str, jvm: &[String]) -> Result<Self> {
+        Self::start(|network| apache::Nodes::start(classpath, network, jvm))
+    }
+
+    fn start<N: Nodes + 'static>(start_nodes: impl FnOnce(&Network) -> Result<N>) -> Result<Self> {
         let network = Network::new(NODES.len() as u8)?;
         network.clients().enter()?;
-        let nodes: Box<dyn Nodes> = match product {
-            Product::Kerolox => Box::new(kerolox::Nodes::start(toolkit, &network, unpinned)?),
-            Product::Apache => Box::new(apache::Nodes::start(toolkit, &network, unpinned)?),
-        };
+        let nodes = Box::new(start_nodes(&network)?);
         let trio = Self { nodes, network };
         trio.wait_until_all_are_in_sync()?;
         Ok(trio)
@@ -76,37 +83,9 @@ impl Trio {
         NODES.into_iter().find(is_there).context("the master is a stranger")
     }
 
-    fn present_master(&self) -> usize {
-        self.master_as_seen_without(0).unwrap_or_default()
-    }
-}
-
-impl Broker for Trio {
-    fn address(&self) -> String {
-        self.nodes.address(self.present_master())
-    }
-
-    fn name_server_address(&self) -> String {
-        self.nodes.name_server_addresses().join(";")
-    }
-
-    fn process_id(&self) -> u32 {
-        self.nodes.process_id(self.present_master()).unwrap_or_default()
-    }
-
-    fn store(&self) -> PathBuf {
-        unreachable!("no scenario looks at a trio's files")
-    }
-
-    fn start_up_time(&self) -> Duration {
-        unreachable!("no scenario times a trio's start")
-    }
-
-    fn trio(&self) -> Result<&Trio> {
-        Ok(self)
-    }
-
-    fn log(&self) -> String {
-        self.nodes.log()
+    pub fn signal(&self, node: usize, signal: Signal) -> Result<()> {
+        let process =
+            Pid::from_raw(self.nodes.process_id(node)?.try_into()?).context("no process")?;
+        Ok(kill_process(process, signal)?)
     }
 }

@@ -2,19 +2,19 @@
 
 use std::cell::RefCell;
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::Result;
-use kerolox_harness::{Network, Ports, Server};
 
 use super::{BROKER_NAME, NODES};
-use crate::toolkit::Toolkit;
+use crate::{Network, Ports, Server};
 
 pub struct Nodes(Vec<RefCell<Server>>);
 
 impl Nodes {
-    pub fn start(toolkit: &Toolkit, network: &Network, unpinned: &[String]) -> Result<Self> {
-        let mut program = Vec::from_iter(unpinned.iter().map(OsString::from));
-        program.push(toolkit.kerolox.clone().into());
+    pub fn start(binary: &Path, network: &Network, prefix: &[String]) -> Result<Self> {
+        let mut program = Vec::from_iter(prefix.iter().map(OsString::from));
+        program.push(binary.into());
         let new = |node| Server::on(network.node(node), &program, &["enableControllerMode=true"]);
         let mut servers = NODES.map(new).into_iter().collect::<Result<Vec<_>>>()?;
         let all = |address: fn(&Ports) -> String| {

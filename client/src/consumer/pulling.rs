@@ -1,0 +1,188 @@
+//! The task for one queue that is pulled.
+//!
+//! It holds two pulls' worth of messages at the most, besides those that are being handled. The offset that it
+//! commits is that of the first message that is not finished.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::future::{Fuse, FusedFuture};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+
+use super::claim::Claim;
+use super::{Mode, Sink};
+use crate::Error;
+use crate::delivery::Sealed;
+use crate::source::{LONG_POLL, MESSAGES_PER_PULL, Pull, Pulled};
+
+const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+const COMMITS_PER_RENEWAL: u32 = 10;
+const LOCK_RETRY: Duration = Duration::from_millis(500);
+/// For handlers to finish, once the queue is being given up.
+pub(super) const GRACE: Duration = Duration::from_secs(30);
+
+/// Which of a queue's messages are not finished.
+#[derive(Default)]
+struct Progress {
+    waiting: VecDeque<Sealed>,
+    /// Being handled, or left by the sink.
+    unfinished: BTreeSet<u64>,
+    next_offset: u64,
+}
+
+impl Progress {
+    fn finished_to(&self) -> u64 {
+        let waiting = self.waiting.front().map(|message| message.delivery.offset);
+        self.unfinished.first().copied().or(waiting).unwrap_or(self.next_offset)
+    }
+
+    fn start_next(&mut self) -> Option<Sealed> {
+        self.waiting
+            .pop_front()
+            .inspect(|message| _ = self.unfinished.insert(message.delivery.offset))
+    }
+}
+
+/// Why one spell of work on the queue has ended.
+enum End {
+    GivenUp,
+    LockLost,
+    /// It goes on from this offset.
+    Moved(u64),
+}
+
+pub(super) async fn run<S: Sink>(claim: Arc<Claim>, sink: Arc<S>) -> Result<(), Error> {
+    let (mut moved_to, mut seeks) = (None, claim.seek.subscribe());
+    loop {
+        let starting = async {
+            while !claim.insist(|| claim.lock()).await {
+                tokio::time::sleep(LOCK_RETRY).await;
+            }
+            match moved_to {
+                Some(offset) => offset,
+                None => claim.insist(|| claim.starting_offset()).await,
+            }
+        };
+        let Some(offset) = claim.ending.run_until_cancelled(starting).await else {
+            return claim.unlock().await;
+        };
+        let sought = async {
+            seeks
+                .wait_for(|&(count, _)| count > claim.seeks_followed.load(Relaxed))
+                .await
+                .map(|seek| *seek)
+        };
+        let finished_to = AtomicU64::new(offset);
+        let end = tokio::select! {
+            end = work(&claim, &*sink, &finished_to) => end,
+            end = keep_up::<S>(&claim, &finished_to) => end,
+            Ok((count, offset)) = sought => {
+                claim.seeks_followed.store(count, Relaxed);
+                End::Moved(offset)
+            }
+        };
+        moved_to = match end {
+            End::Moved(offset) => Some(offset),
+            End::LockLost => None,
+            End::GivenUp => {
+                let is_ours_to_commit = S::FINISHES && claim.is_trusted();
+                let committed = if is_ours_to_commit {
+                    claim.commit(finished_to.into_inner()).await
+                } else {
+                    Ok(())
+                };
+                let ended = committed.and(claim.unlock().await);
+                return ended.inspect_err(|error| tracing::warn!(queue = %claim.queue(), %error, "cannot leave a queue in good order"));
+            }
+        };
+    }
+}
+
+/// Pulls, and keeps the sink at work.
+async fn work<S: Sink>(claim: &Arc<Claim>, sink: &S, finished_to: &AtomicU64) -> End {
+    let settings = &claim.member.settings;
+    let most_running =
+        if S::FINISHES && settings.mode == Mode::Concurrent { settings.concurrency } else { 1 };
+    let mut progress = Progress { next_offset: finished_to.load(Relaxed), ..Progress::default() };
+    let (mut running, mut replica) = (FuturesUnordered::new(), 0);
+    let mut pulling = std::pin::pin!(Fuse::terminated());
+    let mut ending = std::pin::pin!(claim.ending.cancelled());
+    let take = async |message: Sealed| (message.delivery.offset, sink.take(claim, message).await);
+    let end = loop {
+        while running.len() < most_running
+            && let Some(message) = progress.start_next()
+        {
+            running.push(take(message));
+        }
+        finished_to.store(progress.finished_to(), Relaxed);
+        if pulling.is_terminated() && progress.waiting.len() < MESSAGES_PER_PULL as usize {
+            pulling.set(pull(claim, progress.next_offset, replica).fuse());
+        }
+        tokio::select! {
+            biased;
+            Some((offset, is_finished)) = running.next() => {
+                if !is_finished {
+                    break End::GivenUp;
+                }
+                progress.unfinished.remove(&offset);
+            }
+            () = &mut ending => break End::GivenUp,
+            Pulled { reply, has_moved, messages } = &mut pulling => {
+                if has_moved {
+                    tracing::warn!(queue = %claim.queue(), from = progress.next_offset, to = reply.next_offset, "the broker has moved the group's offset");
+                    break End::Moved(reply.next_offset);
+                }
+                progress.waiting.extend(messages);
+                (progress.next_offset, replica) = (reply.next_offset, reply.next_broker);
+            }
+        }
+    };
+    let finishing = async {
+        while let Some((offset, is_finished)) = running.next().await {
+            if is_finished {
+                progress.unfinished.remove(&offset);
+                finished_to.store(progress.finished_to(), Relaxed);
+            }
+        }
+    };
+    // A stream may not be taking any more.
+    let _ = tokio::time::timeout(if S::FINISHES { GRACE } else { Duration::ZERO }, finishing).await;
+    end
+}
+
+async fn pull(claim: &Claim, offset: u64, mut replica: u64) -> Pulled {
+    loop {
+        match claim.source.pull(Pull { offset, replica, wait: LONG_POLL }).await {
+            Ok(pulled) => return pulled,
+            Err(error) => Box::pin(claim.recover_from(&error)).await,
+        }
+        replica = 0;
+    }
+}
+
+/// Commits, and renews the lock.
+async fn keep_up<S: Sink>(claim: &Claim, finished_to: &AtomicU64) -> End {
+    let (mut committed, mut until_renewal) = (None, COMMITS_PER_RENEWAL);
+    loop {
+        tokio::time::sleep(COMMIT_INTERVAL).await;
+        until_renewal = until_renewal.saturating_sub(1);
+        if until_renewal == 0 {
+            match claim.lock().await {
+                Ok(true) => (committed, until_renewal) = (None, COMMITS_PER_RENEWAL),
+                Ok(false) => return End::LockLost,
+                Err(error) => claim.recover_from(&error).await,
+            }
+        }
+        // It is repeated now and then, since a broker that crashes may forget it.
+        let offset = finished_to.load(Relaxed);
+        if S::FINISHES && committed != Some(offset) && claim.is_trusted() {
+            match claim.commit(offset).await {
+                Ok(()) => committed = Some(offset),
+                Err(error) => claim.recover_from(&error).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Request-reply: a message whose consumer answers its sender.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use kerolox_wire::code::request;
+use kerolox_wire::properties::{self, CLUSTER, CORRELATION_ID, MSG_TYPE, REPLY_TO_CLIENT, TTL};
+use kerolox_wire::record::body_checksum;
+use kerolox_wire::send::SendRequest;
+use tokio::sync::oneshot;
+
+use super::courier::Request;
+use super::outgoing::Outgoing;
+use crate::client::Namespace;
+use crate::connection::Received;
+use crate::delivery::{Origin, Sealed};
+use crate::{Client, Delivery, Error, Message, Producer, Queue, SendError, lock};
+
+/// Those that are waiting for replies, by correlation id.
+pub(super) struct Requests {
+    namespace: Namespace,
+    waiting: Mutex<HashMap<String, oneshot::Sender<Sealed>>>,
+}
+
+/// Forgets a request whose sender has given up.
+struct Waiting<'a>(&'a Requests, String);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.waiting).remove(&self.1);
+    }
+}
+
+impl Requests {
+    pub fn new(client: &Client) -> Self {
+        Self { namespace: client.namespace.clone(), waiting: Mutex::default() }
+    }
+
+    pub fn handle_reply(&self, received: &Received) -> Result<(), Error> {
+        received.read(|frame| {
+            let header = SendRequest::parse(frame.fields)?;
+            let queue = Queue { topic: header.topic.into(), broker: "".into(), id: 0 };
+            let delivery = Delivery {
+                origin: Arc::new(Origin { queue, namespace: self.namespace.clone() }),
+                offset: 0,
+                handle: 0,
+                born_ms: header.born_ms,
+                stored_ms: frame.fields.value("storeTimestamp")?,
+                retries: 0,
+                properties: header.properties.to_vec().into(),
+                body: received.0.slice_ref(frame.body),
+            };
+            let sender = delivery.get(CORRELATION_ID).and_then(|id| lock(&self.waiting).remove(id));
+            let reply =
+                Sealed { delivery, sys_flag: header.sys_flag, checksum: body_checksum(frame.body) };
+            // Its sender may have given up.
+            let _ = sender.map(|sender| sender.send(reply));
+            Ok(())
+        })
+    }
+}
+
+impl Producer {
+    /// Sends the message, and waits for its consumer's [reply](Producer::reply). A reply is not stored, so it is
+    /// lost if this process is not there for it.
+    pub async fn request(
+        &self,
+        message: Message,
+        timeout: Duration,
+    ) -> Result<Delivery, SendError> {
+        let (courier, requests) = (&self.0.courier, &*self.0.requests);
+        let id = String::from_utf8_lossy(&properties::unique_id(fastrand::u128(..))).into_owned();
+        let message = message
+            .with(CORRELATION_ID, &id)
+            .with(REPLY_TO_CLIENT, &self.0.id)
+            .with(TTL, &timeout.as_millis().to_string());
+        let (sender, reply) = oneshot::channel();
+        lock(&requests.waiting).insert(id.clone(), sender);
+        let _waiting = Waiting(requests, id);
+        let unanswered = |cause| SendError { cause, may_have_been_stored: true };
+        let exchange = async {
+            let (queue, outgoing) = self.prepare(message).await?;
+            // Java replies through any broker.
+            courier.meet_brokers(&*courier.client.name_servers.route(&queue.topic).await?).await;
+            courier.deliver_one(queue, &outgoing).await?;
+            reply
+                .await
+                .map_err(|_| Error::NoReply)
+                .and_then(|reply| reply.open())
+                .map_err(unanswered)
+        };
+        tokio::time::timeout(timeout, exchange).await.map_err(|_| unanswered(Error::NoReply))?
+    }
+
+    /// Answers a message that was sent as a request.
+    pub async fn reply(
+        &self,
+        request: &Delivery,
+        body: impl Into<bytes::Bytes>,
+    ) -> Result<(), SendError> {
+        let needed =
+            |name| request.get(name).ok_or(Error::Invalid("that message is not a request"));
+        let mut reply =
+            Message::new(format!("{}_REPLY_TOPIC", needed(CLUSTER)?), body).with(MSG_TYPE, "reply");
+        for name in [CORRELATION_ID, REPLY_TO_CLIENT, TTL] {
+            reply = reply.with(name, needed(name)?);
+        }
+        // The requester is sure to be connected to the broker that took its request.
+        let queue = Queue {
+            topic: reply.topic.as_str().into(),
+            broker: request.queue().broker.clone(),
+            id: 0,
+        };
+        let messages = &[Outgoing::new(reply, self.0.compression, true)?];
+        self.0
+            .courier
+            .deliver(queue, Request { code: request::SEND_REPLY_MESSAGE_V2, messages })
+            .await
+            .map(drop)
+    }
+}
