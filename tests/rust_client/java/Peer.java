@@ -45,13 +45,17 @@ public final class Peer {
         });
         var member = consume(args[0], "mixed", "付款", message ->
                 IO.println(new String(message.getBody(), StandardCharsets.UTF_8)));
+        awaitQueues(member, 4);
         IO.println("ready");
+        awaitQueues(member, 2);
+        IO.println("has 2 queues");
+    }
 
-        var queues = member.getDefaultMQPushConsumerImpl().getRebalanceImpl().getProcessQueueTable();
-        while (queues.keySet().stream().filter(queue -> queue.getTopic().equals("mixed")).count() != 2) {
+    private static void awaitQueues(DefaultMQPushConsumer member, int count) throws InterruptedException {
+        var queues = member.getDefaultMQPushConsumerImpl().getRebalanceImpl().getProcessQueueTable().keySet();
+        while (queues.stream().filter(queue -> queue.getTopic().equals("mixed")).count() != count) {
             Thread.sleep(50);
         }
-        IO.println("has 2 queues");
     }
 
     private static DefaultMQPushConsumer consume(
