@@ -58,15 +58,19 @@ pub async fn run(arguments: Arguments) -> Result<()> {
 async fn print_queue(mut reader: Reader, follow: bool, verbose: bool) -> Result<()> {
     loop {
         let deliveries = reader.next(follow).await?;
-        print(reader.queue().id, &deliveries, verbose)?;
+        let is_at_end = deliveries.len() == 0;
+        let readable = deliveries.filter_map(|it| {
+            it.inspect_err(|error| tracing::error!("skipping a message: {error}")).ok()
+        });
+        print(reader.queue().id, readable, verbose)?;
         reader.commit().await?;
-        if deliveries.is_empty() {
+        if is_at_end {
             return Ok(());
         }
     }
 }
 
-fn print(queue: u32, deliveries: &[Delivery], verbose: bool) -> io::Result<()> {
+fn print(queue: u32, deliveries: impl Iterator<Item = Delivery>, verbose: bool) -> io::Result<()> {
     let terminal = io::stdout().is_terminal();
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
     for delivery in deliveries {

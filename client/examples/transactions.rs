@@ -15,17 +15,18 @@ async fn main() -> anyhow::Result<()> {
     database
         .lock()
         .await
-        .execute_batch("CREATE TABLE orders (number TEXT PRIMARY KEY, total CHECK (total > 0))")?;
+        .execute_batch("CREATE TABLE orders (number TEXT PRIMARY KEY, total CHECK (total > 0), is_void DEFAULT FALSE)")?;
 
     let checked = database.clone();
     let check = move |half: Delivery| {
         let database = checked.clone();
         async move {
-            // The lock makes this wait for an order that is still being placed.
-            let query = "SELECT EXISTS (SELECT 1 FROM orders WHERE number = ?)";
+            // Another instance may still be placing the order. Taking its key makes that fail, and not come late.
+            let query = "INSERT INTO orders (number, is_void) VALUES (?, TRUE)
+                         ON CONFLICT DO UPDATE SET is_void = is_void RETURNING is_void";
             match database.lock().await.query_one(query, [half.keys().next()], |row| row.get(0)) {
-                Ok(true) => Verdict::Commit,
-                Ok(false) => Verdict::Rollback,
+                Ok(false) => Verdict::Commit,
+                Ok(true) => Verdict::Rollback,
                 Err(_) => Verdict::Unknown,
             }
         }
@@ -33,9 +34,10 @@ async fn main() -> anyhow::Result<()> {
     let producer = client.producer().transactions(&topic, &[&topic], check).build();
 
     for (number, total) in [("order-1", -5), ("order-2", 20)] {
-        let database = database.lock().await;
         let transaction = producer.begin(Message::new(&topic, number).key(number)).await?;
-        match database.execute("INSERT INTO orders VALUES (?, ?)", (number, total)) {
+        let insert = "INSERT INTO orders (number, total) VALUES (?, ?)";
+        let inserted = database.lock().await.execute(insert, (number, total));
+        match inserted {
             Ok(_) => transaction.commit().await?,
             Err(_) => transaction.rollback().await?,
         }

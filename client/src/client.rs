@@ -79,11 +79,6 @@ impl Client {
     }
 }
 
-/// Tells one producer or consumer from every other.
-pub(crate) fn new_client_id() -> String {
-    format!("rust@{}#{:016x}", std::process::id(), fastrand::u64(..))
-}
-
 /// The prefix that a namespace gives names.
 #[derive(Clone, Default)]
 pub(crate) struct Namespace(Option<Arc<str>>);

@@ -57,6 +57,10 @@ impl Sealed {
         Self { delivery, sys_flag: record.sys_flag, checksum: record.body_checksum }
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.delivery.body.len() + self.delivery.properties.len()
+    }
+
     pub fn open(&self) -> Result<Delivery, Error> {
         let mut delivery = self.delivery.clone();
         let flawed = |problem| Error::BadBody {

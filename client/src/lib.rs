@@ -39,6 +39,7 @@ mod delivery;
 mod error;
 mod filter;
 mod idempotence;
+mod ids;
 mod java;
 mod message;
 mod name_servers;

@@ -82,6 +82,7 @@ impl Message {
     }
 
     /// Messages with equal keys go to one queue, in the order in which they were given to the producer.
+    /// One that is delayed or transactional takes its place when it is due, or is committed.
     pub fn ordered_by(self, key: impl OrderKey) -> Self {
         Self { order_hash: Some(key.java_hash_code()), ..self }
     }

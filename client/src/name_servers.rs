@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use kerolox_wire::body;
 use kerolox_wire::code::{request, response};
 use kerolox_wire::names::AUTO_CREATE_TOPIC;
 
 use crate::pool::Pool;
-use crate::route::Route;
+use crate::route::{Route, Told};
 use crate::{Error, lock};
 
 const MAX_AGE: Duration = Duration::from_secs(30);
@@ -86,11 +85,16 @@ impl NameServers {
         self.first.fetch_add(skipped, Relaxed);
         let found = match self.ask(name).await {
             Ok(route) => Ok(Route::new(name, route, false)),
-            Err(error) if error.code() == Some(response::TOPIC_NOT_EXIST) => self
-                .ask(AUTO_CREATE_TOPIC)
-                .await
-                .map(|it| Route::new(name, it, true))
-                .or(Err(error)),
+            // If it has had a route, its broker may only be restarting, and it must not be created on another.
+            Err(error)
+                if error.code() == Some(response::TOPIC_NOT_EXIST)
+                    && last.as_ref().is_none_or(|it| it.is_borrowed) =>
+            {
+                self.ask(AUTO_CREATE_TOPIC)
+                    .await
+                    .map(|it| Route::new(name, it, true))
+                    .or(Err(error))
+            }
             Err(error) => Err(error),
         };
         let keep_unless_new = |new: Route| {
@@ -105,7 +109,7 @@ impl NameServers {
     }
 
     /// From the first that has one. One that has just restarted may not.
-    async fn ask(&self, topic: &str) -> Result<body::Route, Error> {
+    async fn ask(&self, topic: &str) -> Result<Told, Error> {
         let (first, count) = (self.first.load(Relaxed), self.addresses.len());
         let ask = async |turn: usize| {
             if turn > 0 {
@@ -117,7 +121,7 @@ impl NameServers {
                 .pool
                 .call(address, code, |frame| frame.text("topic", topic).finish(&[]))
                 .await?;
-            reply.success(|reply| Ok((turn, body::decode(reply.body).map_err(Error::bad_reply)?)))
+            reply.success(|reply| Ok((turn, Told::decode(reply.body).map_err(Error::bad_reply)?)))
         };
         let mut answers = FuturesUnordered::from_iter((0..count).map(ask));
         let mut failure = Error::Invalid("no name server was given");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kerolox_wire::names::TOOLS_GROUP;
 
-use crate::delivery::{Origin, Sealed};
+use crate::delivery::Origin;
 use crate::source::{LONG_POLL, Pull, Source};
 use crate::{Client, Delivery, Error, Filter, Position, Queue};
 
@@ -49,16 +49,18 @@ impl Reader {
         self.offset
     }
 
-    /// The next messages. At the end of the queue it returns none, or with `waits` waits for some.
-    pub async fn next(&mut self, waits: bool) -> Result<Vec<Delivery>, Error> {
+    /// The next messages, of which any may be unreadable. At the end of the queue it returns none, or with `waits`
+    /// waits for some.
+    pub async fn next(
+        &mut self,
+        waits: bool,
+    ) -> Result<impl ExactSizeIterator<Item = Result<Delivery, Error>> + use<>, Error> {
         let wait = if waits { LONG_POLL } else { Duration::ZERO };
         loop {
             let pulled = self.source.pull(Pull { offset: self.offset, replica: 0, wait }).await?;
-            let deliveries =
-                pulled.messages.iter().map(Sealed::open).collect::<Result<Vec<_>, _>>()?;
             self.offset = pulled.reply.next_offset;
-            if !deliveries.is_empty() || !waits && self.offset >= pulled.reply.max_offset {
-                return Ok(deliveries);
+            if !pulled.messages.is_empty() || !waits && self.offset >= pulled.reply.max_offset {
+                return Ok(pulled.messages.into_iter().map(|message| message.open()));
             }
         }
     }

@@ -30,6 +30,22 @@ impl fmt::Display for Queue {
     }
 }
 
+/// A name server's answer.
+pub(crate) struct Told(body::Route, Order);
+
+#[derive(serde::Deserialize)]
+struct Order {
+    /// `broker:count;…`, for a topic whose queues producers are to count even while their broker is down.
+    #[serde(rename = "orderTopicConf")]
+    fixed_queues: Option<String>,
+}
+
+impl Told {
+    pub fn decode(bytes: &[u8]) -> serde_json::Result<Self> {
+        Ok(Self(body::decode(bytes)?, body::decode(bytes)?))
+    }
+}
+
 pub(crate) struct Route {
     pub topic: Arc<str>,
     pub readable: Vec<Queue>,
@@ -43,7 +59,7 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    pub fn new(topic: &str, mut route: body::Route, is_borrowed: bool) -> Self {
+    pub fn new(topic: &str, Told(mut route, order): Told, is_borrowed: bool) -> Self {
         let addresses = route.broker_datas.into_iter().map(|it| (it.broker_name, it.broker_addrs));
         let (topic, addresses) = (Arc::<str>::from(topic), BTreeMap::from_iter(addresses));
         route.queue_datas.sort_by(|one, other| one.broker_name.cmp(&other.broker_name));
@@ -62,8 +78,21 @@ impl Route {
         );
         let readable =
             readable.flat_map(|it| queues(it, permission::READ, it.read_queue_nums)).collect();
-        let writable =
-            writable.flat_map(|it| queues(it, permission::WRITE, it.write_queue_nums)).collect();
+        let mut writable = Vec::from_iter(
+            writable.flat_map(|it| queues(it, permission::WRITE, it.write_queue_nums)),
+        );
+        if let Some(fixed) = order.fixed_queues.filter(|it| !it.is_empty() && !is_borrowed) {
+            let counts = fixed.split(';').filter_map(|it| it.split_once(':'));
+            let of_broker = |(broker, count): (&str, &str)| {
+                let (topic, broker) = (topic.clone(), Arc::<str>::from(broker));
+                (0..count.parse().unwrap_or(0)).map(move |id| Queue {
+                    topic: topic.clone(),
+                    broker: broker.clone(),
+                    id,
+                })
+            };
+            writable = counts.flat_map(of_broker).take(MAX_QUEUES as usize).collect();
+        }
         Self { topic, readable, writable, is_borrowed, addresses, turn: fastrand::usize(..).into() }
     }
 
@@ -106,4 +135,19 @@ impl Route {
     pub fn no_queue(&self) -> Error {
         Error::NoQueue(self.topic.to_string())
     }
+}
+
+#[test]
+fn a_broker_without_a_master_is_written_to_only_if_the_queues_are_fixed() {
+    let writable = |order: &str| {
+        let json = format!(
+            r#"{{{order}"brokerDatas":[{{"cluster":"c","brokerName":"b","brokerAddrs":{{"1":"slave"}}}}],
+                "queueDatas":[{{"brokerName":"b","readQueueNums":4,"writeQueueNums":4,"perm":6}}]}}"#
+        );
+        let route = Route::new("t", Told::decode(json.as_bytes()).unwrap(), false);
+        assert_eq!(route.readable.len(), 4);
+        Vec::from_iter(route.writable.iter().map(|queue| format!("{}{}", queue.broker, queue.id)))
+    };
+    assert!(writable("").is_empty());
+    assert_eq!(writable(r#""orderTopicConf":"b:2;a:1","#), ["b0", "b1", "a0"]);
 }

@@ -1,7 +1,7 @@
 //! The requests that read one queue and keep a group's place in it.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use kerolox_wire::code::{request, response};
 use kerolox_wire::pull::{PullReply, PullRequest};
@@ -15,6 +15,8 @@ use crate::{Error, Filter, Queue, epoch_ms};
 
 /// How long a broker may hold a request while it has no message.
 pub(crate) const LONG_POLL: Duration = Duration::from_secs(15);
+/// A long poll that comes back with nothing sooner has not been held, and must not be repeated without a pause.
+pub(crate) const AT_ONCE: Duration = Duration::from_millis(100);
 /// The most that a broker gives on its default settings.
 pub(crate) const MESSAGES_PER_PULL: u32 = 32;
 const BYTES_PER_PULL: u32 = 256 << 10;
@@ -78,9 +80,10 @@ impl Source {
             subscription_version: 0,
         };
         let write = |frame: FrameWriter| request.write(frame).finish(&[]);
+        let asked = Instant::now();
         let received = self.pool.poll(address, request::PULL_MESSAGE, wait, write).await?;
         let is_from_master = route.master(&queue.broker).is_ok_and(|master| master == address);
-        received.read(|reply| {
+        let pulled = received.read(|reply| {
             use response::{PULL_NOT_FOUND, PULL_OFFSET_MOVED, PULL_RETRY_IMMEDIATELY, SUCCESS};
             // A slave may only be behind, or may keep less.
             let has_moved = reply.head.code == PULL_OFFSET_MOVED && is_from_master;
@@ -101,7 +104,11 @@ impl Source {
                 }
             }
             Ok(Pulled { reply: PullReply::parse(reply.fields)?, has_moved, messages })
-        })
+        })?;
+        if pulled.reply.next_offset == offset && !wait.is_zero() && asked.elapsed() < AT_ONCE {
+            tokio::time::sleep(AT_ONCE).await;
+        }
+        Ok(pulled)
     }
 
     pub async fn stored_offset(&self) -> Result<Option<u64>, Error> {

@@ -144,6 +144,29 @@ pub async fn order_holds_through_failures_and_rebalances(client: Client) -> Resu
     Ok(())
 }
 
+pub async fn an_ordered_stream_keeps_its_queues_until_it_commits(client: Client) -> Result<()> {
+    let topic = "held";
+    send_all(&client, topic, (0..4).map(|sent| numbered(topic, sent).ordered_by(sent as i32)))
+        .await?;
+    let mut stream = subscriber(&client, topic).ordered().stream().await?;
+    for _ in 0..4 {
+        stream.receive().await?;
+    }
+    let mut other = Calls::of(subscriber(&client, topic).ordered()).await?;
+    while stream.queues().len() > 2 {
+        sleep(SECOND / 10).await;
+    }
+    sleep(2 * SECOND).await;
+    stream.commit().await?;
+    send_all(&client, topic, (4..8).map(|sent| numbered(topic, sent).ordered_by(sent as i32)))
+        .await?;
+    ensure!(
+        other.numbers(2).await?.iter().all(|&sent| sent >= 4),
+        "the new owner repeated the stream's work"
+    );
+    other.stop().await
+}
+
 pub async fn members_that_pop_share_queues_and_keep_slow_messages(client: Client) -> Result<()> {
     let (topic, (sender, mut calls)) = ("popped", unbounded_channel());
     send_all(&client, topic, (0..40).map(|sent| numbered(topic, sent).ordered_by(0))).await?;
@@ -236,14 +259,6 @@ pub async fn a_stream_seeks_and_commits_only_when_told(client: Client) -> Result
         .start_from(Position::End)
         .stream()
         .await?;
-    while client
-        .reader(queue.clone(), Some("late"), Filter::all(), Position::Beginning)
-        .await?
-        .offset()
-        < 300
-    {
-        sleep(SECOND / 10).await;
-    }
     send_all(&client, topic, [message(300)]).await?;
     expect(&mut late, 300..301).await?;
     stream.seek(&queue, Position::Time(between)).await?;

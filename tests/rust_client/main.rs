@@ -60,6 +60,7 @@ fn every_feature(product: Product) -> Result<()> {
         consuming::a_failing_message_is_retried_and_then_dead,
         consuming::no_offset_is_committed_past_an_unfinished_message,
         consuming::order_holds_through_failures_and_rebalances,
+        consuming::an_ordered_stream_keeps_its_queues_until_it_commits,
         consuming::members_that_pop_share_queues_and_keep_slow_messages,
         consuming::each_member_of_a_broadcast_gets_all_and_resumes_from_its_file,
         consuming::a_stream_seeks_and_commits_only_when_told,

@@ -9,7 +9,8 @@ use kerolox_harness::{RawClient, Server, Signal, Trio};
 use tokio::task::block_in_place;
 
 use crate::rig::{
-    Calls, KEROLOX, Site, TIMEOUT, number, numbered, runtime, subscriber, until, within_time,
+    Calls, KEROLOX, Site, TIMEOUT, number, numbered, runtime, send_all, subscriber, until,
+    within_time,
 };
 
 /// Sends numbers until ten have been acknowledged, and waits until the consumer has had those.
@@ -66,14 +67,20 @@ pub async fn a_frozen_broker_is_passed_over(site: &Site) -> Result<()> {
     };
     until(async || brokers().await == 2).await;
 
+    let key_of_other = |sent| numbered(topic, sent).ordered_by(4);
+    let impatient = client.producer().retries(0).build();
+    impatient.send(key_of_other(0)).await?;
+
     // It stays in the routes.
     other.set_frozen(true)?;
     for sent in 0..200 {
         ensure!(&*producer.send(numbered(topic, sent)).await?.queue.broker != "other");
     }
-    let unanswered =
-        client.producer().retries(0).build().send(numbered(topic, 0).ordered_by(4)).await;
-    ensure!(unanswered.is_err(), "a message left the queue that its key chose");
+    let unanswered = impatient.enqueue(key_of_other(1)).await?;
+    tokio::time::sleep(TIMEOUT / 40).await;
+    let behind_it = impatient.enqueue(key_of_other(2)).await?;
+    ensure!(unanswered.await.is_err_and(|it| it.may_have_been_stored));
+    ensure!(behind_it.await.is_err_and(|it| !it.may_have_been_stored));
     other.kill();
     until(async || brokers().await == 1).await;
     Ok(())
@@ -82,6 +89,10 @@ pub async fn a_frozen_broker_is_passed_over(site: &Site) -> Result<()> {
 pub async fn a_restart_loses_nothing(site: &mut Site) -> Result<()> {
     let client = Client::new(&site.name_server());
     let mut traffic = Traffic::start(&client, "restarted").await?;
+    let backlog = "backlog";
+    send_all(&client, backlog, (0..1_000).map(|sent| numbered(backlog, sent))).await?;
+    let mut stream = subscriber(&client, backlog).stream().await?;
+    let mut read = BTreeSet::from([number(&stream.receive().await?)]);
     site.kill_broker();
     // The first may meet the connection as it closes.
     let _ = traffic.producer.send(numbered(traffic.topic, 0)).await;
@@ -94,6 +105,10 @@ pub async fn a_restart_loses_nothing(site: &mut Site) -> Result<()> {
     );
     block_in_place(|| site.start_broker())?;
     traffic.goes_on().await?;
+    send_all(&client, backlog, (1_000..1_100).map(|sent| numbered(backlog, sent))).await?;
+    while read.len() < 1_100 {
+        ensure!(read.insert(number(&stream.receive().await?)), "a message came twice");
+    }
     Ok(traffic.calls.consumer.stop().await?)
 }
 
@@ -106,10 +121,8 @@ pub fn failovers(trio: &Trio) -> Result<()> {
         trio.signal(master, fault)?;
         runtime.block_on(within_time(async {
             let failures = traffic.goes_on().await?;
-            eprintln!(
-                "{fault:?}: messages flow after {:.1?}, and {failures} sends failed",
-                started.elapsed()
-            );
+            eprintln!("{fault:?}: messages flow after {:.1?}", started.elapsed());
+            ensure!(failures == 0, "the failover outlasted the retries of {failures} sends");
             Ok(())
         }))?;
         if fault == Signal::KILL {

@@ -20,7 +20,9 @@ pub const JVM: [&str; 4] = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC
 /// For a cold JVM on a busy machine.
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(120);
-const TRANSACTION_CHECKS: [&str; 2] = ["transactionTimeOut=1000", "transactionCheckInterval=1000"];
+pub const MAX_MESSAGE_BYTES: usize = 100_000;
+const SETTINGS: [&str; 3] =
+    ["transactionTimeOut=1000", "transactionCheckInterval=1000", "maxMessageSize=100000"];
 
 #[derive(Clone, Copy)]
 pub enum Product {
@@ -57,7 +59,7 @@ impl Site {
         let (classpath, network) = (java_classpath()?, Network::new(0)?);
         network.clients().enter()?;
         let broker = match product {
-            Product::Kerolox => Broker::Kerolox(Server::new(&[KEROLOX], &TRANSACTION_CHECKS)?),
+            Product::Kerolox => Broker::Kerolox(Server::new(&[KEROLOX], &SETTINGS)?),
             Product::Apache => {
                 let home = temporary_directory()?;
                 let name_server = ApacheHome { classpath, directory: home.path() }.launch(
@@ -94,7 +96,7 @@ impl Site {
                     "brokerName=broker-a\nbrokerIP1=127.0.0.1\nnamesrvAddr={name_server}\nenablePropertyFilter=true\n\
                      recallMessageEnable=true\nbrokerFastFailureEnable=false\nosPageCacheBusyTimeOutMills=60000\n\
                      mappedFileSizeCommitLog=16777216\nmaxHashSlotNum=1000\nmaxIndexNum=100000\n{}",
-                    TRANSACTION_CHECKS.join("\n")
+                    SETTINGS.join("\n")
                 );
                 let home = ApacheHome { classpath: java_classpath()?, directory: home.path() };
                 home.launch(&JVM, ApacheHome::BROKER, &settings)

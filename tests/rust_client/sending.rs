@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, ensure};
 use kerolox_client::{Client, Compression, Delivery, Error, Message, QueueChoice, Verdict};
 
-use crate::rig::{Calls, number, numbered, send_all, subscriber};
+use crate::rig::{Calls, MAX_MESSAGE_BYTES, number, numbered, send_all, subscriber};
 
 pub async fn pipelined_sends_keep_each_keys_order(client: Client) -> Result<()> {
     const COUNT: u32 = 5_000;
@@ -62,10 +62,21 @@ pub async fn a_batch_is_consecutive_and_a_bad_message_fails_alone(client: Client
             && receipts.iter().all(|it| it.queue == receipts[0].queue)
     );
 
-    producer.send_one_way(numbered(topic, 3).ordered_by(1)).await?;
-    let too_long = producer.enqueue(Message::new(topic, vec![7; 5 << 20]).ordered_by(1)).await?;
-    producer.send_one_way(numbered(topic, 4).ordered_by(1)).await?;
+    ensure!(
+        producer.send_batch([0, 1].map(|key| numbered(topic, 9).ordered_by(key))).await.is_err()
+    );
+
+    // These gather behind the first, in one batch that is over the broker's limit.
+    let message = |sent: u32, bytes| {
+        Message::new(topic, format!("{sent}{}", " ".repeat(bytes))).ordered_by(1)
+    };
+    producer.send_one_way(message(3, 0)).await?;
+    producer.send_one_way(message(4, 0)).await?;
+    let too_long = producer.enqueue(message(9, MAX_MESSAGE_BYTES)).await?;
+    producer.send_one_way(message(5, 0)).await?;
+    let last = producer.send_batch([message(6, 0)]).await?.remove(0);
     producer.flush().await;
+    ensure!(last.offset == 3 + 3 * u64::from(last.queue == receipts[0].queue), "it has overtaken");
     ensure!(
         too_long
             .await
@@ -77,7 +88,7 @@ pub async fn a_batch_is_consecutive_and_a_bad_message_fails_alone(client: Client
         ensure!(producer.send(flawed).await.is_err_and(|it| !it.may_have_been_stored));
     }
     let mut calls = Calls::of(subscriber(&client, topic)).await?;
-    ensure!(calls.numbers(5).await?.into_iter().eq(0..5));
+    ensure!(calls.numbers(7).await?.into_iter().eq(0..7));
     calls.stop().await
 }
 

@@ -14,7 +14,7 @@ use super::Mode;
 use super::member::Member;
 use crate::delivery::Origin;
 use crate::source::Source;
-use crate::{Delivery, Error, Filter, Queue};
+use crate::{Delivery, Error, Filter, Position, Queue};
 
 /// A broker keeps a lock for 60 s, and Java's clients trust one for this long.
 const LOCK_TRUSTED: Duration = Duration::from_secs(30);
@@ -26,12 +26,16 @@ pub(super) struct Claim {
     pub member: Arc<Member>,
     pub source: Source,
     pub ending: CancellationToken,
-    /// Until when its lock is trusted, if it needs one.
-    locked_until: Option<watch::Sender<Instant>>,
+    /// If it needs a lock, until when that is trusted. There is no time while it does not have it.
+    locked_until: Option<watch::Sender<Option<Instant>>>,
     /// How many times a stream has sought, and where to last.
     pub seek: watch::Sender<(u64, u64)>,
     /// How many of those the queue's task has followed.
     pub seeks_followed: AtomicU64,
+    /// How many times the broker has moved its offset or taken its lock, which voids all that was read before.
+    pub upsets: AtomicU64,
+    /// How many of a stream's places in it have yet to be committed.
+    pub uncommitted: watch::Sender<usize>,
 }
 
 impl Claim {
@@ -45,13 +49,15 @@ impl Claim {
             filter,
         };
         let needs_lock = settings.mode == Mode::Ordered && !settings.is_broadcast;
-        let locked_until = needs_lock.then(|| watch::Sender::new(Instant::now()));
+        let locked_until = needs_lock.then(|| watch::Sender::new(None));
         Self {
             source,
             ending: stopping.child_token(),
             locked_until,
             seek: watch::Sender::default(),
             seeks_followed: 0.into(),
+            upsets: 0.into(),
+            uncommitted: watch::Sender::default(),
             member,
         }
     }
@@ -83,18 +89,21 @@ impl Claim {
         }
     }
 
+    pub async fn stored_offset(&self) -> Result<Option<u64>, Error> {
+        match &self.member.local_offsets {
+            Some(offsets) => Ok(offsets.get(self.queue())),
+            None => self.source.stored_offset().await,
+        }
+    }
+
     /// Where the group is, or is to start.
     pub async fn starting_offset(&self) -> Result<u64, Error> {
-        let stored = match &self.member.local_offsets {
-            Some(offsets) => offsets.get(self.queue()),
-            None => self.source.stored_offset().await?,
-        };
-        if let Some(offset) = stored {
-            return Ok(offset);
-        }
-        // At once, or the queue's next owner would start from some later end.
-        let offset = self.source.offset_of(self.member.start_in(&self.queue().topic)).await?;
-        self.commit(offset).await.map(|()| offset)
+        let start = self.member.start_in(&self.queue().topic);
+        self.source.offset_of(self.stored_offset().await?.map_or(start, Position::Offset)).await
+    }
+
+    pub async fn commit_the_end(&self) -> Result<(), Error> {
+        self.commit(self.source.offset_of(Position::End).await?).await
     }
 
     pub async fn commit(&self, offset: u64) -> Result<(), Error> {
@@ -111,34 +120,45 @@ impl Claim {
         let asked = Instant::now();
         let is_granted =
             self.ask_for_lock(request::LOCK_BATCH_MQ).await?["lockOKMQSet"].get(0).is_some();
-        locked_until.send_replace(if is_granted { asked + LOCK_TRUSTED } else { asked });
+        locked_until.send_replace(is_granted.then_some(asked + LOCK_TRUSTED));
         Ok(is_granted)
     }
 
+    /// Even if it does not know of having it, since a request may have been cut short. A broker checks whose it is.
     pub async fn unlock(&self) -> Result<(), Error> {
-        if self
-            .locked_until
-            .as_ref()
-            .is_some_and(|until| until.send_replace(Instant::now()) > Instant::now())
-        {
+        if let Some(locked_until) = &self.locked_until {
+            locked_until.send_replace(None);
             self.ask_for_lock(request::UNLOCK_BATCH_MQ).await?;
         }
         Ok(())
     }
 
-    /// Whether no other member can be at work on the queue, as far as that is promised.
-    pub fn is_trusted(&self) -> bool {
-        self.locked_until.as_ref().is_none_or(|until| *until.borrow() > Instant::now())
+    pub fn seek_to(&self, offset: u64) {
+        self.seek.send_modify(|(count, to)| (*count, *to) = (*count + 1, offset));
     }
 
-    /// Returns false if the queue is being given up.
+    pub fn needs_lock(&self) -> bool {
+        self.locked_until.is_some()
+    }
+
+    /// Whether no other member can be at work on the queue, as far as that is promised.
+    pub fn is_trusted(&self) -> bool {
+        self.locked_until.as_ref().is_none_or(|until| *until.borrow() > Some(Instant::now()))
+    }
+
+    /// Returns false if the queue is being given up, or another member has its lock.
     pub async fn wait_until_trusted(&self) -> bool {
         if let Some(until) = self.locked_until.as_ref().filter(|_| !self.is_trusted()) {
             let mut renewals = until.subscribe();
-            let renewed = async { drop(renewals.wait_for(|until| *until > Instant::now()).await) };
-            Box::pin(self.ending.run_until_cancelled(renewed)).await;
+            let is_decided =
+                |until: &Option<Instant>| until.is_none_or(|until| until > Instant::now());
+            Box::pin(
+                self.ending
+                    .run_until_cancelled(async { drop(renewals.wait_for(is_decided).await) }),
+            )
+            .await;
         }
-        !self.ending.is_cancelled()
+        !self.ending.is_cancelled() && self.is_trusted()
     }
 
     async fn ask_for_lock(&self, code: i32) -> Result<serde_json::Value, Error> {

@@ -43,7 +43,7 @@ pub(super) struct Handling<H> {
 pub(super) enum Outcome {
     Done,
     Failed,
-    /// The queue is being given up, and the handler has not been called.
+    /// The queue is no longer this member's, and the handler has not been called.
     Left,
 }
 

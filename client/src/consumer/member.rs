@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use kerolox_wire::FrameWriter;
 use kerolox_wire::body::{self, ConsumerList};
 use kerolox_wire::code::{request, response};
@@ -18,8 +18,8 @@ use tokio_util::sync::CancellationToken;
 use super::claim::Claim;
 use super::offsets::LocalOffsets;
 use super::{Mode, Settings};
-use crate::client::new_client_id;
 use crate::connection::Question;
+use crate::ids::client_id;
 use crate::pool::Pool;
 use crate::route::Route;
 use crate::{Client, Error, Filter, Position, Queue, epoch_ms, lock};
@@ -47,7 +47,7 @@ pub(super) struct Member {
 type Task = JoinHandle<Result<(), Error>>;
 
 impl Member {
-    /// It fails only on what will not pass, or if no name server answers.
+    /// It fails on what will not pass, if no name server answers, or if it cannot find the end to start from.
     pub async fn join(
         client: Client,
         mut settings: Settings,
@@ -62,7 +62,7 @@ impl Member {
                 .subscriptions
                 .insert(format!("{RETRY_PREFIX}{}", settings.group), Filter::all().into());
         }
-        let (id, version) = (new_client_id(), epoch_ms(SystemTime::now()));
+        let (id, version) = (client_id(), epoch_ms(SystemTime::now()));
         let subscriptions = settings
             .subscriptions
             .iter()
@@ -103,7 +103,7 @@ impl Member {
         };
         let pool = Arc::new(Pool::new(client.pool.timeout, &heartbeat, listener));
         let (stopping, claims) = Default::default();
-        Ok(Arc::new(Self {
+        let member = Arc::new(Self {
             client,
             settings,
             id,
@@ -113,7 +113,40 @@ impl Member {
             notice,
             new_topics,
             claims,
-        }))
+        });
+        if is_pulled && member.settings.start == Position::End {
+            try_join_all(
+                member
+                    .settings
+                    .subscriptions
+                    .iter()
+                    .map(|subscription| member.skip_to_the_end(subscription)),
+            )
+            .await?;
+        }
+        Ok(member)
+    }
+
+    /// Only if the group is new to the topic. Any queue that then has no offset has come since, and all of it is wanted.
+    async fn skip_to_the_end(
+        self: &Arc<Self>,
+        (topic, filter): (&String, &Arc<Filter>),
+    ) -> Result<(), Error> {
+        if topic.starts_with(RETRY_PREFIX) || self.new_topics.contains(topic) {
+            return Ok(());
+        }
+        let route = self.client.name_servers.route(topic).await?;
+        let claims = Vec::from_iter(
+            route
+                .readable
+                .iter()
+                .map(|queue| Claim::new(self.clone(), queue.clone(), filter.clone())),
+        );
+        if try_join_all(claims.iter().map(Claim::stored_offset)).await?.iter().all(Option::is_none)
+        {
+            try_join_all(claims.iter().map(Claim::commit_the_end)).await?;
+        }
+        Ok(())
     }
 
     pub fn queues(&self) -> Vec<Queue> {
@@ -126,9 +159,12 @@ impl Member {
 
     /// For a queue in which the group has no offset.
     pub fn start_in(&self, topic: &str) -> Position {
-        let is_all_wanted = topic.starts_with(RETRY_PREFIX)
-            || self.settings.start == Position::End && self.new_topics.contains(topic);
-        if is_all_wanted { Position::Beginning } else { self.settings.start }
+        match (self.settings.start, self.settings.mode) {
+            _ if topic.starts_with(RETRY_PREFIX) => Position::Beginning,
+            (Position::End, Mode::Pop { .. }) if !self.new_topics.contains(topic) => Position::End,
+            (Position::End, _) => Position::Beginning,
+            (start, _) => start,
+        }
     }
 
     pub async fn run<F>(
@@ -247,8 +283,6 @@ impl Member {
         }
         let mut members = members?.consumer_id_list;
         members.sort_by(|one, other| one.encode_utf16().cmp(other.encode_utf16()));
-        // Apache lists a member that has reconnected twice, until it notices that the old connection is gone.
-        members.dedup();
         Ok(allocation.share(&self.id, &members, &route.readable))
     }
 

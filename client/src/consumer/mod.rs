@@ -93,8 +93,8 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Where a group starts in a queue for which it has no offset. The default is the beginning, so that
-    /// nothing is skipped, where Java's is the end.
+    /// Where a new group starts. The default is the beginning, so that nothing is skipped, where Java's is the end.
+    /// A queue that is added later is read from its beginning, unless this is a time or an offset.
     pub fn start_from(mut self, position: Position) -> Self {
         self.settings.start = position;
         self
@@ -153,7 +153,8 @@ impl ConsumerBuilder {
 
     /// Calls `handler` for each message. If it fails or panics, the message is retried.
     ///
-    /// A queue's calls share one task, so move work that blocks to `spawn_blocking`.
+    /// A queue's calls share one task, so move work that blocks to `spawn_blocking`. A call that is still under
+    /// way 30 s after its queue has been lost, or the consumer stopped, is dropped.
     pub async fn handle<F>(
         self,
         handler: impl Fn(Delivery) -> F + Send + Sync + 'static,

@@ -1,7 +1,7 @@
 //! The task that pops one topic's messages from one broker, and acknowledges each.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::{Fuse, FusedFuture};
 use futures_util::stream::FuturesUnordered;
@@ -13,9 +13,9 @@ use kerolox_wire::{Frame, FrameWriter, Refusal};
 
 use super::claim::{Claim, DEAD};
 use super::handling::{Handler, Handling, Outcome};
-use super::pulling::GRACE;
+use super::pulling::{HELD_BYTES, within_grace};
 use crate::delivery::{Origin, Sealed};
-use crate::source::{LONG_POLL, MESSAGES_PER_PULL};
+use crate::source::{AT_ONCE, LONG_POLL, MESSAGES_PER_PULL};
 use crate::{Error, Position, Queue, epoch_ms};
 
 const ANY_QUEUE: i32 = -1;
@@ -27,24 +27,28 @@ pub(super) async fn run<H: Handler>(
     handling: Arc<Handling<H>>,
     invisible: Duration,
 ) -> Result<(), Error> {
-    let most_running = claim.member.settings.concurrency;
+    let (most_running, mut held_bytes) = (claim.member.settings.concurrency, 0);
     let (mut running, mut popping) = (FuturesUnordered::new(), std::pin::pin!(Fuse::terminated()));
     loop {
-        if popping.is_terminated() && running.len() <= most_running / 2 {
+        if popping.is_terminated() && running.len() <= most_running / 2 && held_bytes < HELD_BYTES {
             let (count, claim) =
                 ((most_running - running.len()).min(MESSAGES_PER_PULL as usize), &claim);
             popping.set(claim.insist(move || pop(claim, count, invisible)).fuse());
         }
         tokio::select! {
             () = claim.ending.cancelled() => break,
-            Some(()) = running.next() => {}
+            Some(bytes) = running.next() => held_bytes -= bytes,
             popped = &mut popping => {
-                running.extend(popped.into_iter().map(|(message, lease)| settle(&claim, &handling, message, lease, invisible)));
+                for (message, lease) in popped {
+                    let bytes = message.held_bytes();
+                    held_bytes += bytes;
+                    running.push(settle(&claim, &handling, message, lease, invisible).map(move |()| bytes));
+                }
             }
         }
     }
     // What is not finished by then comes back by itself.
-    let _ = tokio::time::timeout(GRACE, running.count()).await;
+    within_grace(&claim, running.count()).await;
     Ok(())
 }
 
@@ -69,6 +73,7 @@ async fn pop(
             .text("exp", &source.filter.expression)
             .finish(&[]);
     };
+    let asked = Instant::now();
     let received = source
         .pool
         .poll(route.master(&queue.broker)?, request::POP_MESSAGE, LONG_POLL, write)
@@ -87,7 +92,10 @@ async fn pop(
         };
         match reply.head.code {
             response::SUCCESS => record::iter(reply.body).map(read).collect(),
-            response::POLLING_TIMEOUT | response::PULL_NOT_FOUND => Ok(Vec::new()),
+            // Apache says this at once to a client whose clock is far behind its own.
+            response::POLLING_TIMEOUT | response::PULL_NOT_FOUND if asked.elapsed() >= AT_ONCE => {
+                Ok(Vec::new())
+            }
             _ => Err(Refusal::from_reply(reply).into()),
         }
     })

@@ -1,7 +1,6 @@
 //! The task for one queue that is pulled.
 //!
-//! It holds two pulls' worth of messages at the most, besides those that are being handled. The offset that it
-//! commits is that of the first message that is not finished.
+//! The offset that it commits is that of the first message that is not finished.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -21,8 +20,10 @@ use crate::source::{LONG_POLL, MESSAGES_PER_PULL, Pull, Pulled};
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 const COMMITS_PER_RENEWAL: u32 = 10;
 const LOCK_RETRY: Duration = Duration::from_millis(500);
+/// A queue's task asks for no more while the messages that it holds come to this.
+pub(super) const HELD_BYTES: usize = 8 << 20;
 /// For handlers to finish, once the queue is being given up.
-pub(super) const GRACE: Duration = Duration::from_secs(30);
+const GRACE: Duration = Duration::from_secs(30);
 
 /// Which of a queue's messages are not finished.
 #[derive(Default)]
@@ -31,6 +32,7 @@ struct Progress {
     /// Being handled, or left by the sink.
     unfinished: BTreeSet<u64>,
     next_offset: u64,
+    held_bytes: usize,
 }
 
 impl Progress {
@@ -78,26 +80,42 @@ pub(super) async fn run<S: Sink>(claim: Arc<Claim>, sink: Arc<S>) -> Result<(), 
         let finished_to = AtomicU64::new(offset);
         let end = tokio::select! {
             end = work(&claim, &*sink, &finished_to) => end,
-            end = keep_up::<S>(&claim, &finished_to) => end,
             Ok((count, offset)) = sought => {
                 claim.seeks_followed.store(count, Relaxed);
-                End::Moved(offset)
+                moved_to = Some(offset);
+                continue;
             }
         };
         moved_to = match end {
             End::Moved(offset) => Some(offset),
             End::LockLost => None,
             End::GivenUp => {
-                let is_ours_to_commit = S::FINISHES && claim.is_trusted();
-                let committed = if is_ours_to_commit {
-                    claim.commit(finished_to.into_inner()).await
-                } else {
-                    Ok(())
-                };
-                let ended = committed.and(claim.unlock().await);
-                return ended.inspect_err(|error| tracing::warn!(queue = %claim.queue(), %error, "cannot leave a queue in good order"));
+                let left = leave::<S>(&claim, finished_to.into_inner()).await;
+                return left.inspect_err(|error| tracing::warn!(queue = %claim.queue(), %error, "cannot leave a queue in good order"));
             }
         };
+        claim.upsets.fetch_add(1, Relaxed);
+    }
+}
+
+async fn leave<S: Sink>(claim: &Claim, finished_to: u64) -> Result<(), Error> {
+    let committed =
+        if S::FINISHES && claim.is_trusted() { claim.commit(finished_to).await } else { Ok(()) };
+    if claim.needs_lock() {
+        // A stream's reader may still be at work on what it has been given.
+        let mut uncommitted = claim.uncommitted.subscribe();
+        let _ = tokio::time::timeout(GRACE, async {
+            drop(uncommitted.wait_for(|&count| count == 0).await)
+        })
+        .await;
+    }
+    committed.and(claim.unlock().await)
+}
+
+/// Lets handlers finish.
+pub(super) async fn within_grace(claim: &Claim, calls: impl Future) {
+    if tokio::time::timeout(GRACE, calls).await.is_err() {
+        tracing::warn!(queue = %claim.queue(), "abandoning a handler that has not finished within 30 s of losing its queue");
     }
 }
 
@@ -110,7 +128,10 @@ async fn work<S: Sink>(claim: &Arc<Claim>, sink: &S, finished_to: &AtomicU64) ->
     let (mut running, mut replica) = (FuturesUnordered::new(), 0);
     let mut pulling = std::pin::pin!(Fuse::terminated());
     let mut ending = std::pin::pin!(claim.ending.cancelled());
-    let take = async |message: Sealed| (message.delivery.offset, sink.take(claim, message).await);
+    let mut keeping_up = std::pin::pin!(keep_up::<S>(claim, finished_to).fuse());
+    let take = async |message: Sealed| {
+        (message.delivery.offset, message.held_bytes(), sink.take(claim, message).await)
+    };
     let end = loop {
         while running.len() < most_running
             && let Some(message) = progress.start_next()
@@ -118,38 +139,50 @@ async fn work<S: Sink>(claim: &Arc<Claim>, sink: &S, finished_to: &AtomicU64) ->
             running.push(take(message));
         }
         finished_to.store(progress.finished_to(), Relaxed);
-        if pulling.is_terminated() && progress.waiting.len() < MESSAGES_PER_PULL as usize {
+        if pulling.is_terminated()
+            && progress.waiting.len() < MESSAGES_PER_PULL as usize
+            && progress.held_bytes < HELD_BYTES
+        {
             pulling.set(pull(claim, progress.next_offset, replica).fuse());
         }
         tokio::select! {
             biased;
-            Some((offset, is_finished)) = running.next() => {
+            Some((offset, bytes, is_finished)) = running.next() => {
                 if !is_finished {
-                    break End::GivenUp;
+                    break if claim.ending.is_cancelled() { End::GivenUp } else { End::LockLost };
                 }
                 progress.unfinished.remove(&offset);
+                progress.held_bytes -= bytes;
             }
             () = &mut ending => break End::GivenUp,
+            () = &mut keeping_up => break End::LockLost,
             Pulled { reply, has_moved, messages } = &mut pulling => {
                 if has_moved {
-                    tracing::warn!(queue = %claim.queue(), from = progress.next_offset, to = reply.next_offset, "the broker has moved the group's offset");
-                    break End::Moved(reply.next_offset);
+                    let (from, to) = (progress.next_offset, reply.next_offset);
+                    tracing::warn!(queue = %claim.queue(), from, to, "the broker has moved the group's offset");
+                    break End::Moved(to);
                 }
+                progress.held_bytes += messages.iter().map(Sealed::held_bytes).sum::<usize>();
                 progress.waiting.extend(messages);
                 (progress.next_offset, replica) = (reply.next_offset, reply.next_broker);
             }
         }
     };
     let finishing = async {
-        while let Some((offset, is_finished)) = running.next().await {
-            if is_finished {
-                progress.unfinished.remove(&offset);
-                finished_to.store(progress.finished_to(), Relaxed);
+        while !running.is_empty() {
+            tokio::select! {
+                Some((offset, _, is_finished)) = running.next() => if is_finished {
+                    progress.unfinished.remove(&offset);
+                    finished_to.store(progress.finished_to(), Relaxed);
+                },
+                () = &mut keeping_up => {}
             }
         }
     };
     // A stream may not be taking any more.
-    let _ = tokio::time::timeout(if S::FINISHES { GRACE } else { Duration::ZERO }, finishing).await;
+    if S::FINISHES {
+        within_grace(claim, finishing).await;
+    }
     end
 }
 
@@ -163,8 +196,8 @@ async fn pull(claim: &Claim, offset: u64, mut replica: u64) -> Pulled {
     }
 }
 
-/// Commits, and renews the lock.
-async fn keep_up<S: Sink>(claim: &Claim, finished_to: &AtomicU64) -> End {
+/// Commits, and renews the lock. It returns if another member has that.
+async fn keep_up<S: Sink>(claim: &Claim, finished_to: &AtomicU64) {
     let (mut committed, mut until_renewal) = (None, COMMITS_PER_RENEWAL);
     loop {
         tokio::time::sleep(COMMIT_INTERVAL).await;
@@ -172,7 +205,7 @@ async fn keep_up<S: Sink>(claim: &Claim, finished_to: &AtomicU64) -> End {
         if until_renewal == 0 {
             match claim.lock().await {
                 Ok(true) => (committed, until_renewal) = (None, COMMITS_PER_RENEWAL),
-                Ok(false) => return End::LockLost,
+                Ok(false) => return,
                 Err(error) => claim.recover_from(&error).await,
             }
         }

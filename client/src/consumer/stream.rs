@@ -20,17 +20,45 @@ const BUFFERED_MESSAGES: usize = 32;
 
 struct Item {
     claim: Arc<Claim>,
-    /// How many seeks its queue's task had followed when it read this.
+    /// The claim's counts when this was read.
     seeks: u64,
+    upsets: u64,
     message: Sealed,
+}
+
+/// Where the stream is in a queue, until that is committed.
+struct Place {
+    claim: Arc<Claim>,
+    upsets: u64,
+    offset: u64,
+}
+
+impl Place {
+    fn new(claim: Arc<Claim>, offset: u64) -> Self {
+        claim.uncommitted.send_modify(|count| *count += 1);
+        Self { upsets: claim.upsets.load(Relaxed), claim, offset }
+    }
+
+    /// A lock is kept for this, even once its queue is being given up.
+    fn may_be_committed(&self) -> bool {
+        let claim = &self.claim;
+        claim.upsets.load(Relaxed) == self.upsets
+            && (!claim.ending.is_cancelled() || claim.needs_lock() && claim.is_trusted())
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.claim.uncommitted.send_modify(|count| *count -= 1);
+    }
 }
 
 impl Sink for mpsc::Sender<Item> {
     const FINISHES: bool = false;
 
     async fn take(&self, claim: &Arc<Claim>, message: Sealed) -> bool {
-        let item =
-            Item { claim: claim.clone(), seeks: claim.seeks_followed.load(Relaxed), message };
+        let (seeks, upsets) = (claim.seeks_followed.load(Relaxed), claim.upsets.load(Relaxed));
+        let item = Item { claim: claim.clone(), seeks, upsets, message };
         claim.wait_until_trusted().await && self.send(item).await.is_ok()
     }
 }
@@ -52,8 +80,7 @@ impl Sink for mpsc::Sender<Item> {
 pub struct Deliveries {
     consumer: Consumer,
     items: mpsc::Receiver<Item>,
-    /// For each queue that has moved since the last commit, where it now is.
-    positions: HashMap<Queue, (Arc<Claim>, u64)>,
+    places: HashMap<Queue, Place>,
 }
 
 impl Deliveries {
@@ -61,7 +88,7 @@ impl Deliveries {
         let (sender, items) = mpsc::channel(BUFFERED_MESSAGES);
         let sink = Arc::new(sender);
         let consumer = Consumer::start(member, move |claim| pulling::run(claim, sink.clone()));
-        Self { consumer, items, positions: HashMap::default() }
+        Self { consumer, items, places: HashMap::default() }
     }
 
     /// The stream's next item. It can be cancelled without losing one.
@@ -70,15 +97,15 @@ impl Deliveries {
     }
 
     /// Records that the group is done with everything that the stream has given. A queue that has since gone to
-    /// another member is left out, and that member repeats what was not committed.
+    /// another member is left out, and that member repeats what was not committed. An ordered stream
+    /// keeps a queue's lock until this is called, for up to 30 s.
     pub async fn commit(&mut self) -> Result<(), Error> {
-        self.positions.retain(|_, (claim, _)| !claim.ending.is_cancelled());
-        let own = self.positions.values().filter(|(claim, _)| claim.is_trusted());
-        try_join_all(own.map(|(claim, offset)| claim.commit(*offset))).await?;
+        self.places.retain(|_, place| place.may_be_committed());
+        try_join_all(self.places.values().map(|place| place.claim.commit(place.offset))).await?;
         if let Some(offsets) = &self.consumer.member.local_offsets {
             offsets.save().await?;
         }
-        self.positions.retain(|_, (claim, _)| !claim.is_trusted());
+        self.places.clear();
         Ok(())
     }
 
@@ -87,8 +114,8 @@ impl Deliveries {
         let claim =
             self.consumer.member.claim(queue).ok_or_else(|| Error::NotAssigned(queue.clone()))?;
         let offset = claim.source.offset_of(position).await?;
-        claim.seek.send_modify(|(count, to)| (*count, *to) = (*count + 1, offset));
-        self.positions.insert(queue.clone(), (claim, offset));
+        claim.seek_to(offset);
+        self.places.insert(queue.clone(), Place::new(claim, offset));
         Ok(())
     }
 
@@ -99,6 +126,7 @@ impl Deliveries {
 
     /// Leaves the group. Only [`Deliveries::commit`] commits.
     pub async fn stop(self) -> Result<(), Error> {
+        drop(self.places);
         self.consumer.stop().await
     }
 }
@@ -107,15 +135,28 @@ impl Stream for Deliveries {
     type Item = Result<Delivery, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Self::Item>> {
-        while let Some(Item { claim, seeks, message }) = ready!(self.items.poll_recv(context)) {
-            if !claim.ending.is_cancelled() && claim.seek.borrow().0 == seeks {
-                let next = (claim, message.delivery.offset.saturating_add(1));
-                match self.positions.get_mut(message.delivery.queue()) {
-                    Some(position) => *position = next,
-                    None => _ = self.positions.insert(message.delivery.queue().clone(), next),
-                }
-                return Poll::Ready(Some(message.open()));
+        while let Some(Item { claim, seeks, upsets, message }) =
+            ready!(self.items.poll_recv(context))
+        {
+            let is_current = (claim.seek.borrow().0, claim.upsets.load(Relaxed)) == (seeks, upsets);
+            let (queue, offset) = (message.delivery.queue(), message.delivery.offset);
+            if !is_current || claim.ending.is_cancelled() {
+                continue;
+            } else if !claim.is_trusted() {
+                // It is read again, if the lock comes back.
+                claim.seek_to(offset);
+                continue;
             }
+            let next = offset.saturating_add(1);
+            match self
+                .places
+                .get_mut(queue)
+                .filter(|it| Arc::ptr_eq(&it.claim, &claim) && it.upsets == upsets)
+            {
+                Some(place) => place.offset = next,
+                None => _ = self.places.insert(queue.clone(), Place::new(claim, next)),
+            }
+            return Poll::Ready(Some(message.open()));
         }
         Poll::Ready(None)
     }

@@ -25,6 +25,10 @@ impl QueueChoice {
         Self::Custom(Arc::new(choose))
     }
 
+    pub(super) fn pins(&self, message: &Message) -> bool {
+        message.order_hash.is_some() || matches!(self, Self::Custom(_))
+    }
+
     /// With whether it must be that one.
     pub(super) fn choose(
         &self,

@@ -5,17 +5,20 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use kerolox_wire::code::response;
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::courier::{Courier, Request};
 use super::outgoing::Outgoing;
-use crate::{Queue, Receipt, SendError, lock};
+use crate::{Error, Queue, Receipt, SendError, lock};
 
 const BATCH_BYTES: usize = 512 << 10;
+/// Far fewer than make Apache's broker say that it is busy.
+const DELAYED_IN_FLIGHT: usize = 128;
 
 type Sent = Result<Receipt, SendError>;
 
@@ -32,15 +35,27 @@ impl Ticket {
     }
 }
 
+/// The lane sends nothing until this is dropped.
+pub(super) struct Turn {
+    _held: oneshot::Sender<Infallible>,
+}
+
+enum Waiting {
+    Message(Outgoing, Ticket),
+    /// Somebody who makes a request of their own.
+    Turn(oneshot::Sender<Result<Turn, SendError>>),
+}
+
 pub(super) struct Lanes {
     courier: Arc<Courier>,
     /// A queue is here for as long as a task is sending to it.
-    waiting: Mutex<HashMap<Queue, VecDeque<(Outgoing, Ticket)>>>,
+    waiting: Mutex<HashMap<Queue, VecDeque<Waiting>>>,
+    delayed: Semaphore,
 }
 
 impl Lanes {
     pub fn new(courier: Arc<Courier>) -> Self {
-        Self { courier, waiting: Mutex::default() }
+        Self { courier, waiting: Mutex::default(), delayed: Semaphore::new(DELAYED_IN_FLIGHT) }
     }
 
     pub fn push(
@@ -54,55 +69,123 @@ impl Lanes {
         // No broker takes it in a batch, and its time decides its order.
         if message.is_delayed {
             let lanes = self.clone();
-            tokio::spawn(
-                async move { ticket.end(lanes.courier.deliver_one(queue, &message).await) },
-            );
-            return replied;
-        }
-        match lock(&self.waiting).entry(queue) {
-            Entry::Occupied(lane) => lane.into_mut().push_back((message, ticket)),
-            Entry::Vacant(lane) => {
-                tokio::spawn(self.clone().drain(lane.key().clone()));
-                lane.insert([(message, ticket)].into());
-            }
+            tokio::spawn(async move {
+                let _in_flight = lanes.delayed.acquire().await;
+                ticket.end(lanes.courier.deliver_one(queue, &message).await);
+            });
+        } else {
+            self.join(queue, Waiting::Message(message, ticket));
         }
         replied
     }
 
-    async fn drain(self: Arc<Self>, queue: Queue) {
-        while let Some((messages, tickets)) = self.next_batch(&queue) {
-            match self.courier.deliver(queue.clone(), Request::of(&messages)).await {
-                Ok(receipts) => {
-                    tickets.into_iter().zip(receipts).for_each(|(ticket, it)| ticket.end(Ok(it)))
-                }
-                // One message must not fail those that only happened to go with it.
-                Err(error)
-                    if messages.len() > 1
-                        && error.cause.code() == Some(response::MESSAGE_ILLEGAL)
-                        && !error.may_have_been_stored =>
-                {
-                    for (message, ticket) in messages.iter().zip(tickets) {
-                        ticket.end(self.courier.deliver_one(queue.clone(), message).await);
-                    }
-                }
-                Err(error) => tickets.into_iter().for_each(|ticket| ticket.end(Err(error.clone()))),
+    /// Sends a request as it is. If it is pinned, that is after what is already waiting for its queue.
+    pub async fn deliver(
+        self: &Arc<Self>,
+        queue: Queue,
+        request: Request<'_>,
+    ) -> Result<Vec<Receipt>, SendError> {
+        let mut _turn = None;
+        if request.messages[0].is_pinned {
+            let (give, given) = oneshot::channel();
+            self.join(queue.clone(), Waiting::Turn(give));
+            _turn = Some(given.await.map_err(|_| Error::Invalid("the runtime has shut down"))??);
+        }
+        self.courier.deliver(queue, request).await
+    }
+
+    fn join(self: &Arc<Self>, queue: Queue, next: Waiting) {
+        match lock(&self.waiting).entry(queue) {
+            Entry::Occupied(lane) => lane.into_mut().push_back(next),
+            Entry::Vacant(lane) => {
+                tokio::spawn(self.clone().drain(lane.key().clone()));
+                lane.insert([next].into());
             }
         }
     }
 
-    fn next_batch(&self, queue: &Queue) -> Option<(Vec<Outgoing>, Vec<Ticket>)> {
+    async fn drain(self: Arc<Self>, queue: Queue) {
+        while let Some(first) = self.next_or_end(&queue) {
+            match first {
+                Waiting::Turn(give) => {
+                    let (_held, released) = oneshot::channel();
+                    drop(give.send(Ok(Turn { _held })));
+                    let _ = released.await;
+                }
+                Waiting::Message(message, ticket) => {
+                    let (messages, tickets) = self.gather(&queue, message, ticket);
+                    self.send(&queue, &messages, tickets).await;
+                }
+            }
+        }
+    }
+
+    fn next_or_end(&self, queue: &Queue) -> Option<Waiting> {
         let mut waiting = lock(&self.waiting);
-        let lane = waiting.get_mut(queue)?;
-        let Some((first, _)) = lane.front() else {
-            waiting.remove(queue);
-            return None;
-        };
-        let mut bytes = 0;
-        let fits = |(next, _): &&(Outgoing, _)| {
+        waiting.get_mut(queue)?.pop_front().or_else(|| waiting.remove(queue).and(None))
+    }
+
+    fn gather(
+        &self,
+        queue: &Queue,
+        first: Outgoing,
+        ticket: Ticket,
+    ) -> (Vec<Outgoing>, Vec<Ticket>) {
+        let (mut bytes, mut messages, mut tickets) =
+            (first.buffered_bytes(), vec![first], vec![ticket]);
+        let mut waiting = lock(&self.waiting);
+        let Some(lane) = waiting.get_mut(queue) else { return (messages, tickets) };
+        while let Some(Waiting::Message(next, ticket)) = lane.pop_front_if(|next| {
+            matches!(next, Waiting::Message(next, _) if bytes + next.buffered_bytes() <= BATCH_BYTES && next.can_go_with(&messages[0]))
+        }) {
             bytes += next.buffered_bytes();
-            bytes <= BATCH_BYTES && next.can_go_with(first)
+            messages.push(next);
+            tickets.push(ticket);
+        }
+        (messages, tickets)
+    }
+
+    async fn send(&self, queue: &Queue, messages: &[Outgoing], tickets: Vec<Ticket>) {
+        let mut tickets = tickets.into_iter();
+        let mut error = match self.courier.deliver(queue.clone(), Request::of(messages)).await {
+            Ok(receipts) => {
+                return receipts
+                    .into_iter()
+                    .zip(tickets)
+                    .for_each(|(it, ticket)| ticket.end(Ok(it)));
+            }
+            Err(error) => error,
         };
-        let count = lane.iter().take_while(fits).count();
-        Some(lane.drain(..count.max(1)).unzip())
+        // One message must not fail those that only happened to go with it. Some topics take no batches at all.
+        if messages.len() > 1 && error.cause.code() == Some(response::MESSAGE_ILLEGAL) {
+            for (message, ticket) in messages.iter().zip(&mut tickets) {
+                let mut sent = self.courier.deliver_one(queue.clone(), message).await;
+                if let Err(own) = &mut sent {
+                    own.may_have_been_stored |= error.may_have_been_stored;
+                    error.cause = own.cause.clone();
+                }
+                ticket.end(sent);
+                if error.cause.is_passing() {
+                    break;
+                }
+            }
+        }
+        if error.cause.is_passing() {
+            self.fail_waiting(queue, &error.cause);
+        }
+        tickets.for_each(|ticket| ticket.end(Err(error.clone())));
+    }
+
+    /// After an outage has outlasted the retries. They would otherwise overtake what has failed, and each batch
+    /// would wait as long again.
+    fn fail_waiting(&self, queue: &Queue, cause: &Error) {
+        let unsent = || SendError { cause: cause.clone(), may_have_been_stored: false };
+        let lane = lock(&self.waiting).get_mut(queue).map(std::mem::take);
+        for waiting in lane.into_iter().flatten() {
+            match waiting {
+                Waiting::Message(_, ticket) => ticket.end(Err(unsent())),
+                Waiting::Turn(give) => drop(give.send(Err(unsent()))),
+            }
+        }
     }
 }

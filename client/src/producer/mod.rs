@@ -30,8 +30,8 @@ use requests::Requests;
 use transactions::Checking;
 pub use transactions::{Transaction, Verdict};
 
-use crate::client::new_client_id;
 use crate::connection::Question;
+use crate::ids::client_id;
 use crate::pool::Pool;
 use crate::{Client, Compression, Delivery, Error, Message, Queue, SendError};
 
@@ -107,7 +107,7 @@ impl ProducerBuilder {
     pub fn build(self) -> Producer {
         let Self { client, retries, choice, compression, buffer_bytes, checking } = self;
         let group = checking.as_ref().map_or(DEFAULT_GROUP, |it| &it.group).to_owned();
-        let (id, requests) = (new_client_id(), Arc::new(Requests::new(&client)));
+        let (id, requests) = (client_id(), Arc::new(Requests::new(&client)));
         let heartbeat = json!({ "clientID": id, "producerDataSet": [{ "groupName": group }], "consumerDataSet": [] });
         let (checks, asked) = transactions::channel();
         let replies = requests.clone();
@@ -211,8 +211,8 @@ impl Producer {
         self.enqueue(message).await.map(drop)
     }
 
-    /// Stores all of them or none, one after another in the queue that the first would go to. They must have
-    /// one topic and no delay, and are not compressed.
+    /// Stores all of them or none, one after another in one queue. They must have one topic and no delay, and any
+    /// order keys must choose one queue. They are not compressed.
     pub async fn send_batch(
         &self,
         messages: impl IntoIterator<Item = Message>,
@@ -224,11 +224,18 @@ impl Producer {
                 Error::Invalid("a batch's messages must have one topic and no delay").into()
             );
         }
-        let (queue, is_pinned) = self.choose(first).await?;
+        let (mut queue, mut is_pinned) = self.choose(first).await?;
+        for message in messages[1..].iter().filter(|message| self.0.choice.pins(message)) {
+            let (own, _) = self.choose(message).await?;
+            if is_pinned && own != queue {
+                return Err(Error::Invalid("a batch's messages belong in different queues").into());
+            }
+            (queue, is_pinned) = (own, true);
+        }
         let check = |message| Outgoing::new(message, Compression::None, is_pinned);
         let messages = messages.into_iter().map(check).collect::<Result<Vec<_>, _>>()?;
         let _room = self.room_for(messages.iter().map(Outgoing::buffered_bytes).sum()).await;
-        self.0.courier.deliver(queue, Request::of(&messages)).await
+        self.0.lanes.deliver(queue, Request::of(&messages)).await
     }
 
     /// Returns once every send that has been begun has ended, well or not.

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use kerolox_wire::properties::{self, UNIQ_KEY};
 
+use crate::ids::unique_id;
 use crate::{Compression, Error, Message, epoch_ms};
 
 /// About what keeping one takes, besides its body and properties.
@@ -30,10 +31,10 @@ impl Outgoing {
             return Err(Error::Invalid("RocketMQ's clients allow no empty body"));
         }
         let id = own_id.unwrap_or_else(|| {
-            let id = properties::unique_id(fastrand::u128(..));
+            let id = unique_id();
             properties.reserve(UNIQ_KEY.len() + id.len() + 2);
-            properties::push(&mut properties, UNIQ_KEY, &id);
-            String::from_utf8_lossy(&id).into_owned()
+            properties::push(&mut properties, UNIQ_KEY, id.as_bytes());
+            id
         });
         if properties.len() > properties::MAX_BYTES {
             return Err(Error::Invalid("the tag, keys and properties are over 32 KiB"));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use kerolox_wire::code::request;
-use kerolox_wire::properties::{self, CLUSTER, CORRELATION_ID, MSG_TYPE, REPLY_TO_CLIENT, TTL};
+use kerolox_wire::properties::{CLUSTER, CORRELATION_ID, MSG_TYPE, REPLY_TO_CLIENT, TTL};
 use kerolox_wire::record::body_checksum;
 use kerolox_wire::send::SendRequest;
 use tokio::sync::oneshot;
@@ -15,6 +15,7 @@ use super::outgoing::Outgoing;
 use crate::client::Namespace;
 use crate::connection::Received;
 use crate::delivery::{Origin, Sealed};
+use crate::ids::unique_id;
 use crate::{Client, Delivery, Error, Message, Producer, Queue, SendError, lock};
 
 /// Those that are waiting for replies, by correlation id.
@@ -70,7 +71,7 @@ impl Producer {
         timeout: Duration,
     ) -> Result<Delivery, SendError> {
         let (courier, requests) = (&self.0.courier, &*self.0.requests);
-        let id = String::from_utf8_lossy(&properties::unique_id(fastrand::u128(..))).into_owned();
+        let id = unique_id();
         let message = message
             .with(CORRELATION_ID, &id)
             .with(REPLY_TO_CLIENT, &self.0.id)
@@ -83,7 +84,7 @@ impl Producer {
             let (queue, outgoing) = self.prepare(message).await?;
             // Java replies through any broker.
             courier.meet_brokers(&*courier.client.name_servers.route(&queue.topic).await?).await;
-            courier.deliver_one(queue, &outgoing).await?;
+            self.0.lanes.deliver(queue, Request::of(&[outgoing])).await?;
             reply
                 .await
                 .map_err(|_| Error::NoReply)
