@@ -32,7 +32,7 @@ pub struct Effort {
     pub jvm_feature_warm_up: Duration,
     pub native_warm_up: Duration,
     pub backlog_messages: u64,
-    /// In one round of a client library.
+    /// In one round of a client library, or of a number of executors.
     pub client_messages: u64,
     /// In one round of a messaging feature.
     pub round_messages: u64,

@@ -3,18 +3,25 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use kerolox_harness::{Server, eventually};
+use kerolox_harness::{Server, SmallDisk, eventually};
 use kerolox_loadgen::Target;
 
 use crate::measure::fill;
 use crate::scale::steady_sender::{beside, median_of_rounds};
+use crate::scale::used_memory::UsedMemory;
 use crate::trial::{Figure, Trial};
+use crate::usage;
+
+const SLAVE_DISK_BYTES: u64 = 16 << 30;
 
 pub fn beside_a_steady_sender(trial: &Trial) -> Result<Vec<Figure>> {
-    let messages = trial.effort.disturbing_messages;
+    let messages = trial.effort.backlog_messages;
     let round = |is_empty: bool| {
         trial.empty_the_store()?;
+        // In memory, which stands for the disk of another machine.
+        let own_disk = SmallDisk::new(SLAVE_DISK_BYTES)?;
         let (backlog, mut slave) = (trial.topic("backlog")?, slave_of(trial)?);
+        slave.keep_store_in(own_disk.path());
         let copy = Target::new(slave.ports.broker_address().parse()?, &backlog.topic);
         let catch_up = |slave: &mut Server, messages| {
             slave.start()?;
@@ -27,9 +34,14 @@ pub fn beside_a_steady_sender(trial: &Trial) -> Result<Vec<Figure>> {
             slave.terminate()?;
         }
         fill(trial, "backlog", messages)?;
+        let (master, bytes) =
+            (trial.broker.process_id(), usage::allocated_bytes(&trial.broker.store())?);
+        let memory = UsedMemory::take(bytes)?;
         beside(trial, || {
             let started = Instant::now();
-            catch_up(&mut slave, messages).map(|()| started..Instant::now())
+            memory
+                .free_during(master, || catch_up(&mut slave, messages))
+                .map(|()| started..Instant::now())
         })
     };
     Ok([median_of_rounds(trial, || round(true))?, median_of_rounds(trial, || round(false))?]

@@ -29,7 +29,7 @@ fn least_cpu_us(trial: &Trial, (masters, executors): (usize, usize)) -> Result<f
     let cpu_seconds = || -> Result<f64> {
         servers.iter().map(|server| usage::cpu_seconds(server.process_id()?)).sum()
     };
-    let limit = Limit::sends(trial.effort.backlog_messages / masters as u64);
+    let limit = Limit::sends(trial.effort.client_messages / masters as u64);
     let load = Load { body_bytes: BODY_BYTES, pace: Pace::InFlight(IN_FLIGHT / masters), limit };
     let send_to = |address: String| {
         let target = Target::new(address.parse()?, trial.name);

@@ -10,7 +10,7 @@ pub mod statistics;
 pub mod steady_sender;
 mod topics;
 mod upkeep;
-mod used_memory;
+pub mod used_memory;
 
 use anyhow::Result;
 
