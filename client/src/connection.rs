@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use foldhash::HashMap;
 use kerolox_wire::code::response;
 use kerolox_wire::{
@@ -16,9 +16,9 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::input::Input;
 use crate::{Error, lock};
 
-const READ_BYTES: usize = 256 << 10;
 /// What a burst of large requests left allocated is not kept.
 const KEPT_OUTPUT_BYTES: usize = 1 << 20;
 
@@ -195,21 +195,17 @@ impl Shared {
         mut reader: ReadHalf<'_>,
         listening: (&str, &Listener),
     ) -> io::Result<()> {
-        let (mut input, mut decoder) = (BytesMut::new(), Decoder::default());
+        let (mut input, mut decoder) = (Input::default(), Decoder::default());
         loop {
-            let length = frame_length(&input).map_err(io::Error::other)?.unwrap_or(0);
-            let lacking = length.saturating_sub(input.len());
-            if input.capacity() - input.len() < lacking.max(READ_BYTES / 8) {
-                input.reserve(lacking.max(READ_BYTES));
-            }
-            if reader.read_buf(&mut input).await? == 0 {
+            input.make_room(frame_length(&input.bytes).map_err(io::Error::other)?);
+            if reader.read_buf(&mut input.bytes).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
             lock(&self.state).reads += 1;
             while let Some(Frame { head, length, .. }) =
-                decoder.decode(&input).map_err(io::Error::other)?
+                decoder.decode(&input.bytes).map_err(io::Error::other)?
             {
-                self.handle_frame(head, Received(input.split_to(length).freeze()), listening);
+                self.handle_frame(head, Received(input.bytes.split_to(length).freeze()), listening);
             }
         }
     }

@@ -49,6 +49,13 @@ impl Error {
         if let Self::Refused(refusal) = self { Some(refusal.code) } else { None }
     }
 
+    /// Whether a broker has refused a send for what is in it.
+    pub(crate) fn is_illegal(&self) -> bool {
+        // Apache's broker throws on a batch that is too long.
+        matches!(self, Self::Refused(Refusal { code, remark })
+            if *code == response::MESSAGE_ILLEGAL || *code == response::SYSTEM_ERROR && remark.contains("size exceeded"))
+    }
+
     /// Whether the same send could succeed later, or on another broker.
     pub(crate) fn is_passing(&self) -> bool {
         use response::{
@@ -56,23 +63,25 @@ impl Error {
             TOPIC_NOT_EXIST,
         };
         matches!(self, Self::Connect { .. } | Self::NoAnswer { .. } | Self::NoQueue(_))
-            || matches!(
-                self.code(),
-                Some(
-                    SYSTEM_ERROR
-                        | SYSTEM_BUSY
-                        | SERVICE_NOT_AVAILABLE
-                        | NO_PERMISSION
-                        | TOPIC_NOT_EXIST
-                        | GO_AWAY
+            || !self.is_illegal()
+                && matches!(
+                    self.code(),
+                    Some(
+                        SYSTEM_ERROR
+                            | SYSTEM_BUSY
+                            | SERVICE_NOT_AVAILABLE
+                            | NO_PERMISSION
+                            | TOPIC_NOT_EXIST
+                            | GO_AWAY
+                    )
                 )
-            )
     }
 
     /// Of a send. A code that is not known to mean otherwise leaves it open.
     pub(crate) fn may_have_stored(&self) -> bool {
         use response::*;
         match self {
+            _ if self.is_illegal() => false,
             Self::NoAnswer { .. } | Self::BadReply(_) => true,
             Self::Refused(Refusal { code: SERVICE_NOT_AVAILABLE, remark }) => {
                 remark.contains(IN_DOUBT)
@@ -81,7 +90,6 @@ impl Error {
                 *code,
                 SYSTEM_BUSY
                     | REQUEST_CODE_NOT_SUPPORTED
-                    | MESSAGE_ILLEGAL
                     | NO_PERMISSION
                     | TOPIC_NOT_EXIST
                     | SUBSCRIPTION_GROUP_NOT_EXIST

@@ -40,6 +40,7 @@ mod error;
 mod filter;
 mod idempotence;
 mod ids;
+mod input;
 mod java;
 mod message;
 mod name_servers;

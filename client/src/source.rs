@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use kerolox_wire::code::{request, response};
-use kerolox_wire::pull::{PullReply, PullRequest};
+use kerolox_wire::pull::{PullReply, PullRequest, WANTS_MORE_FIELD};
 use kerolox_wire::{FrameWriter, Refusal, record};
 
 use crate::connection::Received;
@@ -17,8 +17,8 @@ use crate::{Error, Filter, Queue, epoch_ms};
 pub(crate) const LONG_POLL: Duration = Duration::from_secs(15);
 /// A long poll that comes back with nothing sooner has not been held, and must not be repeated without a pause.
 pub(crate) const AT_ONCE: Duration = Duration::from_millis(100);
-/// The most that a broker gives on its default settings.
-pub(crate) const MESSAGES_PER_PULL: u32 = 32;
+/// Apache's broker gives 32 at the most, on its default settings.
+const MESSAGES_PER_PULL: u32 = 256;
 const BYTES_PER_PULL: u32 = 256 << 10;
 
 /// A place in a queue.
@@ -79,7 +79,8 @@ impl Source {
             expression_type: filter.kind,
             subscription_version: 0,
         };
-        let write = |frame: FrameWriter| request.write(frame).finish(&[]);
+        let write =
+            |frame: FrameWriter| request.write(frame).boolean(WANTS_MORE_FIELD, true).finish(&[]);
         let asked = Instant::now();
         let received = self.pool.poll(address, request::PULL_MESSAGE, wait, write).await?;
         let is_from_master = route.master(&queue.broker).is_ok_and(|master| master == address);
@@ -92,11 +93,7 @@ impl Source {
             {
                 return Err(Refusal::from_reply(reply).into());
             }
-            let mut messages = Vec::with_capacity(if reply.body.is_empty() {
-                0
-            } else {
-                MESSAGES_PER_PULL as usize
-            });
+            let mut messages = Vec::new();
             for record in record::iter(reply.body) {
                 let record = record.ok_or_else(|| Error::bad_reply("a record is malformed"))?;
                 if filter.lets_through(record.properties) {

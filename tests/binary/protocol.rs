@@ -76,6 +76,13 @@ fn each_end_of_a_pull_has_its_code_and_next_offset() -> Result<()> {
             (code, [next, 0, 40, 0])
         );
     }
+    let queue = [("consumerGroup", "raw"), ("topic", "t"), ("queueId", "0"), ("queueOffset", "0")];
+    let more =
+        [("sysFlag", "4"), ("maxMsgNums", "100"), (kerolox_wire::pull::WANTS_MORE_FIELD, "true")];
+    assert_eq!(
+        client.call(request::PULL_MESSAGE, &[&queue[..], &more].concat(), b"")?.records()?.len(),
+        40
+    );
     Ok(())
 }
 

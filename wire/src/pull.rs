@@ -9,6 +9,8 @@ const EXPRESSION_FLAG: i32 = 4;
 /// The expression type of a tag filter, and the default.
 pub const TAG_EXPRESSION: &str = "TAG";
 pub const SQL_EXPRESSION: &str = "SQL92";
+/// A field of Kerolox's own. With it, a pull may get more messages than the 32 that Apache's broker gives.
+pub const WANTS_MORE_FIELD: &str = "keroloxWantsMore";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct PullRequest<'a> {

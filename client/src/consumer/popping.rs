@@ -15,10 +15,12 @@ use super::claim::{Claim, DEAD};
 use super::handling::{Handler, Handling, Outcome};
 use super::pulling::{HELD_BYTES, within_grace};
 use crate::delivery::{Origin, Sealed};
-use crate::source::{AT_ONCE, LONG_POLL, MESSAGES_PER_PULL};
+use crate::source::{AT_ONCE, LONG_POLL};
 use crate::{Error, Position, Queue, epoch_ms};
 
 const ANY_QUEUE: i32 = -1;
+/// Apache refuses to be asked for more.
+const MESSAGES_PER_POP: usize = 32;
 /// For a message that this member leaves to the others.
 const RETURN_DELAY: Duration = Duration::from_secs(1);
 
@@ -31,8 +33,7 @@ pub(super) async fn run<H: Handler>(
     let (mut running, mut popping) = (FuturesUnordered::new(), std::pin::pin!(Fuse::terminated()));
     loop {
         if popping.is_terminated() && running.len() <= most_running / 2 && held_bytes < HELD_BYTES {
-            let (count, claim) =
-                ((most_running - running.len()).min(MESSAGES_PER_PULL as usize), &claim);
+            let (count, claim) = ((most_running - running.len()).min(MESSAGES_PER_POP), &claim);
             popping.set(claim.insist(move || pop(claim, count, invisible)).fuse());
         }
         tokio::select! {

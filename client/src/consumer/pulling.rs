@@ -3,11 +3,12 @@
 //! The offset that it commits is that of the first message that is not finished.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::future::{Fuse, FusedFuture};
+use futures_util::future::{Fuse, FusedFuture, poll_immediate};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
@@ -15,13 +16,15 @@ use super::claim::Claim;
 use super::{Mode, Sink};
 use crate::Error;
 use crate::delivery::Sealed;
-use crate::source::{LONG_POLL, MESSAGES_PER_PULL, Pull, Pulled};
+use crate::source::{LONG_POLL, Pull, Pulled};
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 const COMMITS_PER_RENEWAL: u32 = 10;
 const LOCK_RETRY: Duration = Duration::from_millis(500);
 /// A queue's task asks for no more while the messages that it holds come to this.
 pub(super) const HELD_BYTES: usize = 8 << 20;
+/// It asks for more once fewer messages than this are waiting for their turn.
+const FEW_WAITING: usize = 32;
 /// For handlers to finish, once the queue is being given up.
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -39,12 +42,6 @@ impl Progress {
     fn finished_to(&self) -> u64 {
         let waiting = self.waiting.front().map(|message| message.delivery.offset);
         self.unfinished.first().copied().or(waiting).unwrap_or(self.next_offset)
-    }
-
-    fn start_next(&mut self) -> Option<Sealed> {
-        self.waiting
-            .pop_front()
-            .inspect(|message| _ = self.unfinished.insert(message.delivery.offset))
     }
 }
 
@@ -126,21 +123,39 @@ async fn work<S: Sink>(claim: &Arc<Claim>, sink: &S, finished_to: &AtomicU64) ->
         if S::FINISHES && settings.mode == Mode::Concurrent { settings.concurrency } else { 1 };
     let mut progress = Progress { next_offset: finished_to.load(Relaxed), ..Progress::default() };
     let (mut running, mut replica) = (FuturesUnordered::new(), 0);
-    let mut pulling = std::pin::pin!(Fuse::terminated());
-    let mut ending = std::pin::pin!(claim.ending.cancelled());
-    let mut keeping_up = std::pin::pin!(keep_up::<S>(claim, finished_to).fuse());
+    let mut pulling = pin!(Fuse::terminated());
+    let mut ending = pin!(claim.ending.cancelled());
+    let mut keeping_up = pin!(keep_up::<S>(claim, finished_to).fuse());
     let take = async |message: Sealed| {
         (message.delivery.offset, message.held_bytes(), sink.take(claim, message).await)
     };
-    let end = loop {
+    let left = || if claim.ending.is_cancelled() { End::GivenUp } else { End::LockLost };
+    // A call that ends without waiting needs no book-keeping, and leaves its box for the next.
+    let mut spare: Option<Pin<Box<_>>> = None;
+    let end = 'working: loop {
         while running.len() < most_running
-            && let Some(message) = progress.start_next()
+            && let Some(message) = progress.waiting.pop_front()
         {
-            running.push(take(message));
+            let offset = message.delivery.offset;
+            let mut call = spare.take().unwrap_or_else(|| Box::pin(Fuse::terminated()));
+            call.set(take(message).fuse());
+            match poll_immediate(&mut call).await {
+                Some((_, bytes, true)) => {
+                    (progress.held_bytes, spare) = (progress.held_bytes - bytes, Some(call))
+                }
+                Some(_) => {
+                    progress.unfinished.insert(offset);
+                    break 'working left();
+                }
+                None => {
+                    progress.unfinished.insert(offset);
+                    running.push(call);
+                }
+            }
         }
         finished_to.store(progress.finished_to(), Relaxed);
         if pulling.is_terminated()
-            && progress.waiting.len() < MESSAGES_PER_PULL as usize
+            && progress.waiting.len() < FEW_WAITING
             && progress.held_bytes < HELD_BYTES
         {
             pulling.set(pull(claim, progress.next_offset, replica).fuse());
@@ -149,7 +164,7 @@ async fn work<S: Sink>(claim: &Arc<Claim>, sink: &S, finished_to: &AtomicU64) ->
             biased;
             Some((offset, bytes, is_finished)) = running.next() => {
                 if !is_finished {
-                    break if claim.ending.is_cancelled() { End::GivenUp } else { End::LockLost };
+                    break left();
                 }
                 progress.unfinished.remove(&offset);
                 progress.held_bytes -= bytes;
@@ -168,6 +183,7 @@ async fn work<S: Sink>(claim: &Arc<Claim>, sink: &S, finished_to: &AtomicU64) ->
             }
         }
     };
+    finished_to.store(progress.finished_to(), Relaxed);
     let finishing = async {
         while !running.is_empty() {
             tokio::select! {

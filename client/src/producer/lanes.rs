@@ -9,7 +9,6 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use kerolox_wire::code::response;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::courier::{Courier, Request};
@@ -157,7 +156,7 @@ impl Lanes {
             Err(error) => error,
         };
         // One message must not fail those that only happened to go with it. Some topics take no batches at all.
-        if messages.len() > 1 && error.cause.code() == Some(response::MESSAGE_ILLEGAL) {
+        if messages.len() > 1 && error.cause.is_illegal() {
             for (message, ticket) in messages.iter().zip(&mut tickets) {
                 let mut sent = self.courier.deliver_one(queue.clone(), message).await;
                 if let Err(own) = &mut sent {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kerolox_broker::{Filter, Found, Limits, Place, Pull, Pulled, TagFilter, Topic};
 use kerolox_wire::code::response;
-use kerolox_wire::pull::{PullReply, PullRequest, SQL_EXPRESSION};
+use kerolox_wire::pull::{PullReply, PullRequest, SQL_EXPRESSION, WANTS_MORE_FIELD};
 use kerolox_wire::{Frame, Head};
 
 use crate::filter::{self, RequestFilter};
@@ -15,6 +15,7 @@ use crate::session::{Session, length_of};
 /// Apache's, which applications have been tuned to.
 pub(crate) const MAX_RECORDS: u32 = 32;
 pub(crate) const MAX_BYTES: u32 = 256 << 10;
+const MAX_WANTED_RECORDS: u32 = 256;
 /// A consumer with this many messages to go is reading a backlog, which a slave may serve.
 const BACKLOG_MESSAGES: u64 = 4_096;
 
@@ -29,8 +30,14 @@ impl Session {
         if let Some(offset) = request.commit_offset {
             self.front.broker.commit_soon(place, group.id, offset);
         }
+        let wants_more = request.max_messages > MAX_RECORDS
+            && frame.fields.get(WANTS_MORE_FIELD) == Some(b"true");
         let limits = Limits {
-            records: request.max_messages.min(MAX_RECORDS),
+            records: request.max_messages.min(if wants_more {
+                MAX_WANTED_RECORDS
+            } else {
+                MAX_RECORDS
+            }),
             bytes: request.max_bytes.unwrap_or(MAX_BYTES).min(MAX_BYTES) as usize,
         };
 

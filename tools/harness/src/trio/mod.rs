@@ -63,8 +63,16 @@ impl Trio {
     pub fn wait_until_all_are_in_sync(&self) -> Result<usize> {
         let mut master = 0;
         eventually("all three are in sync", || {
-            let Ok(found) = self.master_as_seen_without(0) else { return Ok(false) };
+            // A master that has just been thawed may not know that it is one no longer.
+            let [Some(found), others @ ..] =
+                NODES.map(|node| self.master_as_seen_without(node).ok())
+            else {
+                return Ok(false);
+            };
             master = found;
+            if others != [Some(master); 2] {
+                return Ok(false);
+            }
             self.nodes.are_all_in_sync(master)
         })?;
         Ok(master)
