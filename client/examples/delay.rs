@@ -22,7 +22,7 @@ async fn main() -> anyhow::Result<()> {
     reminders.commit().await?;
     reminders.stop().await?;
 
-    println!("{:?} after {:.1?}", reminder.body(), started.elapsed());
-    anyhow::ensure!(reminder.body() == "order 2 is unpaid", "the recalled reminder came");
+    println!("{:?} after {:.1?}", str::from_utf8(reminder.body())?, started.elapsed());
+    anyhow::ensure!(reminder.body() == b"order 2 is unpaid", "the recalled reminder came");
     Ok(())
 }

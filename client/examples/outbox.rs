@@ -63,7 +63,7 @@ async fn main() -> anyhow::Result<()> {
     orders.commit().await?;
     orders.stop().await?;
 
-    println!("received {:?}", order.body());
+    println!("received {:?}", str::from_utf8(order.body())?);
     anyhow::ensure!(order.id() == Some("order-1-paid"), "some other message came");
     Ok(())
 }

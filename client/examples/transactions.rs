@@ -49,7 +49,7 @@ async fn main() -> anyhow::Result<()> {
     orders.commit().await?;
     orders.stop().await?;
 
-    println!("received {:?}", order.body());
-    anyhow::ensure!(order.body() == "order-2", "an order that was rolled back came");
+    println!("received {:?}", str::from_utf8(order.body())?);
+    anyhow::ensure!(order.body() == b"order-2", "an order that was rolled back came");
     Ok(())
 }

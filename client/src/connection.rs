@@ -20,7 +20,7 @@ use crate::input::Input;
 use crate::{Error, lock};
 
 /// What a burst of large requests left allocated is not kept.
-const KEPT_OUTPUT_BYTES: usize = 1 << 20;
+const KEPT_OUTPUT_BYTES: usize = 4 << 20;
 
 /// A whole frame that has been decoded once, and whose parts can be kept without copying.
 pub(crate) struct Received(pub Bytes);

@@ -1,6 +1,7 @@
 //! Asks the name servers for routes, and remembers them. A route outlasts the name servers.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::mem::replace;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -27,7 +28,7 @@ pub(crate) struct NameServers {
     /// The one to ask first. They may disagree for a while, so it changes only with reason.
     first: AtomicUsize,
     pool: Pool,
-    topics: Mutex<HashMap<String, Arc<Topic>>>,
+    topics: Mutex<HashMap<String, Topic>>,
 }
 
 /// The last route that there has been, or else the last error.
@@ -36,9 +37,9 @@ type Known = Result<Arc<Route>, Error>;
 #[derive(Default)]
 struct Topic {
     /// With when it was last asked for.
-    known: Mutex<Option<(Known, Instant)>>,
-    asking: tokio::sync::Mutex<()>,
-    is_renewing: AtomicBool,
+    known: Option<(Known, Instant)>,
+    asking: Arc<tokio::sync::Mutex<()>>,
+    is_renewing: bool,
 }
 
 impl NameServers {
@@ -51,16 +52,18 @@ impl NameServers {
 
     /// Waits only the first time. After that, an old route is renewed in the background.
     pub async fn route(self: &Arc<Self>, name: &str) -> Result<Arc<Route>, Error> {
-        let topic = self.topic(name);
-        let Some((Ok(route), asked)) = lock(&topic.known).clone() else {
+        let known = lock(&self.topics).get(name).and_then(|topic| topic.known.clone());
+        let Some((Ok(route), asked)) = known else {
             return Box::pin(self.renew(name)).await;
         };
         let most = if route.is_borrowed { MAX_BORROWED_AGE } else { MAX_AGE };
-        if asked.elapsed() > most && !topic.is_renewing.swap(true, Relaxed) {
+        if asked.elapsed() > most
+            && !self.with_topic(name, |topic| replace(&mut topic.is_renewing, true))
+        {
             let (this, name) = (self.clone(), route.topic.clone());
             tokio::spawn(async move {
                 let _ = this.renew(&name).await;
-                topic.is_renewing.store(false, Relaxed);
+                this.with_topic(&name, |topic| topic.is_renewing = false);
             });
         }
         Ok(route)
@@ -76,9 +79,8 @@ impl NameServers {
     }
 
     async fn ask_unless_fresh(&self, name: &str, skipped: usize) -> Result<Arc<Route>, Error> {
-        let topic = self.topic(name);
-        let _alone = topic.asking.lock().await;
-        let last = match lock(&topic.known).clone() {
+        let _alone = self.with_topic(name, |topic| topic.asking.clone()).lock_owned().await;
+        let last = match self.with_topic(name, |topic| topic.known.clone()) {
             Some((known, asked)) if asked.elapsed() < LEAST_INTERVAL => return known,
             known => known.and_then(|(known, _)| known.ok()),
         };
@@ -104,7 +106,7 @@ impl NameServers {
             tracing::debug!(topic = name, %error, "cannot get a route");
             last.ok_or(error)
         });
-        *lock(&topic.known) = Some((known.clone(), Instant::now()));
+        self.with_topic(name, |topic| topic.known = Some((known.clone(), Instant::now())));
         known
     }
 
@@ -138,11 +140,7 @@ impl NameServers {
         Err(failure)
     }
 
-    fn topic(&self, name: &str) -> Arc<Topic> {
-        let mut topics = lock(&self.topics);
-        topics
-            .get(name)
-            .cloned()
-            .unwrap_or_else(|| topics.entry(name.to_owned()).or_default().clone())
+    fn with_topic<T>(&self, name: &str, action: impl FnOnce(&mut Topic) -> T) -> T {
+        action(lock(&self.topics).entry(name.to_owned()).or_default())
     }
 }

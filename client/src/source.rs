@@ -8,7 +8,7 @@ use kerolox_wire::pull::{PullReply, PullRequest, WANTS_MORE_FIELD};
 use kerolox_wire::{FrameWriter, Refusal, record};
 
 use crate::connection::Received;
-use crate::delivery::{Origin, Sealed};
+use crate::delivery::{Origin, Parcel, Sealed};
 use crate::name_servers::NameServers;
 use crate::pool::Pool;
 use crate::{Error, Filter, Queue, epoch_ms};
@@ -93,11 +93,13 @@ impl Source {
             {
                 return Err(Refusal::from_reply(reply).into());
             }
+            let parcel =
+                Arc::new(Parcel { origin: self.origin.clone(), bytes: received.0.clone() });
             let mut messages = Vec::new();
             for record in record::iter(reply.body) {
                 let record = record.ok_or_else(|| Error::bad_reply("a record is malformed"))?;
                 if filter.lets_through(record.properties) {
-                    messages.push(Sealed::new(self.origin.clone(), &record, &received.0));
+                    messages.push(Sealed::new(parcel.clone(), &record));
                 }
             }
             Ok(Pulled { reply: PullReply::parse(reply.fields)?, has_moved, messages })

@@ -35,7 +35,7 @@ pub async fn agrees_and_shares_a_group(client: Client, name_server: String) -> R
 
     // Java has compressed one in each way, and answers each of ours with its length.
     let mut calls = Calls::of(subscriber(&client, "from-java")).await?;
-    ensure!(calls.take(3).await?.iter().all(|it| *it.body() == "java ".repeat(2_000)));
+    ensure!(calls.take(3).await?.iter().all(|it| it.body() == b"java ".repeat(2_000)));
     for compression in [Compression::Zlib, Compression::Lz4, Compression::Zstd] {
         let request = Message::new("to-java", "rust ".repeat(3_000)).tag("request");
         let reply = client

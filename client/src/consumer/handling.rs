@@ -53,7 +53,10 @@ impl<H: Handler> Handling<H> {
     }
 
     pub async fn attempt(&self, claim: &Claim, message: &Sealed) -> Outcome {
-        let _turn = self.turns.acquire().await;
+        let _turn = match self.turns.try_acquire() {
+            Ok(turn) => Ok(turn),
+            Err(_) => self.turns.acquire().await,
+        };
         if !claim.wait_until_trusted().await {
             return Outcome::Left;
         }

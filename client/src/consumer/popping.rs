@@ -14,7 +14,7 @@ use kerolox_wire::{Frame, FrameWriter, Refusal};
 use super::claim::{Claim, DEAD};
 use super::handling::{Handler, Handling, Outcome};
 use super::pulling::{HELD_BYTES, within_grace};
-use crate::delivery::{Origin, Sealed};
+use crate::delivery::{Origin, Parcel, Sealed};
 use crate::source::{AT_ONCE, LONG_POLL};
 use crate::{Error, Position, Queue, epoch_ms};
 
@@ -86,10 +86,8 @@ async fn pop(
                 queue: Queue { id: record.queue_id, ..queue.clone() },
                 namespace: source.origin.namespace.clone(),
             };
-            Ok((
-                Sealed::new(origin.into(), &record, &received.0),
-                Lease::of(&record, reply, claim)?,
-            ))
+            let parcel = Parcel { origin: origin.into(), bytes: received.0.clone() };
+            Ok((Sealed::new(parcel.into(), &record), Lease::of(&record, reply, claim)?))
         };
         match reply.head.code {
             response::SUCCESS => record::iter(reply.body).map(read).collect(),
@@ -110,7 +108,7 @@ async fn settle<H: Handler>(
     invisible: Duration,
 ) {
     let (settings, delivery) = (&claim.member.settings, &message.delivery);
-    let outcome = if claim.source.filter.lets_through(&delivery.properties) {
+    let outcome = if claim.source.filter.lets_through(delivery.raw_properties()) {
         let attempt = handling.attempt(claim, &message);
         keep_leased(claim, &mut lease, invisible, attempt).await
     } else {

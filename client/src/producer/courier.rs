@@ -66,8 +66,7 @@ impl<'a> Request<'a> {
     fn read(self, reply: &Frame, queue: &Queue) -> Result<Vec<Receipt>, Error> {
         let recall_handle = reply.fields.optional_text("recallHandle")?;
         let SendReply { offset_ids, queue_id, first_offset } = SendReply::parse(reply.fields)?;
-        let offset_ids = String::from_utf8_lossy(offset_ids);
-        let mut offset_ids = offset_ids.split(',');
+        let mut offset_ids = str::from_utf8(offset_ids).map_err(Error::bad_reply)?.split(',');
         let receipt = |(index, message): (usize, &Outgoing)| Receipt {
             id: message.id.clone(),
             queue: Queue { id: queue_id, ..queue.clone() },

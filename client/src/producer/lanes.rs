@@ -21,14 +21,11 @@ const DELAYED_IN_FLIGHT: usize = 128;
 
 type Sent = Result<Receipt, SendError>;
 
-struct Ticket {
-    reply: oneshot::Sender<Sent>,
-    _room: OwnedSemaphorePermit,
-}
+struct Ticket(oneshot::Sender<Sent>);
 
 impl Ticket {
     fn end(self, sent: Sent) {
-        if let Err(Err(error)) = self.reply.send(sent) {
+        if let Err(Err(error)) = self.0.send(sent) {
             tracing::warn!(%error, "a send that nobody was waiting for has failed");
         }
     }
@@ -40,7 +37,7 @@ pub(super) struct Turn {
 }
 
 enum Waiting {
-    Message(Outgoing, Ticket),
+    Message(Outgoing, Ticket, OwnedSemaphorePermit),
     /// Somebody who makes a request of their own.
     Turn(oneshot::Sender<Result<Turn, SendError>>),
 }
@@ -64,16 +61,16 @@ impl Lanes {
         room: OwnedSemaphorePermit,
     ) -> oneshot::Receiver<Sent> {
         let (reply, replied) = oneshot::channel();
-        let ticket = Ticket { reply, _room: room };
+        let ticket = Ticket(reply);
         // No broker takes it in a batch, and its time decides its order.
         if message.is_delayed {
             let lanes = self.clone();
             tokio::spawn(async move {
-                let _in_flight = lanes.delayed.acquire().await;
+                let _held = (room, lanes.delayed.acquire().await);
                 ticket.end(lanes.courier.deliver_one(queue, &message).await);
             });
         } else {
-            self.join(queue, Waiting::Message(message, ticket));
+            self.join(queue, Waiting::Message(message, ticket, room));
         }
         replied
     }
@@ -111,8 +108,8 @@ impl Lanes {
                     drop(give.send(Ok(Turn { _held })));
                     let _ = released.await;
                 }
-                Waiting::Message(message, ticket) => {
-                    let (messages, tickets) = self.gather(&queue, message, ticket);
+                Waiting::Message(message, ticket, mut room) => {
+                    let (messages, tickets) = self.gather(&queue, (message, ticket), &mut room);
                     self.send(&queue, &messages, tickets).await;
                 }
             }
@@ -127,19 +124,20 @@ impl Lanes {
     fn gather(
         &self,
         queue: &Queue,
-        first: Outgoing,
-        ticket: Ticket,
+        (first, ticket): (Outgoing, Ticket),
+        room: &mut OwnedSemaphorePermit,
     ) -> (Vec<Outgoing>, Vec<Ticket>) {
         let (mut bytes, mut messages, mut tickets) =
             (first.buffered_bytes(), vec![first], vec![ticket]);
         let mut waiting = lock(&self.waiting);
         let Some(lane) = waiting.get_mut(queue) else { return (messages, tickets) };
-        while let Some(Waiting::Message(next, ticket)) = lane.pop_front_if(|next| {
-            matches!(next, Waiting::Message(next, _) if bytes + next.buffered_bytes() <= BATCH_BYTES && next.can_go_with(&messages[0]))
+        while let Some(Waiting::Message(next, ticket, own_room)) = lane.pop_front_if(|next| {
+            matches!(next, Waiting::Message(next, ..) if bytes + next.buffered_bytes() <= BATCH_BYTES && next.can_go_with(&messages[0]))
         }) {
             bytes += next.buffered_bytes();
             messages.push(next);
             tickets.push(ticket);
+            room.merge(own_room);
         }
         (messages, tickets)
     }
@@ -182,7 +180,7 @@ impl Lanes {
         let lane = lock(&self.waiting).get_mut(queue).map(std::mem::take);
         for waiting in lane.into_iter().flatten() {
             match waiting {
-                Waiting::Message(_, ticket) => ticket.end(Err(unsent())),
+                Waiting::Message(_, ticket, _room) => ticket.end(Err(unsent())),
                 Waiting::Turn(give) => drop(give.send(Err(unsent()))),
             }
         }

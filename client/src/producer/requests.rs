@@ -6,7 +6,6 @@ use std::time::Duration;
 use foldhash::HashMap;
 use kerolox_wire::code::request;
 use kerolox_wire::properties::{CLUSTER, CORRELATION_ID, MSG_TYPE, REPLY_TO_CLIENT, TTL};
-use kerolox_wire::record::body_checksum;
 use kerolox_wire::send::SendRequest;
 use tokio::sync::oneshot;
 
@@ -42,19 +41,10 @@ impl Requests {
         received.read(|frame| {
             let header = SendRequest::parse(frame.fields)?;
             let queue = Queue { topic: header.topic.into(), broker: "".into(), id: 0 };
-            let delivery = Delivery {
-                origin: Arc::new(Origin { queue, namespace: self.namespace.clone() }),
-                offset: 0,
-                handle: 0,
-                born_ms: header.born_ms,
-                stored_ms: frame.fields.value("storeTimestamp")?,
-                retries: 0,
-                properties: header.properties.to_vec().into(),
-                body: received.0.slice_ref(frame.body),
-            };
-            let sender = delivery.get(CORRELATION_ID).and_then(|id| lock(&self.waiting).remove(id));
-            let reply =
-                Sealed { delivery, sys_flag: header.sys_flag, checksum: body_checksum(frame.body) };
+            let origin = Arc::new(Origin { queue, namespace: self.namespace.clone() });
+            let reply = Sealed::of_reply(origin, &header, frame.body);
+            let sender =
+                reply.delivery.get(CORRELATION_ID).and_then(|id| lock(&self.waiting).remove(id));
             // Its sender may have given up.
             let _ = sender.map(|sender| sender.send(reply));
             Ok(())

@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::courier::Courier;
 use crate::connection::Question;
-use crate::delivery::{Origin, Sealed};
+use crate::delivery::{Origin, Parcel, Sealed};
 use crate::{Client, Delivery, Error, Message, Producer, Queue, Receipt, SendError};
 
 const WAITING_CHECKS: usize = 1_024;
@@ -186,7 +186,9 @@ async fn answer(courier: &Courier, check: &Check, question: &Question) -> Result
             id: record.queue_id,
         };
         let origin = Arc::new(Origin { queue, namespace: courier.client.namespace.clone() });
-        let half = Sealed::new(origin, &record, &question.frame.0).open()?;
+        let half =
+            Sealed::new(Arc::new(Parcel { origin, bytes: question.frame.0.clone() }), &record)
+                .open()?;
         Ok((
             half,
             frame.fields.value("tranStateTableOffset")?,
