@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kerolox_harness::{ApacheHome, Ports, Process, RawClient, eventually, temporary_directory};
+use kerolox_harness::{
+    ApacheHome, Ports, Process, RawClient, SmallDisk, eventually, temporary_directory,
+};
 use tempfile::TempDir;
 
-use super::{Broker, Setup, Shape};
+use super::{Broker, Setup};
 use crate::toolkit::Toolkit;
 
 const STORE: &str = "store";
@@ -26,6 +28,7 @@ pub struct Apache {
     // First, so that the processes are gone before their files and ports are released.
     broker: Process,
     _slave: Option<(Process, Ports, TempDir)>,
+    _slave_disk: Option<SmallDisk>,
     _name_server: Process,
     ports: Ports,
     home: TempDir,
@@ -52,7 +55,7 @@ impl Apache {
             QUEUE_RATHER_THAN_SHED,
             "enablePropertyFilter=true",
             &format!("haListenPort={}", ports.replication()),
-            if setup.shape == Shape::WithSlave {
+            if setup.shape.has_slave() {
                 "brokerRole=SYNC_MASTER\ntotalReplicas=2\ninSyncReplicas=2"
             } else {
                 ""
@@ -63,14 +66,17 @@ impl Apache {
         let started = Instant::now();
         let broker = launch(&jvm, ApacheHome::BROKER, ports.broker, &settings.join("\n"))?;
         let start_up_time = started.elapsed();
-        let _slave = (setup.shape == Shape::WithSlave)
-            .then(|| start_slave(toolkit, &ports, &settings.join("\n")))
-            .transpose()?;
+        let _slave_disk = setup.shape.slave_disk()?;
+        let store = _slave_disk.as_ref().map_or(STORE.into(), |disk| disk.path().join(STORE));
+        let slaves = format!("{}\nstorePathRootDir={}", settings.join("\n"), store.display());
+        let _slave =
+            setup.shape.has_slave().then(|| start_slave(toolkit, &ports, &slaves)).transpose()?;
         let classpath = toolkit.apache_classpath.clone();
         Ok(Self {
             start_up_time,
             broker,
             _slave,
+            _slave_disk,
             _name_server: name_server,
             ports,
             home,

@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kerolox_harness::{Server, eventually};
+use kerolox_harness::{Server, SmallDisk, eventually};
 
-use super::{Broker, Setup, Shape};
+use super::{Broker, Setup};
 use crate::toolkit::Toolkit;
 
 pub struct Kerolox {
     server: RefCell<Server>,
     _slave: Option<Server>,
+    _slave_disk: Option<SmallDisk>,
     process_id: Cell<u32>,
     start_up_time: Duration,
 }
@@ -32,25 +33,34 @@ impl Kerolox {
         let mut server = Server::new(&program, &settings)?;
         server
             .settings
-            .extend((setup.shape == Shape::WithSlave).then(|| "brokerRole=SYNC_MASTER".to_owned()));
+            .extend(setup.shape.has_slave().then(|| "brokerRole=SYNC_MASTER".to_owned()));
         let start_up_time = time_start(&mut server)?;
-        let _slave =
-            (setup.shape == Shape::WithSlave).then(|| start_slave(&server, toolkit)).transpose()?;
+        let _slave_disk = setup.shape.slave_disk()?;
+        let _slave = setup
+            .shape
+            .has_slave()
+            .then(|| start_slave(&server, toolkit, _slave_disk.as_ref()))
+            .transpose()?;
         Ok(Self {
             start_up_time,
             _slave,
+            _slave_disk,
             process_id: server.process_id()?.into(),
             server: server.into(),
         })
     }
 }
 
-fn start_slave(master: &Server, toolkit: &Toolkit) -> Result<Server> {
+fn start_slave(master: &Server, toolkit: &Toolkit, disk: Option<&SmallDisk>) -> Result<Server> {
     let address = format!("haMasterAddress=127.0.0.1:{}", master.ports.replication());
-    let slave = Server::started(
+    let mut slave = Server::new(
         &[&toolkit.kerolox],
         &["brokerRole=SLAVE", "brokerId=1", "brokerName=broker-a", &address],
     )?;
+    if let Some(disk) = disk {
+        slave.keep_store_in(disk.path());
+    }
+    slave.start()?;
     eventually("the slave is in sync", || Ok(master.in_sync_replicas() == Some(2))).map(|()| slave)
 }
 

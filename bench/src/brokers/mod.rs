@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use kerolox_harness::Trio;
+use kerolox_harness::{SmallDisk, Trio};
 
 use crate::machine::Cpus;
 use crate::toolkit::Toolkit;
@@ -57,7 +57,24 @@ pub enum Shape {
     Alone,
     /// A synchronous one, on the load's CPU.
     WithSlave,
+    /// The same, with the slave's store in memory, to stand for another machine's disk.
+    WithRemoteSlave,
     Trio,
+}
+
+impl Shape {
+    fn has_slave(self) -> bool {
+        matches!(self, Self::WithSlave | Self::WithRemoteSlave)
+    }
+
+    fn slave_disk(self) -> Result<Option<SmallDisk>> {
+        (self == Self::WithRemoteSlave).then(remote_disk).transpose()
+    }
+}
+
+/// Memory, which stands for the disk of another machine.
+pub fn remote_disk() -> Result<SmallDisk> {
+    SmallDisk::new(16 << 30)
 }
 
 impl Setup {

@@ -3,23 +3,21 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use kerolox_harness::{Server, SmallDisk, eventually};
+use kerolox_harness::{Server, eventually};
 use kerolox_loadgen::Target;
 
+use crate::brokers::remote_disk;
 use crate::measure::fill;
 use crate::scale::steady_sender::{beside, median_of_rounds};
 use crate::scale::used_memory::UsedMemory;
 use crate::trial::{Figure, Trial};
 use crate::usage;
 
-const SLAVE_DISK_BYTES: u64 = 16 << 30;
-
 pub fn beside_a_steady_sender(trial: &Trial) -> Result<Vec<Figure>> {
     let messages = trial.effort.backlog_messages;
     let round = |is_empty: bool| {
         trial.empty_the_store()?;
-        // In memory, which stands for the disk of another machine.
-        let own_disk = SmallDisk::new(SLAVE_DISK_BYTES)?;
+        let own_disk = remote_disk()?;
         let (backlog, mut slave) = (trial.topic("backlog")?, slave_of(trial)?);
         slave.keep_store_in(own_disk.path());
         let copy = Target::new(slave.ports.broker_address().parse()?, &backlog.topic);

@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use kerolox_harness::{Cut, RawClient, Trio};
+use kerolox_harness::{Cut, RawClient, Trio, eventually};
 use kerolox_loadgen::{Kind, Pace, Target, send};
 use rustix::process::Signal;
 
@@ -65,8 +65,8 @@ fn fail_over(trial: &Trial, (fault, old): (Fault, usize), topic: &str) -> Result
     let trio = trial.broker.trio()?;
     let target = Target::new(trio.nodes.address(old).parse()?, topic);
     let mut load = Background::sending(&target, SENDS_PER_SECOND, Kind::Plain);
+    eventually("the master takes sends", || Ok(!load.take_answers()?.is_empty()))?;
     trial.interruption.sleep(LOAD_BEFORE)?;
-    ensure!(!load.take_answers()?.is_empty(), "the master took no sends");
 
     if let Fault::Partition = fault {
         trio.network.cut(old, Cut::Everybody)?;
@@ -83,12 +83,10 @@ fn fail_over(trial: &Trial, (fault, old): (Fault, usize), topic: &str) -> Result
         sleep(POLL);
     }
     let seconds = started.elapsed().as_secs_f64();
-    match fault {
-        Fault::Kill => trio.nodes.restart(old)?,
-        Fault::Freeze => trio.signal(old, Signal::CONT)?,
-        Fault::Partition => trio.network.heal()?,
-    }
-    Ok(seconds)
+    // Apache's old master does not always rejoin by itself.
+    trio.signal(old, Signal::KILL)?;
+    trio.network.heal()?;
+    trio.nodes.restart(old).map(|()| seconds)
 }
 
 fn send_to_a_new_master(trio: &Trio, old: usize, topic: &str) -> Result<()> {

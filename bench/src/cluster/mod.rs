@@ -32,12 +32,19 @@ const MEANWHILE: Row = cost("… p99 meanwhile", "ms", Goal::None);
 pub const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "replicated",
-        setups: &both(Shape::WithSlave),
+        setups: &both(Shape::WithRemoteSlave),
         from_start_up: false,
         rows: &[rate(
             "1 KiB sends with a synchronous slave, 1,024 in flight",
             Goal::TimesBetter(5.0),
         )],
+        measure: |trial| measure::sends(trial, 1024, 1024),
+    },
+    Scenario {
+        name: "replicated-one-disk",
+        setups: &both(Shape::WithSlave),
+        from_start_up: false,
+        rows: &[rate("… with the slave on the master's disk", Goal::None)],
         measure: |trial| measure::sends(trial, 1024, 1024),
     },
     Scenario {

@@ -10,6 +10,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::gateway::Arrival;
 use crate::node::Duty;
+use crate::pace::Pace;
 use crate::protocol::Line;
 use crate::{Replication, lock};
 
@@ -74,6 +75,8 @@ async fn ship(
     (log, feed): (LogId, FeedId),
     line: &Line,
 ) -> io::Result<()> {
+    let end = || broker.with_log(log, |log| log.end());
+    let mut pace = Pace::new(end());
     while !line.is_closed() {
         let mut next = Ok(None);
         let is_ready = || {
@@ -83,7 +86,13 @@ async fn ship(
         broker.until(is_ready).await;
         // A backlog's next piece is read while this one is sent.
         broker.wake_logs();
-        line.send_shipment(&next.map_err(io::Error::other)?.unwrap_or_default()).await?;
+        let shipment = next.map_err(io::Error::other)?.unwrap_or_default();
+        line.send_shipment(&shipment).await?;
+        if !shipment.blocks.is_empty()
+            && pace.must_pause(shipment.blocks.len(), shipment.position, end())
+        {
+            next_tick().await;
+        }
     }
     Ok(())
 }
@@ -100,10 +109,17 @@ async fn send_seed(
             seed.is_some() || line.is_closed()
         })
         .await;
+    let end = || broker.with_log(log, |log| log.end());
+    let mut pace = Pace::new(end());
     while let Some(mut reading) = seed.take() {
         let (piece, rest) = on_helper(move || (reading.next_piece(), reading)).await;
         let piece = piece.map_err(|error| note_damage(replication, log, error))?;
         line.send_encoded(&piece).await?;
+        if let SeedPiece::Bytes(bytes) = &piece
+            && pace.must_pause(bytes.len(), 0, end())
+        {
+            next_tick().await;
+        }
         seed = (!matches!(piece, SeedPiece::End(_))).then_some(rest);
     }
     Ok(())

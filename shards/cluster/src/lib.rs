@@ -15,6 +15,7 @@ mod identity;
 mod leader;
 mod lookout;
 mod node;
+mod pace;
 mod protocol;
 mod remedy;
 mod stalls;

@@ -104,6 +104,10 @@ fn recent_at(recent: &VecDeque<(u64, Bytes)>, position: u64) -> Option<&Bytes> {
 }
 
 impl<T> Feeding for Log<T> {
+    fn end(&self) -> u64 {
+        self.end.tip.position
+    }
+
     fn judge(&self, standing: &Standing) -> Verdict {
         let own = (&self.epochs, self.end.tip.position);
         let shared = Epochs::shared_bytes(own, (&standing.epochs, standing.end));

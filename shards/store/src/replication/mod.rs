@@ -115,6 +115,8 @@ pub enum FeedError {
 
 /// A master's side of a log. As after any input, the log's actions and output are polled next.
 pub trait Feeding {
+    /// The position after its last block.
+    fn end(&self) -> u64;
     fn judge(&self, standing: &Standing) -> Verdict;
     /// `None` until there is a snapshot for it to end with, which this asks for.
     fn poll_seed(&mut self, checks_first: bool) -> Option<Seed>;
