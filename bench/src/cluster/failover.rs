@@ -8,6 +8,7 @@ use kerolox_harness::{Cut, RawClient, Trio, eventually};
 use kerolox_loadgen::{Kind, Pace, Target, send};
 use rustix::process::Signal;
 
+use crate::brokers::Product;
 use crate::measure::{BODY_BYTES, IN_FLIGHT};
 use crate::scale::background::{Background, check_none_refused};
 use crate::scale::statistics::peak;
@@ -37,7 +38,7 @@ pub fn of_the_vote_leader(trial: &Trial) -> Result<Vec<Figure>> {
 fn slowest_of_each(trial: &Trial, leads_voters: bool) -> Result<Vec<Figure>> {
     let (trio, topic) = (trial.broker.trio()?, trial.topic("load")?.topic);
     let slowest = |fault| {
-        let round = |_| fail_over(trial, (fault, choose_master(trio, leads_voters)?), &topic);
+        let round = |_| fail_over(trial, (fault, choose_master(trial, leads_voters)?), &topic);
         let seconds = (0..trial.effort.runs).map(round).collect::<Result<Vec<_>>>()?;
         eprintln!("        {}: {fault:?}: {seconds:.3?} s", trial.name);
         peak(seconds).map(Figure::plain)
@@ -45,10 +46,26 @@ fn slowest_of_each(trial: &Trial, leads_voters: bool) -> Result<Vec<Figure>> {
     [Fault::Kill, Fault::Freeze, Fault::Partition].into_iter().map(slowest).collect()
 }
 
+/// Now and then one of Apache's replicas stays out of the set, until it is restarted.
+pub fn master_with_all_in_sync(trial: &Trial) -> Result<usize> {
+    let trio = trial.broker.trio()?;
+    for _ in 0..if trial.product == Product::Apache { 3 } else { 0 } {
+        if let Ok(master) = trio.wait_until_all_are_in_sync() {
+            return Ok(master);
+        }
+        eprintln!("        {}: restarting Apache's brokers, which are not in sync", trial.name);
+        (0..3).try_for_each(|node| {
+            trio.signal(node, Signal::TERM).and_then(|()| trio.nodes.restart(node))
+        })?;
+    }
+    trio.wait_until_all_are_in_sync()
+}
+
 /// Restarts whoever leads the voters, until that is the master or is not, as asked.
-fn choose_master(trio: &Trio, leads_voters: bool) -> Result<usize> {
+fn choose_master(trial: &Trial, leads_voters: bool) -> Result<usize> {
+    let trio = trial.broker.trio()?;
     loop {
-        let master = trio.wait_until_all_are_in_sync()?;
+        let master = master_with_all_in_sync(trial)?;
         let leader = trio.nodes.vote_leader();
         let Some(leader) = leader.filter(|&leader| (leader == master) != leads_voters) else {
             return Ok(master);

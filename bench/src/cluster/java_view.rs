@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use rustix::process::Signal;
 
+use super::failover::master_with_all_in_sync;
 use crate::java_client::{JavaProgram, count_in};
 use crate::trial::{Figure, Trial};
 
@@ -36,7 +37,7 @@ fn longest_wait(
     topic: &str,
     disturb: impl FnOnce(usize) -> Result<()>,
 ) -> Result<Figure> {
-    let master = trial.broker.trio()?.wait_until_all_are_in_sync()?;
+    let master = master_with_all_in_sync(trial)?;
     let sender = JavaProgram::start(trial, "SteadySender", &[topic.to_owned()])?;
     sender.process.wait_for_line("steady", PATIENCE)?;
     disturb(master)?;
