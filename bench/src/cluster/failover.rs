@@ -36,7 +36,7 @@ pub fn of_the_vote_leader(trial: &Trial) -> Result<Vec<Figure>> {
 }
 
 fn slowest_of_each(trial: &Trial, leads_voters: bool) -> Result<Vec<Figure>> {
-    let (trio, topic) = (trial.broker.trio()?, trial.topic("load")?.topic);
+    let topic = trial.topic("load")?.topic;
     let slowest = |fault| {
         let round = |_| fail_over(trial, (fault, choose_master(trial, leads_voters)?), &topic);
         let seconds = (0..trial.effort.runs).map(round).collect::<Result<Vec<_>>>()?;
