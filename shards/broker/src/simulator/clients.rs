@@ -253,6 +253,7 @@ impl World {
             |reply| Message::Queue(place, QueueRequest::Borrow(terms, reply)),
             move |world, lent: Result<Lent, _>| {
                 let Ok(Lent { parts, messages }) = lent else { return };
+                world.trace(format_args!("lends {messages:?} of {place:?}, asked at {asked_ms}"));
                 let records: Vec<_> =
                     parts.iter().flat_map(|part| record::parse_bytes(part.bytes())).collect();
                 assert!(
@@ -269,11 +270,15 @@ impl World {
                         sent.may_repeat || sent.finished.is_none_or(|finished| finished > asked),
                         "lent after its acknowledgement: {sent:?}"
                     );
+                    // A master that was frozen may answer after its successor has lent them again.
+                    let could_be_apart = |&((then_asked_ms, then_told_ms), _): &((u64, u64), _)| {
+                        then_asked_ms + LEASE_MS <= now_ms || asked_ms + LEASE_MS <= then_told_ms
+                    };
                     assert!(
-                        sent.may_repeat || sent.lent.is_none_or(|(until_ms, _)| until_ms <= now_ms),
+                        sent.may_repeat || sent.lent.as_ref().is_none_or(could_be_apart),
                         "lent to two at once: {sent:?}"
                     );
-                    sent.lent = Some((asked_ms + LEASE_MS, moment));
+                    sent.lent = sent.lent.max(Some(((asked_ms, now_ms), moment)));
                     world.clients.borrowed.push((record.serial.get(), offset));
                     if deliveries > 1 {
                         world.count("messages lent again");

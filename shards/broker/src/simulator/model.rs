@@ -43,8 +43,9 @@ pub(super) struct Sent {
     pub may_be_lost: bool,
     /// A repair may have lost the note that ended its hold.
     pub may_repeat: bool,
-    /// By the group that shares its queue: until when it is lent, and whether it has been acknowledged.
-    pub lent: Option<(u64, Moment)>,
+    /// By the group that shares its queue: when its latest lease was asked for and answered, and
+    /// whether it has been acknowledged.
+    pub lent: Option<((u64, u64), Moment)>,
     pub may_be_finished: bool,
     pub finished: Option<Moment>,
 }

@@ -58,6 +58,11 @@ fn nothing_acknowledged_or_seen_is_lost_in_any_failover() {
 }
 
 #[test]
+fn a_lease_that_a_frozen_master_reports_late_is_not_taken_for_a_second_one() {
+    assert!(simulate(World::with_replicas(3763, None)).coverage["messages lent again"] > 0);
+}
+
+#[test]
 fn a_seed_with_replicas_replays_exactly() {
     for seed in 0..3 {
         let [first, second] = [(); 2].map(|()| simulate(World::with_replicas(seed, None)));
