@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use kerolox_harness::{build_release, classpath};
+use kerolox_harness::{build_kerolox, classpath};
 use serde::{Deserialize, Serialize};
 
 use crate::brokers::Product;
@@ -30,7 +30,7 @@ impl Toolkit {
                 Some(path) => {
                     path.canonicalize().with_context(|| format!("cannot find {path:?}"))?
                 }
-                None => build_release()?,
+                None => build_kerolox("release")?,
             };
         }
         if only != Some(Product::Kerolox) {

@@ -45,17 +45,23 @@ fn send(client: &mut RawClient, rounds: u32, per_round: u32) -> Result<u32> {
 }
 
 fn read(client: &mut RawClient, offsets: Range<i64>) -> Result<u32> {
-    let mut messages = 0;
-    for queue in 0..QUEUES {
-        let mut offset = offsets.start;
-        while offset < offsets.end {
-            client.pull(TOPIC, queue, offset, |_| {});
+    let mut next = [offsets.start; QUEUES as usize];
+    loop {
+        let unfinished = (0..).zip(next).filter(|(_, offset)| offsets.contains(offset));
+        let pulls: Vec<_> = unfinished.collect();
+        if pulls.is_empty() {
+            return Ok(next.iter().map(|offset| (offset - offsets.start) as u32).sum());
+        }
+        pulls.iter().for_each(|&(queue, offset)| client.pull(TOPIC, queue, offset, |_| {}));
+        for _ in pulls {
             let reply = client.reply()?.success()?;
             let records = reply.records()?;
-            ensure!(records[0].queue_offset == offset as u64, "a pull returned the wrong messages");
-            offset += records.len() as i64;
-            messages += records.len() as u32;
+            let offset = &mut next[records[0].queue_id as usize];
+            ensure!(
+                records[0].queue_offset == *offset as u64,
+                "a pull returned the wrong messages"
+            );
+            *offset += records.len() as i64;
         }
     }
-    Ok(messages)
 }

@@ -1,4 +1,4 @@
-//! The regression gate: runs the release binary under callgrind, and compares the work that it does
+//! The regression gate: runs an optimised build under callgrind, and compares the work that it does
 //! per message with `baselines.json`. It counts and never times, so a busy machine does not move it.
 
 mod callgrind;
@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use kerolox_harness::{RawClient, build_release, repository};
+use kerolox_harness::{RawClient, build_kerolox, repository};
 
 use callgrind::Profiled;
 use costs::Costs;
@@ -28,7 +28,7 @@ struct Arguments {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let broker = Profiled::start(&arguments.kerolox.map_or_else(build_release, Ok)?)?;
+    let broker = Profiled::start(&arguments.kerolox.map_or_else(|| build_kerolox("gate"), Ok)?)?;
     let mut client = RawClient::connect(&broker.server.ports.broker_address())?;
     loads::warm_up(&mut client)?;
     let mut measured = BTreeMap::new();

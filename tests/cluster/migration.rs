@@ -163,14 +163,19 @@ impl Site {
     /// It goes by what an operator can see, and not by the journal, which is what judges it.
     fn drain_and_remove(&self, mut old: Process, application: &mut Application) -> Result<()> {
         let address = self.old_address();
+        // Each look starts a JVM.
+        let look = |command| {
+            std::thread::sleep(Duration::from_secs(2));
+            self.admin(&format!("{command} -b {address}"))
+        };
         eventually("no timer or delay is waiting", || {
-            let status = self.admin(&format!("brokerStatus -b {address}"))?;
+            let status = look("brokerStatus")?;
             let is_level_empty = |it: &&str| it.split_once(',').is_some_and(|(at, end)| at == end);
             Ok(figures(&status, "timerCongestNum")? == ["0"]
                 && figures(&status, "scheduleMessageOffset")?.iter().all(is_level_empty))
         })?;
         eventually("no message or transaction is left", || {
-            let progress = self.admin(&format!("brokerConsumeStats -b {address}"))?;
+            let progress = look("brokerConsumeStats")?;
             Ok(figures(&progress, "Diff Total")? == ["0"])
         })?;
         old.terminate(PATIENCE)?;

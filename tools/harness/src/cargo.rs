@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 
 use crate::{repository, run};
 
-pub fn build_release() -> Result<PathBuf> {
-    build(&["--release", "--package=kerolox", "--bin=kerolox"])?
+pub fn build_kerolox(profile: &str) -> Result<PathBuf> {
+    build(&["--profile", profile, "--package=kerolox", "--bin=kerolox"])?
         .pop()
         .context("cargo built no executable")
 }

@@ -18,7 +18,7 @@ mod trio;
 use std::path::{Path, PathBuf};
 
 pub use apache::ApacheHome;
-pub use cargo::{build_examples, build_release};
+pub use cargo::{build_examples, build_kerolox};
 pub use disk::{FaultyDisk, Lasting, Operation, SmallDisk, Stall};
 pub use expectations::{assert_mentions, complaint, eventually};
 pub use java::{classpath, compile_java};
