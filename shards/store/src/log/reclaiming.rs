@@ -21,8 +21,8 @@ const CHEAP_SNAPSHOT_BYTES: u64 = 64 << 10;
 /// Cleaning reads this much in a step and so much in a tick, plus twice what the log writes meanwhile.
 const STEP_BYTES: u64 = 256 << 10;
 const TICK_BYTES: u64 = 2 << 20;
-/// Deletion frees this much in a job, gently. To keep up with a busy log it also frees twice what that
-/// writes, at once, each time that comes to the second amount.
+/// Deletion frees this much in a job, gently. It must free twice what the log writes meanwhile, and
+/// catches up at once if it falls behind that by the second amount.
 const DELETION_STEP_BYTES: u64 = 16 << 20;
 const HURRIED_DELETION_BYTES: u64 = 64 << 20;
 /// How long other logs may take to see the room that this one has made.
@@ -53,6 +53,17 @@ impl Reclaiming {
     pub fn handle_written(&mut self, bytes: usize) {
         self.credit_bytes += 2 * bytes as u64;
         self.deletion_credit_bytes += 2 * bytes as u64;
+    }
+
+    /// How much to free next, and whether at once.
+    fn take_deletion_step(&mut self, is_short: bool) -> (u64, bool) {
+        let (bytes, is_hurried) = match self.deletion_credit_bytes {
+            _ if is_short => (u64::MAX, true),
+            owed_bytes @ HURRIED_DELETION_BYTES.. => (owed_bytes, true),
+            _ => (DELETION_STEP_BYTES, false),
+        };
+        self.deletion_credit_bytes = self.deletion_credit_bytes.saturating_sub(bytes);
+        (bytes, is_hurried)
     }
 
     fn is_busy(&self, now_ms: u64) -> bool {
@@ -276,13 +287,7 @@ impl<T> Log<T> {
         if reclaiming.is_deleting || reclaiming.unused.is_empty() {
             return None;
         }
-        let is_hurried = is_short || reclaiming.deletion_credit_bytes >= HURRIED_DELETION_BYTES;
-        let earned_bytes = if is_hurried {
-            std::mem::take(&mut reclaiming.deletion_credit_bytes)
-        } else {
-            DELETION_STEP_BYTES
-        };
-        let bytes = if is_short { u64::MAX } else { earned_bytes };
+        let (bytes, is_hurried) = reclaiming.take_deletion_step(is_short);
         reclaiming.is_deleting = true;
         let mut unused = std::mem::take(&mut reclaiming.unused);
         let files = self.files.clone();
@@ -321,4 +326,16 @@ fn delete(disk: &dyn Disk, segments: &mut Vec<Arc<Segment>>, mut bytes: u64, is_
         bytes = bytes.saturating_sub(length);
         segments.pop();
     }
+}
+
+#[test]
+fn deletion_hurries_only_when_it_falls_behind_the_writes() {
+    let mut reclaiming = Reclaiming::default();
+    for _ in 0..100 {
+        reclaiming.handle_written(4 << 20);
+        assert_eq!(reclaiming.take_deletion_step(false), (DELETION_STEP_BYTES, false));
+    }
+    reclaiming.handle_written(50 << 20);
+    assert_eq!(reclaiming.take_deletion_step(false), (100 << 20, true));
+    assert_eq!(reclaiming.take_deletion_step(true), (u64::MAX, true));
 }
