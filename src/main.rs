@@ -2,6 +2,7 @@
 
 mod config;
 mod consume;
+mod doctor;
 mod send;
 mod serve;
 mod store;
@@ -44,6 +45,8 @@ enum Command {
     },
     /// Run a name server alone
     Namesrv(ConfigSource),
+    /// Check this machine and a configuration, and say what to change
+    Doctor(ConfigSource),
     /// Send messages to a topic
     Send(send::Arguments),
     /// Print a topic's messages
@@ -106,6 +109,7 @@ fn main() -> ExitCode {
             start(Role::Broker, &source)
         }
         Command::Namesrv(source) => start(Role::NameServer, &source),
+        Command::Doctor(source) => doctor::run(source.file.as_deref(), &source.settings),
         Command::Send(arguments) => on_tokio(send::run(arguments)),
         Command::Consume(arguments) => on_tokio(consume::run(arguments)),
         Command::Store(command) => store::run(&command),

@@ -31,6 +31,7 @@
 //!
 //! Delivery is at least once. Whatever is tried again in the background is logged through `tracing`.
 
+mod admin;
 mod client;
 mod compression;
 mod connection;
@@ -53,6 +54,7 @@ mod source;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+pub use admin::*;
 pub use client::Client;
 pub use compression::Compression;
 pub use consumer::{Allocation, Consumer, ConsumerBuilder, Deliveries, HandlerError};

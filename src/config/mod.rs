@@ -2,8 +2,10 @@
 
 mod cluster;
 mod entries;
+mod http;
 mod network;
 mod retention;
+mod tls;
 mod unhonoured;
 
 use std::fmt;
@@ -16,6 +18,7 @@ use kerolox_rocketmq::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings};
 
 use cluster::Cluster;
 use entries::{Entries, choose};
+use http::Http;
 pub use network::Network;
 use retention::Retention;
 
@@ -43,6 +46,7 @@ pub struct Config {
 
 pub struct BrokerConfig {
     pub front_end: Settings,
+    pub http: Http,
     /// Other than our own.
     pub name_servers: Vec<String>,
     pub replica: kerolox_cluster::Settings,
@@ -160,6 +164,7 @@ impl BrokerConfig {
             flush = Flush::Sync;
         }
         Ok(Self {
+            http: Http::take(entries, network, front_end.port)?,
             front_end,
             name_servers,
             replica,
@@ -225,6 +230,7 @@ impl fmt::Display for Config {
         let settings = &broker.front_end;
         self.network.public.iter().try_for_each(|host| line("brokerIP1", &host.name))?;
         line("listenPort", &settings.port)?;
+        line("httpListenPort", &broker.http.port)?;
         line("namesrvAddr", &broker.name_servers.join(";"))?;
         line("brokerClusterName", &settings.cluster)?;
         line("brokerName", &settings.broker_name)?;

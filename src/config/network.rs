@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
 
 use anyhow::{Result, bail};
 use kerolox_rocketmq::Advertised;
+use kerolox_tls::Tls;
 
 use super::entries::Entries;
 
@@ -27,8 +28,9 @@ impl Host {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Network {
+    pub tls: Option<Tls>,
     pub listen_on: Vec<IpAddr>,
     /// `brokerIP1`.
     pub public: Option<Host>,
@@ -71,7 +73,7 @@ impl Network {
                 listen_on[0]
             );
         }
-        Ok(Self { listen_on, public })
+        Ok(Self { tls: super::tls::take(entries)?, listen_on, public })
     }
 
     /// `own` is for the name server in this process.

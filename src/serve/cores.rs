@@ -49,7 +49,9 @@ impl Vacant {
         let shards: Vec<_> =
             cpus.iter().cycle().take(count).enumerate().map(start).collect::<Result<_, _>>()?;
         let listeners = listeners.lend(network, config.front_end.port)?;
-        Ok(Self(shards.into_iter().zip(net::server(listeners, count)).collect()))
+        Ok(Self(
+            shards.into_iter().zip(net::server(listeners, count, network.tls.clone())).collect(),
+        ))
     }
 
     pub fn open(
@@ -137,8 +139,13 @@ impl Cores {
 
 fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
     let network = &config.network;
-    let name_server =
-        |address, own| NameServer { address, own, advertised: network.advertised(own) };
+    let name_server = |address, own| NameServer {
+        address,
+        own,
+        advertised: network.advertised(own),
+        tls: network.tls.clone(),
+        credentials: None,
+    };
     let own =
         config.name_server_port.map(|port| SocketAddr::new(network.local_ip(), port).to_string());
     let others = broker.name_servers.iter().filter(|address| Some(*address) != own.as_ref());

@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use kerolox_admin::Desk;
 use kerolox_broker::{Directory, Formats, OpenError};
 use kerolox_cluster::{Mode, Node, Tenure, VOTER_FILE, Voter, forget_if_copied};
 use kerolox_rocketmq::RocketMqFormat;
@@ -55,6 +56,16 @@ pub fn run(config: &Config) -> Result<()> {
         anyhow::Ok((broker, vacant, slaves.transpose()?.unwrap_or_default()))
     });
     let broker = broker.transpose()?;
+    let desk = Desk::default();
+    if let Some(BrokerConfig { http, .. }) = &config.broker {
+        let key = "httpListenPort (by default three above listenPort)";
+        kerolox_http::start(kerolox_http::Options {
+            listeners: listen(network, http.port, key)?,
+            desk: desk.clone(),
+            tls: network.tls.clone(),
+            host_names: Some(http.host_names.clone()),
+        })?;
+    }
     let vote = config
         .cluster
         .vote
@@ -81,8 +92,10 @@ pub fn run(config: &Config) -> Result<()> {
     let (stop_name_server, is_adrift) = <(Flag, Flag)>::default();
     let name_server = name_server.map(|(shard, listeners)| {
         let (stop, is_adrift) = (stop_name_server.clone(), is_adrift.clone());
+        let tls = network.tls.clone();
         shard.run(async move || {
-            let server = kerolox_nameserver::start(listeners, is_adrift);
+            let server =
+                kerolox_nameserver::start(net::server(listeners, 1, tls).remove(0), is_adrift);
             until(|| stop.load(Relaxed)).await;
             server.close(CLOSING_MS).await;
         })

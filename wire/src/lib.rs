@@ -13,11 +13,13 @@ mod frame;
 mod header;
 pub mod names;
 mod nesting;
+pub mod operation;
 pub mod properties;
 pub mod pull;
 pub mod record;
 mod refusal;
 pub mod send;
+pub mod signature;
 
 pub use error::{FieldError, FrameError};
 pub use frame::{Decoder, Frame, MAX_FRAME_BYTES, frame_length};

@@ -5,12 +5,11 @@ mod requests;
 mod routes;
 
 use std::cell::{Cell, RefCell};
-use std::net::TcpListener;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use kerolox_runtime::net::{self, Connection, Inbox, Server};
+use kerolox_runtime::net::{Connection, Inbox, Server, ServerPort};
 use kerolox_runtime::{Now, next_tick, spawn};
 use kerolox_wire::code::request;
 use kerolox_wire::{Decoder, FrameError, frame_length};
@@ -22,7 +21,7 @@ use routes::Routes;
 ///
 /// While `is_adrift`, its node may be cut off from the others, and its routes stale. It then hangs up after each
 /// route that it gives, since clients turn to their next name server for nothing less.
-pub fn start(listeners: Vec<TcpListener>, is_adrift: Arc<AtomicBool>) -> Server {
+pub fn start(port: ServerPort, is_adrift: Arc<AtomicBool>) -> Server {
     let routes = Rc::new(RefCell::new(Routes::default()));
     let expiring = Rc::downgrade(&routes);
     spawn(async move {
@@ -32,7 +31,7 @@ pub fn start(listeners: Vec<TcpListener>, is_adrift: Arc<AtomicBool>) -> Server 
         }
     });
     let connections = Cell::new(0);
-    net::server(listeners, 1).remove(0).open(move |connection| {
+    port.open(move |connection| {
         connections.update(|count| count + 1);
         let caller = Caller { connection: connections.get(), reached_us_at: connection.local.ip() };
         let (routes, is_adrift) = (routes.clone(), is_adrift.clone());

@@ -44,6 +44,10 @@ impl Ports {
         self.broker + 1
     }
 
+    pub fn http_address(&self) -> String {
+        format!("{}:{}", self.ip, self.broker + 3)
+    }
+
     pub fn controller(&self) -> u16 {
         self.name_server + 1
     }

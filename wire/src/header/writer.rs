@@ -35,6 +35,24 @@ impl<'a> FrameWriter<'a> {
         Self { encoding: head.encoding, frame_start, fields_start: out.len(), out }
     }
 
+    /// For more fields in a frame that one of these wrote, and whose header `out` ends with. `fields_length` is what
+    /// its fields take in binary.
+    pub(crate) fn reopen(
+        out: &'a mut Vec<u8>,
+        encoding: Encoding,
+        frame_start: usize,
+        fields_length: usize,
+    ) -> Self {
+        let fields_start = match encoding {
+            Encoding::Binary => out.len() - fields_length,
+            Encoding::Json => {
+                out.truncate(out.len() - b"}}".len());
+                out.len() - usize::from(fields_length > 0)
+            }
+        };
+        Self { out, encoding, frame_start, fields_start }
+    }
+
     #[inline]
     pub fn text(self, key: &'static str, value: &str) -> Self {
         match self.encoding {

@@ -22,13 +22,15 @@ use link::{Event, Link};
 
 const PATIENCE_MS: u64 = 500;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct NameServer {
     /// `host:port`.
     pub address: String,
     /// Whether it is the one in this process.
     pub own: bool,
     pub advertised: Advertised,
+    pub tls: Option<kerolox_tls::Tls>,
+    pub credentials: Option<kerolox_wire::signature::Credentials>,
 }
 
 /// The host that a name server is to give clients.

@@ -42,7 +42,11 @@ pub struct ServerPort {
 }
 
 /// A port for each of `cores` cores.
-pub fn server(mut listeners: Vec<TcpListener>, cores: usize) -> Vec<ServerPort> {
+pub fn server(
+    mut listeners: Vec<TcpListener>,
+    cores: usize,
+    _: Option<kerolox_tls::Tls>,
+) -> Vec<ServerPort> {
     let port = |streams| ServerPort { listeners: std::mem::take(&mut listeners), streams };
     mesh(cores).into_iter().map(port).collect()
 }

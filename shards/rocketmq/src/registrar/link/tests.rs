@@ -23,8 +23,13 @@ fn listen(listener: &TcpListener, registrations: &Sender<(i64, usize)>) {
 }
 
 fn link_to(address: SocketAddr, topics: &[&str]) -> Link {
-    let name_server =
-        NameServer { address: address.to_string(), own: false, advertised: Advertised::Facing };
+    let name_server = NameServer {
+        address: address.to_string(),
+        own: false,
+        advertised: Advertised::Facing,
+        tls: None,
+        credentials: None,
+    };
     let settings = Settings {
         cluster: "cluster".into(),
         broker_name: "broker".into(),

@@ -1,0 +1,9 @@
+//! Running the real binary in production: its tools, its console, its guards and its packages.
+
+mod console;
+mod doctor;
+mod http;
+mod packaging;
+mod tls;
+
+const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
