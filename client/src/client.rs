@@ -7,10 +7,12 @@ use std::time::Duration;
 use kerolox_wire::Refusal;
 use kerolox_wire::code::response;
 use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
+use kerolox_wire::signature::Credentials;
 
+use crate::access::Access;
 use crate::name_servers::NameServers;
 use crate::pool::Pool;
-use crate::{ConsumerBuilder, Error, ProducerBuilder, Queue};
+use crate::{ConsumerBuilder, Error, ProducerBuilder, Queue, Tls};
 
 const DEFAULT_NAME_SERVER: &str = "127.0.0.1:9876";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -27,7 +29,8 @@ pub struct Client {
 impl Client {
     /// `name_servers` is `host:port;host:port…`. Nothing connects until it is needed.
     pub fn new(name_servers: &str) -> Self {
-        Self::with(name_servers.into(), Namespace::default(), DEFAULT_TIMEOUT)
+        let access = Access { timeout: DEFAULT_TIMEOUT, credentials: None, tls: None };
+        Self::with(name_servers.into(), Namespace::default(), access)
     }
 
     /// With the name servers in `NAMESRV_ADDR`, or else `127.0.0.1:9876`.
@@ -43,12 +46,28 @@ impl Client {
 
     /// How long a server has to connect or to answer, each time that it is tried. The default is 3 s.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self::with(self.addresses, self.namespace, timeout)
+        self.changing(|access| access.timeout = timeout)
     }
 
-    fn with(addresses: Arc<str>, namespace: Namespace, timeout: Duration) -> Self {
-        let name_servers = Arc::new(NameServers::new(&addresses, timeout));
-        Self { addresses, name_servers, pool: Arc::new(Pool::anonymous(timeout)), namespace }
+    /// Signs every request, as Java's `AclClientRPCHook` does. RocketMQ calls them the access key and the secret key.
+    pub fn credentials(self, user: &str, secret: &str) -> Self {
+        self.changing(|access| access.credentials = Some(Credentials::new(user, secret)))
+    }
+
+    /// Uses TLS with every name server and broker, and never plain text.
+    pub fn tls(self, tls: Tls) -> Self {
+        self.changing(|access| access.tls = Some(tls))
+    }
+
+    fn changing(self, change: impl FnOnce(&mut Access)) -> Self {
+        let mut access = self.pool.access.clone();
+        change(&mut access);
+        Self::with(self.addresses, self.namespace, access)
+    }
+
+    fn with(addresses: Arc<str>, namespace: Namespace, access: Access) -> Self {
+        let name_servers = Arc::new(NameServers::new(&addresses, access.clone()));
+        Self { addresses, name_servers, pool: Arc::new(Pool::anonymous(access)), namespace }
     }
 
     pub fn producer(&self) -> ProducerBuilder {

@@ -1,21 +1,23 @@
 //! One socket, shared by any number of calls at once.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashMap;
 use kerolox_wire::code::response;
+use kerolox_wire::signature::Credentials;
 use kerolox_wire::{
     Decoder, Encoding, Frame, FrameWriter, Head, MAX_FRAME_BYTES, Refusal, frame_length,
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::sync::{Notify, oneshot};
+use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::Access;
 use crate::input::Input;
 use crate::{Error, lock};
 
@@ -52,6 +54,7 @@ pub(crate) type Listener = Arc<dyn Fn(Question) -> bool + Send + Sync>;
 
 pub(crate) struct Connection {
     address: String,
+    credentials: Option<Credentials>,
     shared: Arc<Shared>,
 }
 
@@ -60,6 +63,8 @@ struct Shared {
     state: Mutex<State>,
     output_ready: Notify,
     closed: CancellationToken,
+    /// Why, if it was closed because the server does not trust us.
+    rejection: OnceLock<Error>,
 }
 
 #[derive(Default)]
@@ -81,23 +86,25 @@ impl Drop for Waiting<'_> {
 }
 
 impl Connection {
-    pub async fn open(address: &str, listener: Listener) -> io::Result<Self> {
-        let mut stream = TcpStream::connect(address).await?;
+    pub async fn open(address: &str, access: &Access, listener: Listener) -> io::Result<Self> {
+        let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         let (shared, address) = (Arc::<Shared>::default(), address.to_owned());
-        let connection = Self { address: address.clone(), shared: shared.clone() };
-        tokio::spawn(async move {
-            // It reads while it writes: a broker stops reading from a client that does not.
-            let (reader, writer) = stream.split();
-            tokio::select! {
-                biased;
-                Err(error) = shared.keep_writing(writer) => tracing::debug!(address, %error, "cannot write"),
-                Err(error) = shared.keep_reading(reader, (&address, &listener)) => tracing::debug!(address, %error, "cannot read"),
-                () = shared.closed.cancelled() => {}
+        match &access.tls {
+            None => {
+                tokio::spawn(shared.clone().run(stream.into_split(), address.clone(), listener))
             }
-            shared.close();
-        });
-        Ok(connection)
+            Some(tls) => {
+                let (config, name) = tls.towards(&address)?;
+                let stream = TlsConnector::from(config).connect(name, stream).await?;
+                tokio::spawn(shared.clone().run(
+                    tokio::io::split(stream),
+                    address.clone(),
+                    listener,
+                ))
+            }
+        };
+        Ok(Self { address, credentials: access.credentials.clone(), shared })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -128,10 +135,10 @@ impl Connection {
         if answer.is_err() && lock(&self.shared.state).reads == reads {
             self.close();
         }
-        answer
-            .ok()
-            .and_then(Result::ok)
-            .ok_or_else(|| Error::NoAnswer { address: self.address.clone() })
+        answer.ok().and_then(Result::ok).ok_or_else(|| {
+            let rejection = self.shared.rejection.get().cloned();
+            rejection.unwrap_or_else(|| Error::NoAnswer { address: self.address.clone() })
+        })
     }
 
     /// A request that gets no reply.
@@ -147,8 +154,9 @@ impl Connection {
     ) -> Result<(i32, u64), Error> {
         let state = &mut *lock(&self.shared.state);
         if state.is_closed {
-            let error = Arc::new(io::ErrorKind::NotConnected.into());
-            return Err(Error::Connect { address: self.address.clone(), error });
+            let unconnected =
+                || Error::connecting(&self.address, io::ErrorKind::NotConnected.into());
+            return Err(self.shared.rejection.get().cloned().unwrap_or_else(unconnected));
         }
         state.last_opaque = state.last_opaque.wrapping_add(1);
         let (head, start) =
@@ -157,6 +165,9 @@ impl Connection {
             &mut state.output,
             if reply.is_some() { head } else { head.one_way() },
         ));
+        if let Some(credentials) = &self.credentials {
+            credentials.sign(&mut state.output, start);
+        }
         if state.output.len() - start > MAX_FRAME_BYTES {
             state.output.truncate(start);
             return Err(Error::Invalid("the request is over 16 MiB"));
@@ -179,12 +190,41 @@ impl Shared {
         self.closed.cancel();
     }
 
-    async fn keep_writing(&self, mut writer: WriteHalf<'_>) -> io::Result<()> {
+    /// It reads while it writes: a broker stops reading from a client that does not.
+    async fn run(
+        self: Arc<Self>,
+        (reader, writer): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+        address: String,
+        listener: Listener,
+    ) {
+        let writing = async {
+            if let Err(error) = self.keep_writing(writer).await {
+                tracing::debug!(address, %error, "cannot write");
+            }
+            // Reading ends too, and may yet find the server's reason.
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = writing => {}
+            Err(error) = self.keep_reading(reader, (&address, &listener)) => {
+                tracing::debug!(address, %error, "cannot read");
+                if let Some(rejection) = Error::of_handshake(&address, &error) {
+                    self.rejection.get_or_init(|| rejection);
+                }
+            }
+            () = self.closed.cancelled() => {}
+        }
+        self.close();
+    }
+
+    async fn keep_writing(&self, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
         let mut output = Vec::new();
         loop {
             self.output_ready.notified().await;
             std::mem::swap(&mut output, &mut lock(&self.state).output);
             writer.write_all(&output).await?;
+            writer.flush().await?;
             output.clear();
             output.shrink_to(KEPT_OUTPUT_BYTES);
         }
@@ -192,7 +232,7 @@ impl Shared {
 
     async fn keep_reading(
         &self,
-        mut reader: ReadHalf<'_>,
+        mut reader: impl AsyncRead + Unpin,
         listening: (&str, &Listener),
     ) -> io::Result<()> {
         let (mut input, mut decoder) = (Input::default(), Decoder::default());

@@ -70,13 +70,18 @@ impl Sealed {
     }
 
     /// For one that was never stored.
-    pub fn of_reply(origin: Arc<Origin>, header: &SendRequest, body: &[u8]) -> Self {
+    pub fn of_reply(
+        origin: Arc<Origin>,
+        header: &SendRequest,
+        stored_ms: i64,
+        body: &[u8],
+    ) -> Self {
         let bytes = Bytes::from([body, header.properties].concat());
         let delivery = Delivery {
             offset: 0,
             handle: 0,
             born_ms: header.born_ms,
-            stored_ms: header.born_ms,
+            stored_ms,
             retries: 0,
             properties: body.len()..bytes.len(),
             body: 0..body.len(),

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use kerolox_tls::rustls::{self, AlertDescription, CertificateError};
 use kerolox_wire::code::response;
 use kerolox_wire::names::InvalidName;
 use kerolox_wire::{FieldError, Refusal};
@@ -16,6 +17,9 @@ pub enum Error {
     /// The request may or may not have been carried out.
     #[error("no answer from {address}")]
     NoAnswer { address: String },
+    /// One side will not trust the other, or the server does not speak TLS. It has read no request.
+    #[error("no TLS with {address}: {problem}")]
+    Tls { address: String, problem: String },
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("no broker has a usable queue of the topic {0}")]
@@ -45,6 +49,53 @@ impl Error {
         Self::BadReply(reason.to_string())
     }
 
+    pub(crate) fn connecting(address: &str, error: io::Error) -> Self {
+        Self::of_handshake(address, &error)
+            .unwrap_or_else(|| Self::Connect { address: address.to_owned(), error: error.into() })
+    }
+
+    /// If that is what has failed. In TLS 1.3 a server's verdict on a client comes after the client has finished.
+    pub(crate) fn of_handshake(address: &str, error: &io::Error) -> Option<Self> {
+        use AlertDescription::*;
+        let error = error.get_ref()?.downcast_ref()?;
+        let remedy = match error {
+            rustls::Error::InvalidCertificate(
+                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+            ) => "Give the client a server name that the certificate has",
+            rustls::Error::InvalidCertificate(_) => {
+                "The server's certificate must be in date, and from an authority that the client trusts"
+            }
+            rustls::Error::AlertReceived(CertificateRequired) => {
+                "The server needs a client certificate"
+            }
+            rustls::Error::AlertReceived(
+                BadCertificate
+                | CertificateExpired
+                | CertificateUnknown
+                | DecryptError
+                | UnknownCA
+                | UnsupportedCertificate,
+            ) => "The server does not accept the client's certificate",
+            rustls::Error::AlertReceived(HandshakeFailure | ProtocolVersion)
+            | rustls::Error::PeerIncompatible(_) => {
+                "Check that the server has TLS 1.2 or 1.3 turned on"
+            }
+            _ => return None,
+        };
+        Some(Self::Tls { address: address.to_owned(), problem: format!("{error}. {remedy}") })
+    }
+
+    /// Whether this client is not let in, or not allowed to do this. Trying again will not help.
+    pub fn is_denial(&self) -> bool {
+        match self {
+            // The code is also that of a broker that is closed to everyone's sends, while another may be open.
+            Self::Refused(Refusal { code: response::NO_PERMISSION, remark }) => {
+                !remark.contains("forbidden")
+            }
+            _ => matches!(self, Self::Tls { .. }),
+        }
+    }
+
     pub(crate) fn code(&self) -> Option<i32> {
         if let Self::Refused(refusal) = self { Some(refusal.code) } else { None }
     }
@@ -64,6 +115,7 @@ impl Error {
         };
         matches!(self, Self::Connect { .. } | Self::NoAnswer { .. } | Self::NoQueue(_))
             || !self.is_illegal()
+                && !self.is_denial()
                 && matches!(
                     self.code(),
                     Some(

@@ -27,10 +27,12 @@
 //! | Send only if a database transaction commits | [`ProducerBuilder::transactions`] |
 //! | Have a function called for each message | [`ConsumerBuilder::handle`] |
 //! | Take messages as a stream, seek and commit | [`ConsumerBuilder::stream`] |
+//! | Sign requests, or use TLS | [`Client::credentials`], [`Client::tls`] |
 //! | Do each message's work once | [`once`] |
 //!
 //! Delivery is at least once. Whatever is tried again in the background is logged through `tracing`.
 
+mod access;
 mod admin;
 mod client;
 mod compression;
@@ -63,6 +65,7 @@ pub use error::{Error, SendError};
 pub use filter::Filter;
 pub use idempotence::{Ledger, once};
 pub use java::OrderKey;
+pub use kerolox_tls::{ClientTls as Tls, Error as TlsError};
 pub use kerolox_wire::Refusal;
 pub use message::Message;
 pub use producer::{

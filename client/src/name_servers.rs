@@ -11,6 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use kerolox_wire::code::{request, response};
 use kerolox_wire::names::AUTO_CREATE_TOPIC;
 
+use crate::access::Access;
 use crate::pool::Pool;
 use crate::route::{Route, Told};
 use crate::{Error, lock};
@@ -24,7 +25,7 @@ const LEAST_INTERVAL: Duration = Duration::from_millis(50);
 const HEAD_START: Duration = Duration::from_millis(100);
 
 pub(crate) struct NameServers {
-    addresses: Vec<String>,
+    pub addresses: Vec<String>,
     /// The one to ask first. They may disagree for a while, so it changes only with reason.
     first: AtomicUsize,
     pool: Pool,
@@ -43,11 +44,11 @@ struct Topic {
 }
 
 impl NameServers {
-    pub fn new(addresses: &str, timeout: Duration) -> Self {
+    pub fn new(addresses: &str, access: Access) -> Self {
         let addresses = addresses.split(';').map(str::trim).filter(|it| !it.is_empty());
         let (addresses, first) =
             (addresses.map(str::to_owned).collect(), fastrand::usize(..1 << 16).into());
-        Self { addresses, first, pool: Pool::anonymous(timeout), topics: Mutex::default() }
+        Self { addresses, first, pool: Pool::anonymous(access), topics: Mutex::default() }
     }
 
     /// Waits only the first time. After that, an old route is renewed in the background.

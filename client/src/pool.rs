@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use kerolox_wire::FrameWriter;
 use kerolox_wire::code::request;
 
+use crate::access::Access;
 use crate::connection::{Connection, Listener, Received};
 use crate::{Error, lock};
 
@@ -29,7 +30,7 @@ impl Slot {
 }
 
 pub(crate) struct Pool {
-    pub timeout: Duration,
+    pub access: Access,
     /// The first request on each connection, so that a broker never hears from a stranger.
     heartbeat: Option<Arc<[u8]>>,
     listener: Listener,
@@ -37,15 +38,15 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn anonymous(timeout: Duration) -> Self {
-        Self { timeout, heartbeat: None, listener: Arc::new(|_| false), slots: Mutex::default() }
+    pub fn anonymous(access: Access) -> Self {
+        Self { access, heartbeat: None, listener: Arc::new(|_| false), slots: Mutex::default() }
     }
 
-    pub fn new(timeout: Duration, heartbeat: &serde_json::Value, listener: Listener) -> Self {
+    pub fn new(access: Access, heartbeat: &serde_json::Value, listener: Listener) -> Self {
         Self {
             heartbeat: Some(heartbeat.to_string().into_bytes().into()),
             listener,
-            ..Self::anonymous(timeout)
+            ..Self::anonymous(access)
         }
     }
 
@@ -66,7 +67,7 @@ impl Pool {
         wait: Duration,
         write: impl FnOnce(FrameWriter),
     ) -> Result<Received, Error> {
-        self.connect(address).await?.call(code, wait + self.timeout, write).await
+        self.connect(address).await?.call(code, wait + self.access.timeout, write).await
     }
 
     pub async fn connect(&self, address: &str) -> Result<Arc<Connection>, Error> {
@@ -77,21 +78,28 @@ impl Pool {
             return Ok(connection);
         }
         // Boxed, so that every call does not carry its state.
-        let opened = Box::pin(tokio::time::timeout(self.timeout, self.open(address, &slot))).await;
-        let opened = opened.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
-        opened.map_err(|error| Error::Connect { address: address.to_owned(), error: error.into() })
+        let opened =
+            Box::pin(tokio::time::timeout(self.access.timeout, self.open(address, &slot))).await;
+        opened.unwrap_or_else(|_| Err(Error::connecting(address, io::ErrorKind::TimedOut.into())))
     }
 
-    async fn open(&self, address: &str, slot: &Slot) -> io::Result<Arc<Connection>> {
+    async fn open(&self, address: &str, slot: &Slot) -> Result<Arc<Connection>, Error> {
         let _alone = slot.opening.lock().await;
         if let Some(connection) = slot.open_connection() {
             return Ok(connection);
         }
-        let connection = Arc::new(Connection::open(address, self.listener.clone()).await?);
+        let connection = Connection::open(address, &self.access, self.listener.clone()).await;
+        let connection = Arc::new(connection.map_err(|error| Error::connecting(address, error))?);
         if let Some(heartbeat) = self.heartbeat.clone() {
             let reply = connection
-                .call(request::HEART_BEAT, self.timeout, |frame| frame.finish(&heartbeat));
-            reply.await.and_then(|reply| reply.success(|_| Ok(()))).map_err(io::Error::other)?;
+                .call(request::HEART_BEAT, self.access.timeout, |frame| frame.finish(&heartbeat));
+            reply.await.and_then(|reply| reply.success(|_| Ok(()))).map_err(|error| {
+                if error.is_denial() {
+                    error
+                } else {
+                    Error::connecting(address, io::Error::other(error))
+                }
+            })?;
             tokio::spawn(keep_beating(&connection, heartbeat));
         }
         *lock(&slot.connection) = Some(connection.clone());

@@ -83,11 +83,12 @@ impl Member {
                 .then(|| noticed.notify_one())
                 .is_some()
         });
-        let mut new_topics = BTreeSet::new();
+        let (mut new_topics, mut servers) = (BTreeSet::new(), BTreeSet::new());
         for (topic, filter) in &settings.subscriptions {
             match client.name_servers.renew(topic).await {
                 Ok(route) => {
                     new_topics.extend(route.is_borrowed.then(|| topic.clone()));
+                    servers.extend(route.servers().next().map(str::to_owned));
                     check_filter(&client, (&id, &settings.group), &route, filter).await?;
                 }
                 Err(error) if error.code() == Some(response::TOPIC_NOT_EXIST) => {
@@ -101,7 +102,12 @@ impl Member {
         } else {
             None
         };
-        let pool = Arc::new(Pool::new(client.pool.timeout, &heartbeat, listener));
+        let pool = Arc::new(Pool::new(client.pool.access.clone(), &heartbeat, listener));
+        // A denial would otherwise show only in the log. A broker that is down may be back soon.
+        let met = join_all(servers.iter().map(|address| pool.connect(address))).await;
+        if let Some(denial) = met.into_iter().filter_map(Result::err).find(Error::is_denial) {
+            return Err(denial);
+        }
         let (stopping, claims) = Default::default();
         let member = Arc::new(Self {
             client,
@@ -332,7 +338,7 @@ impl Member {
         join_all(
             connections
                 .iter()
-                .map(|it| it.call(request::UNREGISTER_CLIENT, self.pool.timeout, write)),
+                .map(|it| it.call(request::UNREGISTER_CLIENT, self.pool.access.timeout, write)),
         )
         .await;
         connections.iter().for_each(|connection| connection.close());

@@ -100,8 +100,12 @@ impl Courier {
         if !route.writable.is_empty() {
             return Ok(route);
         }
-        Box::pin(self.wait_for_route(&topic, self.pool.timeout, |route| !route.writable.is_empty()))
-            .await
+        Box::pin(
+            self.wait_for_route(&topic, self.pool.access.timeout, |route| {
+                !route.writable.is_empty()
+            }),
+        )
+        .await
     }
 
     /// The first from `turn` on whose broker is not being avoided.
@@ -159,7 +163,7 @@ impl Courier {
                     self.sound_queue(route, 0).is_some()
                 }
             };
-            let patience = self.pool.timeout / 2 * retries.min(2);
+            let patience = self.pool.access.timeout / 2 * retries.min(2);
             let _ = Box::pin(self.wait_for_route(&queue.topic, patience, has_a_way)).await;
         }
     }

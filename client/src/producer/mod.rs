@@ -117,7 +117,7 @@ impl ProducerBuilder {
             request::CHECK_TRANSACTION_STATE => checks.try_send(question).is_ok(),
             _ => false,
         });
-        let pool = Pool::new(client.pool.timeout, &heartbeat, listener);
+        let pool = Pool::new(client.pool.access.clone(), &heartbeat, listener);
         let courier = Arc::new(Courier::new(client, pool, group, retries));
         let (stop, topics) =
             (CancellationToken::new(), checking.as_ref().map(|it| it.topics.clone()));

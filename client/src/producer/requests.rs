@@ -42,7 +42,8 @@ impl Requests {
             let header = SendRequest::parse(frame.fields)?;
             let queue = Queue { topic: header.topic.into(), broker: "".into(), id: 0 };
             let origin = Arc::new(Origin { queue, namespace: self.namespace.clone() });
-            let reply = Sealed::of_reply(origin, &header, frame.body);
+            let stored_ms = frame.fields.value("storeTimestamp")?;
+            let reply = Sealed::of_reply(origin, &header, stored_ms, frame.body);
             let sender =
                 reply.delivery.get(CORRELATION_ID).and_then(|id| lock(&self.waiting).remove(id));
             // Its sender may have given up.
@@ -110,4 +111,19 @@ impl Producer {
             .await
             .map(drop)
     }
+}
+
+#[test]
+fn a_reply_has_the_time_at_which_the_broker_took_it() {
+    use kerolox_wire::{Encoding, FrameWriter, Head};
+    let (requests, (sender, mut reply)) = (Requests::new(&Client::new("")), oneshot::channel());
+    lock(&requests.waiting).insert("7".into(), sender);
+    let properties = b"CORRELATION_ID\x017\x02";
+    let header = SendRequest { topic: "t", born_ms: 1_000, properties, ..SendRequest::default() };
+    let (mut bytes, code) = (Vec::new(), request::PUSH_REPLY_MESSAGE_TO_CLIENT);
+    let frame = FrameWriter::new(&mut bytes, Head::request(Encoding::Json, code, 1));
+    header.write(frame).number("storeTimestamp", 2_000).finish(b"pong");
+    requests.handle_reply(&Received(bytes.into())).unwrap();
+    let reply = reply.try_recv().unwrap().open().unwrap();
+    assert_eq!([reply.sent_at(), reply.stored_at()].map(crate::epoch_ms), [1_000, 2_000]);
 }

@@ -1,21 +1,28 @@
 //! The conversation with one name server.
 
+mod channel;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
-use std::io::{self, Read, Write};
+use std::io;
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
 use kerolox_runtime::Now;
-use kerolox_wire::body::{self, DataVersion, Registration, Route, TopicConfig, TopicTable};
+use kerolox_wire::body::{
+    self, BrokerData, DataVersion, Registration, Route, TopicConfig, TopicTable,
+};
 use kerolox_wire::code::request;
 use kerolox_wire::record::body_checksum;
-use kerolox_wire::{Decoder, Encoding, Frame, FrameWriter, Head, Refusal};
+use kerolox_wire::{Encoding, Frame, FrameWriter, Head};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::{Advertised, Identity, NameServer};
 use crate::Settings;
+use channel::Channel;
 
 const RENEWAL: Duration = Duration::from_secs(30);
 /// A slave learns its master from the replies, and has no topics to send.
@@ -31,7 +38,14 @@ pub(super) enum Event {
     Delete(String),
     Flush(oneshot::Sender<Infallible>),
     Route(String, oneshot::Sender<Route>),
+    Nodes(oneshot::Sender<Vec<BrokerData>>),
     Stop,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Nodes {
+    broker_addr_table: BTreeMap<String, BrokerData>,
 }
 
 pub(super) struct Link {
@@ -40,7 +54,7 @@ pub(super) struct Link {
     identity: Identity,
     topics: BTreeMap<String, TopicConfig>,
     unsent: BTreeSet<String>,
-    stream: Option<TcpStream>,
+    stream: Option<Channel>,
     /// When to register every topic, connecting first if need be.
     due: Instant,
     failing: bool,
@@ -90,6 +104,7 @@ impl Link {
                     Event::Route(topic, reply) => {
                         drop(self.route(&topic).map(|route| reply.send(route)))
                     }
+                    Event::Nodes(reply) => drop(self.nodes().map(|nodes| reply.send(nodes))),
                     Event::Stop => return,
                 }
             }
@@ -101,7 +116,7 @@ impl Link {
         let renewing = Instant::now() >= self.due;
         let is_connected = self.stream.is_some();
         let mut stream = match self.stream.take() {
-            Some(stream) => still_open(stream)?,
+            Some(stream) => stream.still_open()?,
             None if renewing => self.connect()?,
             None => return Ok(()),
         };
@@ -127,7 +142,7 @@ impl Link {
     /// renewal keeps the version, or it would undo an operator's `wipeWritePerm`.
     fn register(
         &mut self,
-        stream: &mut TcpStream,
+        stream: &mut Channel,
         topics: &[TopicConfig],
         is_news: bool,
     ) -> io::Result<()> {
@@ -136,22 +151,34 @@ impl Link {
                 // The Go client reads the counter as 32 bits.
                 self.version.counter = self.version.counter % i64::from(i32::MAX) + 1;
             }
-            let request = self.registration(stream.local_addr()?, topics);
+            let request = self.registration(stream.socket.local_addr()?, topics);
             let read = |reply: &Frame| {
                 let master =
                     reply.fields.text("haServerAddr").ok().filter(|address| !address.is_empty());
                 master.into_iter().for_each(&*self.identity.on_master);
             };
-            exchange(stream, &request, read)?.map_err(io::Error::other)?;
+            stream.exchange(request, read)?.map_err(io::Error::other)?;
         }
         Ok(())
     }
 
     fn route(&mut self, topic: &str) -> Option<Route> {
+        self.ask(request::GET_ROUTEINFO_BY_TOPIC, |frame| frame.text("topic", topic).finish(&[]))
+    }
+
+    fn nodes(&mut self) -> Option<Vec<BrokerData>> {
+        let nodes: Nodes = self.ask(request::GET_BROKER_CLUSTER_INFO, |frame| frame.finish(&[]))?;
+        Some(nodes.broker_addr_table.into_values().collect())
+    }
+
+    fn ask<T: DeserializeOwned>(
+        &mut self,
+        code: i32,
+        write: impl FnOnce(FrameWriter),
+    ) -> Option<T> {
         let mut request = Vec::new();
-        let head = Head::request(Encoding::Json, request::GET_ROUTEINFO_BY_TOPIC, 0);
-        FrameWriter::new(&mut request, head).text("topic", topic).finish(&[]);
-        match exchange(self.stream.as_mut()?, &request, |reply| body::decode(reply.body).ok()) {
+        write(FrameWriter::new(&mut request, Head::request(Encoding::Json, code, 0)));
+        match self.stream.as_mut()?.exchange(request, |reply| body::decode(reply.body).ok()) {
             Ok(reply) => reply.ok()?,
             Err(_) => {
                 // A late reply would be taken for the next one's.
@@ -161,7 +188,7 @@ impl Link {
         }
     }
 
-    fn connect(&self) -> io::Result<TcpStream> {
+    fn connect(&self) -> io::Result<Channel> {
         let mut connected = Err(io::ErrorKind::AddrNotAvailable.into());
         for address in self.name_server.address.to_socket_addrs()? {
             connected = connected.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT));
@@ -182,7 +209,7 @@ impl Link {
         rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO))?;
         stream.set_read_timeout(Some(TIMEOUT))?;
         stream.set_write_timeout(Some(TIMEOUT))?;
-        Ok(stream)
+        Channel::new(stream, &self.name_server)
     }
 
     fn registration(&self, local: SocketAddr, topics: &[TopicConfig]) -> Vec<u8> {
@@ -207,38 +234,6 @@ impl Link {
             .finish(&body);
         request
     }
-}
-
-/// A name server that has restarted knows nothing of us, and must not wait for the next renewal.
-fn still_open(stream: TcpStream) -> io::Result<TcpStream> {
-    stream.set_nonblocking(true)?;
-    match stream.peek(&mut [0]) {
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-            stream.set_nonblocking(false).map(|()| stream)
-        }
-        _ => Err(io::Error::other("it closed the connection")),
-    }
-}
-
-/// What `read` makes of the reply, or its refusal.
-fn exchange<T>(
-    stream: &mut TcpStream,
-    request: &[u8],
-    read: impl FnOnce(&Frame) -> T,
-) -> io::Result<Result<T, Refusal>> {
-    stream.write_all(request)?;
-    let reply = read_frame(stream)?;
-    let mut decoder = Decoder::default();
-    let frame =
-        decoder.decode(&reply).map_err(io::Error::other)?.ok_or(io::ErrorKind::UnexpectedEof)?;
-    Ok(if frame.is_success() { Ok(read(&frame)) } else { Err(Refusal::from_reply(&frame)) })
-}
-
-fn read_frame(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
-    let mut frame = vec![0; 4];
-    stream.read_exact(&mut frame)?;
-    frame.resize(kerolox_wire::frame_length(&frame).map_err(io::Error::other)?.unwrap_or(4), 0);
-    stream.read_exact(&mut frame[4..]).map(|()| frame)
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use futures_channel::oneshot;
 use futures_util::future::select;
 use kerolox_broker::{Catalog, Change, TopicSettings};
 use kerolox_runtime::{Now, next_tick};
-use kerolox_wire::body::{Route, TopicConfig, permission};
+use kerolox_wire::body::{BrokerData, Route, TopicConfig, permission};
 use kerolox_wire::names::AUTO_CREATE_TOPIC;
 
 use crate::Settings;
@@ -124,11 +124,20 @@ impl Registrar {
 
     /// The topic's queues on every broker, from the first name server that knows them.
     pub(crate) async fn route(&self, topic: &str) -> Option<Route> {
+        self.ask(|reply| Event::Route(topic.to_owned(), reply)).await
+    }
+
+    /// Every broker, from the first name server that answers.
+    pub async fn nodes(&self) -> Option<Vec<BrokerData>> {
+        self.ask(Event::Nodes).await
+    }
+
+    async fn ask<T>(&self, question: impl Fn(oneshot::Sender<T>) -> Event) -> Option<T> {
         for link in self.links.get()? {
             let (reply, replied) = oneshot::channel();
-            link.send(Event::Route(topic.to_owned(), reply)).ok()?;
-            if let Ok(route) = replied.await {
-                return Some(route);
+            link.send(question(reply)).ok()?;
+            if let Ok(answer) = replied.await {
+                return Some(answer);
             }
         }
         None

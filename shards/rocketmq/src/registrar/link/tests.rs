@@ -1,9 +1,12 @@
+use std::io::Write;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
+use kerolox_wire::Decoder;
 use kerolox_wire::code::response;
 
+use super::channel::read_frame;
 use super::*;
 
 /// A name server that reports each registration's version and number of topics.

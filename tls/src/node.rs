@@ -1,0 +1,96 @@
+//! A node's TLS: for those that dial it, and for dialling other nodes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+use rustls::sign::SingleCertAndKey;
+use rustls::version::{TLS12, TLS13};
+
+use crate::client::parse_name;
+use crate::verify::Trust;
+use crate::{ClientTls, Error, PROVIDER, pem};
+
+/// Two PEM files, which may be the same.
+#[derive(Debug, Clone)]
+pub struct KeyPair {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// Whether clients are asked for certificates, and the file of the authorities that must have signed them.
+#[derive(Debug, Clone)]
+pub enum ClientAuth {
+    None,
+    Optional(PathBuf),
+    Required(PathBuf),
+}
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub server: KeyPair,
+    /// Requiring certificates of clients implies it.
+    pub is_required: bool,
+    pub client_auth: ClientAuth,
+    pub allows_tls12: bool,
+    pub allows_tls13: bool,
+    /// Whether name servers in other processes are dialled with TLS.
+    pub registers_with_tls: bool,
+    /// What is shown to other nodes, if not `server`.
+    pub client: Option<KeyPair>,
+    /// Without them, another node must have this one's certificate.
+    pub node_authorities: Option<PathBuf>,
+    /// The name in other nodes' certificates, if not the host that is dialled.
+    pub node_name: Option<String>,
+}
+
+/// A node's.
+#[derive(Clone)]
+pub struct Tls {
+    pub server: Arc<ServerConfig>,
+    /// Whether plain text is refused. Otherwise one port serves both.
+    pub is_required: bool,
+    /// For dialling other nodes.
+    pub client: ClientTls,
+    pub settings: Arc<Settings>,
+}
+
+impl Tls {
+    /// At least one version must be allowed.
+    pub fn load(settings: Settings) -> Result<Self, Error> {
+        let load = |pair: &KeyPair| pem::identity(&pair.certificate, &pair.key);
+        let identity = load(&settings.server)?;
+        let shown = settings.client.as_ref().map_or_else(|| Ok(identity.clone()), load)?;
+
+        let versions = [(&TLS13, settings.allows_tls13), (&TLS12, settings.allows_tls12)];
+        let versions = Vec::from_iter(versions.into_iter().filter(|it| it.1).map(|it| it.0));
+        let server = ServerConfig::builder_with_provider(PROVIDER.clone())
+            .with_protocol_versions(&versions)
+            .expect("a version is allowed, and ring has suites for both");
+        let server = match &settings.client_auth {
+            ClientAuth::None => server.with_no_client_auth(),
+            auth @ (ClientAuth::Optional(path) | ClientAuth::Required(path)) => {
+                let is_optional = matches!(auth, ClientAuth::Optional(_));
+                let trust = Trust::in_clients(path, vec![shown.cert[0].clone()], is_optional)?;
+                server.with_client_cert_verifier(Arc::new(trust))
+            }
+        };
+        let own = identity.cert[0].clone();
+        let mut server = server.with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
+        // Connections are long, so resuming would save little. Without it nothing is sent unasked.
+        server.send_tls13_tickets = 0;
+
+        let trust = match &settings.node_authorities {
+            Some(path) => Trust::in_servers(path, vec![own])?,
+            None => Trust::in_own(&settings.server.certificate, own)?,
+        };
+        let mut client = ClientTls::new(trust).presenting(shown);
+        if let Some(name) = &settings.node_name {
+            parse_name(name)?;
+            client = client.server_name(name);
+        }
+        let is_required =
+            settings.is_required || matches!(settings.client_auth, ClientAuth::Required(_));
+        Ok(Self { server: server.into(), is_required, client, settings: settings.into() })
+    }
+}
