@@ -132,6 +132,10 @@ impl Entries {
         self.take(key, |text| choose(text, &[("true", true), ("false", false)]))
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     pub fn into_keys(self) -> impl Iterator<Item = String> {
         self.0.into_keys()
     }

@@ -11,7 +11,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection};
 
 use crate::verify::Trust;
-use crate::{Error, PROVIDER, pem};
+use crate::{Error, PROVIDER, Versions, pem};
 
 /// Which servers a client trusts, and what it shows them. A clone is cheap.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct ClientTls {
 impl ClientTls {
     /// Trusts only the authorities, or self-signed certificates, in a PEM file.
     pub fn trusting(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Trust::in_servers(path.as_ref(), Vec::new()).map(Self::new)
+        Trust::in_servers(path.as_ref(), Vec::new()).map(|trust| Self::new(trust, Versions::Both))
     }
 
     /// For servers that ask for a client's certificate. Both are PEM files, and the key is not encrypted.
@@ -41,10 +41,9 @@ impl ClientTls {
         Self { server_name: Some(name.into()), ..self }
     }
 
-    pub(crate) fn new(trust: Trust<dyn ServerCertVerifier>) -> Self {
-        let config = ClientConfig::builder_with_provider(PROVIDER.clone())
-            .with_safe_default_protocol_versions()
-            .expect("ring has suites for both versions")
+    pub(crate) fn new(trust: Trust<dyn ServerCertVerifier>, versions: Versions) -> Self {
+        let config = versions
+            .apply(ClientConfig::builder_with_provider(PROVIDER.clone()))
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(trust))
             .with_no_client_auth();

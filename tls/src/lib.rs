@@ -5,11 +5,13 @@ mod error;
 mod node;
 mod pem;
 mod verify;
+mod versions;
 
 pub use client::ClientTls;
 pub use error::Error;
 pub use node::{ClientAuth, KeyPair, Settings, Tls};
 pub use rustls;
+pub use versions::Versions;
 
 use std::sync::{Arc, LazyLock};
 

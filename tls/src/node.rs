@@ -1,15 +1,15 @@
 //! A node's TLS: for those that dial it, and for dialling other nodes.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustls::ServerConfig;
 use rustls::sign::SingleCertAndKey;
-use rustls::version::{TLS12, TLS13};
 
 use crate::client::parse_name;
 use crate::verify::Trust;
-use crate::{ClientTls, Error, PROVIDER, pem};
+use crate::{ClientTls, Error, PROVIDER, Versions, pem};
 
 /// Two PEM files, which may be the same.
 #[derive(Debug, Clone)]
@@ -32,8 +32,7 @@ pub struct Settings {
     /// Requiring certificates of clients implies it.
     pub is_required: bool,
     pub client_auth: ClientAuth,
-    pub allows_tls12: bool,
-    pub allows_tls13: bool,
+    pub versions: Versions,
     /// Whether name servers in other processes are dialled with TLS.
     pub registers_with_tls: bool,
     /// What is shown to other nodes, if not `server`.
@@ -56,17 +55,12 @@ pub struct Tls {
 }
 
 impl Tls {
-    /// At least one version must be allowed.
     pub fn load(settings: Settings) -> Result<Self, Error> {
         let load = |pair: &KeyPair| pem::identity(&pair.certificate, &pair.key);
         let identity = load(&settings.server)?;
         let shown = settings.client.as_ref().map_or_else(|| Ok(identity.clone()), load)?;
 
-        let versions = [(&TLS13, settings.allows_tls13), (&TLS12, settings.allows_tls12)];
-        let versions = Vec::from_iter(versions.into_iter().filter(|it| it.1).map(|it| it.0));
-        let server = ServerConfig::builder_with_provider(PROVIDER.clone())
-            .with_protocol_versions(&versions)
-            .expect("a version is allowed, and ring has suites for both");
+        let server = settings.versions.apply(ServerConfig::builder_with_provider(PROVIDER.clone()));
         let server = match &settings.client_auth {
             ClientAuth::None => server.with_no_client_auth(),
             auth @ (ClientAuth::Optional(path) | ClientAuth::Required(path)) => {
@@ -84,7 +78,7 @@ impl Tls {
             Some(path) => Trust::in_servers(path, vec![own])?,
             None => Trust::in_own(&settings.server.certificate, own)?,
         };
-        let mut client = ClientTls::new(trust).presenting(shown);
+        let mut client = ClientTls::new(trust, settings.versions).presenting(shown);
         if let Some(name) = &settings.node_name {
             parse_name(name)?;
             client = client.server_name(name);
@@ -92,5 +86,41 @@ impl Tls {
         let is_required =
             settings.is_required || matches!(settings.client_auth, ClientAuth::Required(_));
         Ok(Self { server: server.into(), is_required, client, settings: settings.into() })
+    }
+}
+
+/// As in a broker.conf, one `key=value` a line.
+impl fmt::Display for Tls {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let settings = &self.settings;
+        let mut line = |key: &str, value: &dyn fmt::Display| writeln!(out, "tls.{key}={value}");
+        line("server.mode", if self.is_required { &"enforcing" } else { &"permissive" })?;
+        for (side, pair) in
+            [("server", Some(&settings.server)), ("client", settings.client.as_ref())]
+        {
+            let Some(KeyPair { certificate, key }) = pair else { continue };
+            line(&format!("{side}.certPath"), &certificate.display())?;
+            line(&format!("{side}.keyPath"), &key.display())?;
+        }
+        let (need, authorities) = match &settings.client_auth {
+            ClientAuth::None => ("none", None),
+            ClientAuth::Optional(path) => ("optional", Some(path)),
+            ClientAuth::Required(path) => ("require", Some(path)),
+        };
+        line("server.need.client.auth", &need)?;
+        for (side, path) in
+            [("server", authorities), ("client", settings.node_authorities.as_ref())]
+        {
+            let Some(path) = path else { continue };
+            line(&format!("{side}.trustCertPath"), &path.display())?;
+        }
+        settings.node_name.iter().try_for_each(|name| line("client.serverName", name))?;
+        line("enable", &settings.registers_with_tls)?;
+        let versions = match settings.versions {
+            Versions::Both => "TLSv1.2,TLSv1.3",
+            Versions::Only12 => "TLSv1.2",
+            Versions::Only13 => "TLSv1.3",
+        };
+        line("protocols", &versions)
     }
 }

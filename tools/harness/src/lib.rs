@@ -5,6 +5,7 @@
 
 mod apache;
 mod cargo;
+mod certificates;
 mod disk;
 mod expectations;
 mod java;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 pub use apache::ApacheHome;
 pub use cargo::{build_examples, build_kerolox};
+pub use certificates::{Authority, Identity};
 pub use disk::{FaultyDisk, Lasting, Operation, SmallDisk, Stall};
 pub use expectations::{assert_mentions, complaint, eventually};
 pub use java::{classpath, compile_java};

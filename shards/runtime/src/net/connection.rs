@@ -1,7 +1,7 @@
 //! One accepted socket. Its owner reads from it, anyone on its core may add output, and a task of
 //! its own sends all that is ready with one call.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io::{self, ErrorKind};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::rc::Rc;
@@ -11,9 +11,11 @@ use glommio::io::PollableFd;
 
 use super::accept::Accepted;
 use super::budget::{Budget, Claim};
+use super::greeting::Secured;
 use super::outbox::Outbox;
 use super::patience::{Lapse, Patience, Standing};
 use super::seat::Seat;
+use super::session::{Session, when_writable};
 use super::unsent::{self, Unsent};
 use super::{Inbox, Part};
 use crate::disk::give_way_to_helpers;
@@ -38,7 +40,10 @@ pub(super) enum Stage {
 pub struct Connection {
     pub peer: SocketAddr,
     pub local: SocketAddr,
-    socket: PollableFd<TcpStream>,
+    pub(super) socket: PollableFd<TcpStream>,
+    pub(super) is_shaking_hands: Cell<bool>,
+    /// Set, if at all, before a front end has the connection.
+    pub(super) secured: OnceCell<Box<Secured>>,
     _seat: Seat,
     stage: Cell<Stage>,
     /// Output is dropped. Input is still read: a peer that has hung up may have sent more first.
@@ -63,6 +68,8 @@ impl Connection {
             peer: stream.peer_addr()?,
             local: stream.local_addr()?,
             socket: PollableFd::new(stream)?,
+            is_shaking_hands: Cell::new(false),
+            secured: OnceCell::new(),
             _seat: seat,
             stage: Cell::new(Stage::Open),
             unwritable: Cell::new(false),
@@ -89,7 +96,7 @@ impl Connection {
 
     /// Adds more input to `inbox`, or returns false because there will be none.
     ///
-    /// It always waits through the ring, so a busy connection cannot keep the core to itself.
+    /// It waits through the ring before each read, so a busy connection cannot keep the core to itself.
     pub async fn receive(&self, inbox: &mut Inbox) -> bool {
         self.receive_after(inbox, async || ()).await
     }
@@ -101,7 +108,10 @@ impl Connection {
             inbox.release();
             self.note_buffer(inbox);
             self.room_for_output().await;
-            if self.wait_for_peer(self.socket.readable()).await.is_err() || self.is_closed() {
+            let has_input = self.session().is_some_and(|session| session.borrow().has_input());
+            if !has_input && self.wait_for_peer(self.socket.readable()).await.is_err()
+                || self.is_closed()
+            {
                 return false;
             }
             if let Some((budget, bytes)) = inbox.need() {
@@ -111,7 +121,7 @@ impl Connection {
             }
             // Last, so that nothing can use up the admission before the read does.
             admission().await;
-            match inbox.read_from(self.socket.get_ref()) {
+            match inbox.read_from(self.socket.get_ref(), self.session()) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Ok(0) | Err(_) => return false,
                 Ok(_) if self.stage.get() > Stage::Open => {
@@ -183,6 +193,7 @@ impl Connection {
         self.patience.borrow_mut().handle_second(Standing {
             frame_waits_for_peer: budget.is_some() && self.waits_for_peer.get(),
             buffer_is_awaited: budget.as_ref().is_some_and(|budget| budget.is_awaited()),
+            is_shaking_hands: self.is_shaking_hands.get(),
             has_unsent: self.unsent.bytes() > 0,
             unsent_is_over_budget: unsent::is_over_budget(),
         })
@@ -206,6 +217,10 @@ impl Connection {
             self.claim_granted.wait().await;
         }
         None
+    }
+
+    fn session(&self) -> Option<&RefCell<Session>> {
+        self.secured.get().map(|secured| &secured.session)
     }
 
     fn note_buffer(&self, inbox: &Inbox) {
@@ -248,7 +263,8 @@ impl Connection {
             self.output_ready.wait().await;
             let mut sent_this_turn = 0;
             while self.unsent.bytes() > 0 {
-                let written = self.outbox.borrow_mut().write_to(self.socket.get_ref());
+                let written =
+                    self.outbox.borrow_mut().write_to(self.socket.get_ref(), self.session());
                 match written {
                     Ok(sent) => {
                         sent_this_turn += sent;
@@ -269,6 +285,9 @@ impl Connection {
                     sent_this_turn = 0;
                 }
             }
+        }
+        if let Some(session) = self.session().filter(|_| !self.is_closed()) {
+            when_writable(&self.socket, |socket| session.borrow_mut().say_goodbye(socket)).await?;
         }
         self.socket.get_ref().shutdown(Shutdown::Write)
     }

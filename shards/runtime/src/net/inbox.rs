@@ -17,6 +17,7 @@ use std::net::TcpStream;
 use std::rc::Rc;
 
 use super::budget::{Budget, Claim};
+use super::session::Session;
 
 /// A frame up to this length never waits for memory. It is also as much as is worth copying to
 /// give a buffer back.
@@ -81,7 +82,11 @@ impl Inbox {
     }
 
     /// Reads once.
-    pub(super) fn read_from(&mut self, socket: &TcpStream) -> io::Result<usize> {
+    pub(super) fn read_from(
+        &mut self,
+        socket: &TcpStream,
+        session: Option<&RefCell<Session>>,
+    ) -> io::Result<usize> {
         let plentiful = !READ_BUFFERS.with(|budget| budget.is_tight());
         if plentiful
             && self.claim.is_none()
@@ -97,6 +102,9 @@ impl Inbox {
         self.buffer.drain(..std::mem::take(&mut self.consumed));
         let (start, room) = (self.buffer.len(), end - self.buffer.len());
         self.buffer.reserve_exact(room);
+        if let Some(session) = session {
+            return session.borrow_mut().read(socket, &mut self.buffer, room);
+        }
         let (read, _) = rustix::io::read(socket, &mut self.buffer.spare_capacity_mut()[..room])?;
         let length = read.len();
         // SAFETY: the read has initialised that many bytes of the spare capacity.

@@ -4,6 +4,7 @@
 mod accept;
 mod budget;
 mod connection;
+mod greeting;
 mod inbox;
 mod link;
 mod outbox;
@@ -11,6 +12,7 @@ mod patience;
 mod relay;
 mod seat;
 mod server;
+mod session;
 mod unsent;
 
 pub use connection::Connection;

@@ -1,5 +1,6 @@
 //! A connection's unsent bytes, and the cheapest way to send each piece of them.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::net::TcpStream;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg};
 
+use super::session::Session;
 use crate::disk::Mapping;
 
 /// Below this, copying a part beside its neighbours beats giving it a slice of its own.
@@ -112,16 +114,27 @@ impl Outbox {
     }
 
     /// Makes one call, and returns how many bytes it sent.
-    pub fn write_to(&mut self, socket: &TcpStream) -> io::Result<usize> {
-        let sent = match self.parts.front().and_then(Part::for_sendfile) {
-            Some((file, range)) => {
+    pub fn write_to(
+        &mut self,
+        socket: &TcpStream,
+        session: Option<&RefCell<Session>>,
+    ) -> io::Result<usize> {
+        let sent = match (session, self.parts.front().and_then(Part::for_sendfile)) {
+            (Some(session), _) => self.write_encrypted(socket, &mut session.borrow_mut())?,
+            (None, Some((file, range))) => {
                 rustix::fs::sendfile(socket, file, Some(&mut (range.start as u64)), range.len())?
             }
-            None => self.write_gathered(socket)?,
+            (None, None) => self.write_gathered(socket)?,
         };
         self.advance(sent);
         self.sent_lately = true;
         if sent == 0 { Err(io::ErrorKind::WriteZero.into()) } else { Ok(sent) }
+    }
+
+    #[inline(never)]
+    fn write_encrypted(&self, socket: &TcpStream, session: &mut Session) -> io::Result<usize> {
+        let pieces = self.parts.iter().map(Part::bytes).chain([&self.buffer[..]]);
+        session.write(socket, pieces)
     }
 
     fn write_gathered(&self, socket: &TcpStream) -> io::Result<usize> {

@@ -8,6 +8,8 @@ const UNREAD_OVER_BUDGET_SECONDS: u32 = 5;
 /// While others wait for its buffer, a peer must finish its frame or send this much in this time.
 const FRAME_PROGRESS_BYTES: usize = 64 << 10;
 const FRAME_SECONDS: u32 = 3;
+/// From its first byte, however it trickles in.
+const HANDSHAKE_SECONDS: u32 = 10;
 
 /// How things stand at the end of a second.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +17,7 @@ pub(super) struct Standing {
     /// It holds a buffer, and it is the peer that it waits for and not us.
     pub frame_waits_for_peer: bool,
     pub buffer_is_awaited: bool,
+    pub is_shaking_hands: bool,
     pub has_unsent: bool,
     pub unsent_is_over_budget: bool,
 }
@@ -22,6 +25,7 @@ pub(super) struct Standing {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Lapse {
     Silent,
+    StalledHandshake,
     StalledFrame,
     UnreadReplies,
 }
@@ -29,6 +33,7 @@ pub(super) enum Lapse {
 #[derive(Default)]
 pub(super) struct Patience {
     silent_seconds: u32,
+    handshake_seconds: u32,
     unread_seconds: u32,
     frame_seconds: u32,
     frame_bytes: usize,
@@ -54,6 +59,7 @@ impl Patience {
     /// Returns why the connection must now be closed, if it must.
     pub fn handle_second(&mut self, standing: Standing) -> Option<Lapse> {
         self.silent_seconds += 1;
+        self.handshake_seconds += u32::from(standing.is_shaking_hands);
         self.unread_seconds += u32::from(standing.has_unsent);
         self.frame_seconds += u32::from(standing.frame_waits_for_peer);
         let unread_limit = match standing.unsent_is_over_budget {
@@ -63,6 +69,8 @@ impl Patience {
         let is_in_the_way = standing.frame_waits_for_peer && standing.buffer_is_awaited;
         if self.unread_seconds > unread_limit {
             Some(Lapse::UnreadReplies)
+        } else if self.handshake_seconds > HANDSHAKE_SECONDS {
+            Some(Lapse::StalledHandshake)
         } else if is_in_the_way && self.frame_seconds > FRAME_SECONDS {
             Some(Lapse::StalledFrame)
         } else {
@@ -92,6 +100,12 @@ mod tests {
     fn silence_ends_a_connection() {
         assert_eq!(fate(Standing::default(), |_| {}), Some((120, Lapse::Silent)));
         assert_eq!(fate(Standing::default(), trickle), None);
+    }
+
+    #[test]
+    fn a_handshake_may_not_trickle() {
+        let shaking = Standing { is_shaking_hands: true, ..Standing::default() };
+        assert_eq!(fate(shaking, trickle), Some((10, Lapse::StalledHandshake)));
     }
 
     #[test]

@@ -1,11 +1,12 @@
-//! Passes the rest of a connection on to another server, byte for byte.
+//! Passes the rest of a connection on to another server, byte for byte, and with TLS if it came with TLS.
 
 use std::cell::Cell;
 use std::io;
 use std::net::SocketAddr;
 
-use futures_util::future::join3;
+use futures_util::future::join;
 
+use super::greeting::warn_of_failure;
 use super::seat::Seat;
 use super::{Connection, Inbox, Link};
 use crate::next_tick;
@@ -43,6 +44,15 @@ impl Connection {
             }
             self.finish();
         };
+        let relaying = async {
+            if let Some(secured) = self.secured.get()
+                && let Err(error) = Box::pin(link.secure(&secured.onward, server)).await
+            {
+                warn_of_failure(server, &error);
+                return has_ended.set(true);
+            }
+            join(requests, replies).await;
+        };
         let watching = async {
             while !has_ended.get() && !self.is_closed() && is_wanted() {
                 next_tick().await;
@@ -52,7 +62,7 @@ impl Connection {
                 self.close();
             }
         };
-        join3(requests, replies, watching).await;
+        join(relaying, watching).await;
         Ok(())
     }
 }

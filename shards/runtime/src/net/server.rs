@@ -6,6 +6,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use kerolox_tls::Tls;
 use slab::Slab;
 
 use super::Connection;
@@ -39,15 +40,16 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 pub struct ServerPort {
     listeners: Vec<TcpListener>,
     streams: MeshPort<Accepted>,
+    tls: Option<Tls>,
 }
 
 /// A port for each of `cores` cores.
-pub fn server(
-    mut listeners: Vec<TcpListener>,
-    cores: usize,
-    _: Option<kerolox_tls::Tls>,
-) -> Vec<ServerPort> {
-    let port = |streams| ServerPort { listeners: std::mem::take(&mut listeners), streams };
+pub fn server(mut listeners: Vec<TcpListener>, cores: usize, tls: Option<Tls>) -> Vec<ServerPort> {
+    let port = |streams| ServerPort {
+        listeners: std::mem::take(&mut listeners),
+        streams,
+        tls: tls.clone(),
+    };
     mesh(cores).into_iter().map(port).collect()
 }
 
@@ -74,15 +76,22 @@ impl ServerPort {
         F: Future<Output = ()> + 'static,
     {
         let table = Rc::new(Table::default());
-        let adopter = table.clone();
+        let (adopter, serve, tls) = (table.clone(), Rc::new(serve), self.tls.map(Rc::new));
         let streams = Rc::new(self.streams.connect(move |streams| {
             // Opening fails only for a peer that has already gone.
             let wanted = streams.into_iter().filter(|_| !adopter.stopping.get());
             for connection in wanted.filter_map(|accepted| Connection::open(accepted).ok()) {
                 let key = adopter.open.borrow_mut().insert(connection.clone());
-                let (table, served) = (adopter.clone(), serve(connection));
+                let (table, serve, tls) = (adopter.clone(), serve.clone(), tls.clone());
                 spawn(async move {
-                    served.await;
+                    let is_welcome = match &tls {
+                        // Boxed, so that no connection carries a handshake's state for life.
+                        Some(tls) => Box::pin(connection.greet(tls)).await && !table.stopping.get(),
+                        None => true,
+                    };
+                    if is_welcome {
+                        serve(connection).await;
+                    }
                     table.open.borrow_mut().remove(key).close();
                 });
             }
@@ -144,6 +153,7 @@ async fn close_lapsed(table: Rc<Table>) {
 #[derive(Default)]
 struct Round {
     ticks: usize,
+    stalled_handshakes: usize,
     stalled_frames: usize,
     unread_replies: usize,
     example: Option<SocketAddr>,
@@ -156,10 +166,15 @@ impl Round {
         keys.filter_map(|key| open.get(key)).for_each(|connection| self.visit(connection));
         self.ticks += 1;
         if self.ticks == TICKS_PER_SECOND
-            && let Self { stalled_frames, unread_replies, example: Some(example), .. } =
-                std::mem::take(self)
+            && let Self {
+                stalled_handshakes,
+                stalled_frames,
+                unread_replies,
+                example: Some(example),
+                ..
+            } = std::mem::take(self)
         {
-            tracing::warn!(stalled_frames, unread_replies, %example, "closing stalled connections");
+            tracing::warn!(stalled_handshakes, stalled_frames, unread_replies, %example, "closing stalled connections");
         }
     }
 
@@ -167,6 +182,7 @@ impl Round {
         match connection.handle_second() {
             None => return,
             Some(Lapse::Silent) => return connection.close(),
+            Some(Lapse::StalledHandshake) => self.stalled_handshakes += 1,
             Some(Lapse::StalledFrame) => self.stalled_frames += 1,
             Some(Lapse::UnreadReplies) => self.unread_replies += 1,
         }
