@@ -1,13 +1,12 @@
 //! A non-blocking socket with its two buffers.
 
 use std::io::{ErrorKind, Write};
-use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use kerolox_wire::{Decoder, Frame};
-use rustix::buffer::spare_capacity;
-use rustix::io::Errno;
+
+use crate::socket::Socket;
 
 /// Room for one read: many replies, but not more than the CPU's cache holds until they are checked.
 const READ_BYTES: usize = 256 << 10;
@@ -17,19 +16,20 @@ const READ_BYTES: usize = 256 << 10;
 pub struct Disconnected;
 
 pub struct Connection {
-    pub socket: TcpStream,
+    pub socket: Socket,
     /// Requests for [`Connection::flush`] to send.
     pub output: Vec<u8>,
-    flushed_bytes: usize,
+    /// Once the output has been sealed.
+    flushed_bytes: Option<usize>,
     input: Vec<u8>,
     decoder: Decoder,
 }
 
 impl Connection {
-    pub fn new(socket: TcpStream) -> Result<Self> {
-        socket.set_nonblocking(true)?;
+    pub fn new(socket: Socket) -> Result<Self> {
+        socket.tcp.set_nonblocking(true)?;
         let (output, input, decoder) = Default::default();
-        Ok(Self { socket, output, flushed_bytes: 0, input, decoder })
+        Ok(Self { socket, output, flushed_bytes: None, input, decoder })
     }
 
     /// Sends what the socket will take. The output is empty afterwards if that was all of it.
@@ -37,32 +37,38 @@ impl Connection {
         if self.output.is_empty() {
             return Ok(());
         }
-        match self.socket.write(&self.output[self.flushed_bytes..]) {
-            Ok(written) => self.flushed_bytes += written,
+        let mut flushed = self.seal()?;
+        match self.socket.tcp.write(&self.output[flushed..]) {
+            Ok(written) => flushed += written,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Err(error) => return Err(error).context(Disconnected),
         }
-        if self.flushed_bytes == self.output.len() {
+        self.flushed_bytes = (flushed < self.output.len()).then_some(flushed);
+        if self.flushed_bytes.is_none() {
             self.output.clear();
-            self.flushed_bytes = 0;
         }
         Ok(())
     }
 
+    /// Returns how much of the output has been sent.
+    fn seal(&mut self) -> Result<usize> {
+        self.flushed_bytes.map_or_else(|| self.socket.seal(&mut self.output).map(|()| 0), Ok)
+    }
+
     /// Blocks until the rest of the output has been sent.
     pub fn flush_all(&mut self, timeout: Duration) -> Result<()> {
-        self.socket.set_nonblocking(false)?;
-        self.socket.set_write_timeout(Some(timeout))?;
-        let rest = &self.output[self.flushed_bytes..];
-        self.socket.write_all(rest).context("cannot write to the broker")
+        self.socket.tcp.set_nonblocking(false)?;
+        self.socket.tcp.set_write_timeout(Some(timeout))?;
+        let flushed = self.seal()?;
+        self.socket.tcp.write_all(&self.output[flushed..]).context("cannot write to the broker")
     }
 
     /// Reads once.
     pub fn receive(&mut self) -> Result<()> {
-        self.input.reserve(READ_BYTES);
-        match rustix::io::read(&self.socket, spare_capacity(&mut self.input)) {
-            Ok(0) => bail!(Disconnected),
-            Ok(_) | Err(Errno::AGAIN) => Ok(()),
+        match self.socket.receive(&mut self.input, READ_BYTES) {
+            Ok(false) => bail!(Disconnected),
+            Ok(true) => Ok(()),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
             Err(error) => Err(error).context(Disconnected),
         }
     }

@@ -1,18 +1,16 @@
 //! Very many connections, which stay open until they are dropped.
 
-use std::io::Write;
-use std::net::TcpStream;
-
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::Target;
 use crate::lone_send::LoneSends;
+use crate::socket::Socket;
 use crate::target::{await_reply, require_success};
 
 pub struct Crowd<'a> {
     target: &'a Target,
-    sockets: Vec<TcpStream>,
+    sockets: Vec<Socket>,
 }
 
 impl<'a> Crowd<'a> {
@@ -30,7 +28,7 @@ impl<'a> Crowd<'a> {
         for (index, socket) in self.sockets.iter_mut().enumerate() {
             request.clear();
             sends.write(self.target, index as u64, body_bytes, 0, &mut request);
-            socket.write_all(&request).with_context(|| format!("connection {index}"))?;
+            socket.send(&request).with_context(|| format!("connection {index}"))?;
         }
         self.sockets.iter_mut().enumerate().try_for_each(|(index, socket)| {
             await_reply(socket, require_success).with_context(|| format!("connection {index}"))

@@ -92,7 +92,7 @@ impl Driver {
         let connect = |index: usize| {
             let connection = Connection::new(target.connect()?)?;
             let data = EventData::new_u64(index as u64);
-            epoll::add(&epoll, &connection.socket, data, EventFlags::IN)?;
+            epoll::add(&epoll, &connection.socket.tcp, data, EventFlags::IN)?;
             Ok(connection)
         };
         let connections = (0..count).map(connect).collect::<Result<_>>()?;
@@ -123,7 +123,7 @@ impl Driver {
         if blocked != was_blocked {
             let wanted = if blocked { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
             let data = EventData::new_u64(index as u64);
-            epoll::modify(&self.epoll, &connection.socket, data, wanted)?;
+            epoll::modify(&self.epoll, &connection.socket.tcp, data, wanted)?;
         }
         Ok(!blocked)
     }

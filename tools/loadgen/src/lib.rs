@@ -1,7 +1,7 @@
 //! A load generator for any broker that speaks RocketMQ's protocol.
 //!
 //! Each workload, such as [`send`], [`read`] or [`deliver`], runs on the calling thread, over
-//! non-blocking sockets, and allocates nothing per message. Whatever is read is verified, and a
+//! non-blocking sockets, and allocates nothing per message, unless it signs. Whatever is read is verified, and a
 //! wrong message ends the run with a [`Fault`].
 //!
 //! Times are nanoseconds since the start of the run, unless their name says otherwise.
@@ -23,6 +23,7 @@ mod producer;
 mod progress;
 mod report;
 mod retry;
+mod socket;
 mod target;
 mod template;
 mod topics;

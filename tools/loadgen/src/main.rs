@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use kerolox_loadgen::{Latency, Limit, Load, Pace, Report, Target, deliver, read, read_back, send};
+use kerolox_tls::ClientTls;
 use kerolox_wire::Encoding;
+use kerolox_wire::signature::Credentials;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 
@@ -39,6 +42,48 @@ struct Options {
     /// Print JSON rather than a table
     #[arg(long, global = true)]
     json: bool,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(Args)]
+struct Access {
+    /// Sign requests as this user
+    #[arg(long, global = true, env = "KEROLOX_USER", requires = "secret")]
+    user: Option<String>,
+    /// That user's secret. Others on this machine can see an argument, and not the environment
+    #[arg(long, global = true, env = "KEROLOX_SECRET", hide_env_values = true, requires = "user")]
+    secret: Option<String>,
+    /// Use TLS, and trust the authorities in this PEM file
+    #[arg(long, global = true, value_name = "PATH")]
+    tls_ca: Option<PathBuf>,
+    /// A client certificate, for mutual TLS
+    #[arg(long, global = true, value_name = "PATH", requires_all = ["tls_ca", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(long, global = true, value_name = "PATH", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The name in the broker's certificate [default: its IP address]
+    #[arg(long, global = true, value_name = "NAME", requires = "tls_ca")]
+    tls_name: Option<String>,
+}
+
+impl Access {
+    fn credentials(&self) -> Option<Credentials> {
+        Some(Credentials::new(self.user.as_ref()?, self.secret.as_ref()?))
+    }
+
+    fn tls(&self) -> Result<Option<ClientTls>> {
+        let Some(authorities) = &self.tls_ca else { return Ok(None) };
+        let mut tls = ClientTls::trusting(authorities)?;
+        if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
+            tls = tls.identity(certificate, key)?;
+        }
+        if let Some(name) = &self.tls_name {
+            tls = tls.server_name(name);
+        }
+        Ok(Some(tls))
+    }
 }
 
 #[derive(Subcommand)]
@@ -124,6 +169,8 @@ fn run(options: &Options) -> Result<Vec<(&'static str, Report)>> {
         connections: options.connections,
         encoding: if options.binary_headers { Encoding::Binary } else { Encoding::Json },
         timeout: options.timeout,
+        credentials: options.access.credentials(),
+        tls: options.access.tls()?,
         ..Target::new(options.broker, &options.topic)
     };
     Ok(match &options.mode {

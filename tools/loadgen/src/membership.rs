@@ -1,12 +1,11 @@
 //! A place in a consumer group, held as Java's push consumer holds it: by a heartbeat.
 
-use std::net::TcpStream;
-
 use anyhow::{Context, Result};
 use kerolox_wire::code::request;
 use kerolox_wire::names::RETRY_PREFIX;
 use serde_json::json;
 
+use crate::socket::Socket;
 use crate::target::call;
 use crate::{Filter, Target};
 
@@ -16,7 +15,7 @@ pub(crate) const SUBSCRIPTION_VERSION: i64 = 1;
 pub struct Member {
     pub(crate) group: String,
     pub(crate) filter: Filter,
-    _connection: TcpStream,
+    _connection: Socket,
 }
 
 impl Member {

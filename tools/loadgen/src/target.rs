@@ -1,16 +1,18 @@
 //! Where the load goes, and the few requests that prepare for it.
 
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use kerolox_tls::ClientTls;
 use kerolox_wire::body::permission;
 use kerolox_wire::code::request;
+use kerolox_wire::signature::Credentials;
 use kerolox_wire::{Decoder, Encoding, Frame, FrameWriter, Head, names};
 
 use crate::Fault;
+use crate::socket::Socket;
 
 /// Seldom enough that the asking costs the broker next to nothing.
 const ARRIVAL_POLL: Duration = Duration::from_millis(100);
@@ -34,6 +36,9 @@ pub struct Target {
     pub spins: bool,
     /// One delayed message in this many has its recall handle kept.
     pub recall_sampling: u64,
+    /// Sign every request.
+    pub credentials: Option<Credentials>,
+    pub tls: Option<ClientTls>,
 }
 
 impl Target {
@@ -48,6 +53,8 @@ impl Target {
             timeout: Duration::from_secs(30),
             spins: true,
             recall_sampling: 50_000,
+            credentials: None,
+            tls: None,
         }
     }
 
@@ -64,7 +71,7 @@ impl Target {
 
     pub(crate) fn put_topic(
         &self,
-        socket: &mut TcpStream,
+        socket: &mut Socket,
         topic: &str,
         attributes: &str,
     ) -> Result<()> {
@@ -128,19 +135,15 @@ impl Target {
         Ok(names::check_topic(&self.topic)?)
     }
 
-    pub(crate) fn connect(&self) -> Result<TcpStream> {
+    pub(crate) fn connect(&self) -> Result<Socket> {
         self.check()?;
-        let socket = TcpStream::connect_timeout(&self.address, self.timeout)
-            .with_context(|| format!("cannot connect to {}", self.address))?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(self.timeout))?;
-        Ok(socket)
+        Socket::connect(self).with_context(|| format!("cannot connect to {}", self.address))
     }
 }
 
 /// Makes one blocking request, which must succeed.
 pub(crate) fn call<T>(
-    socket: &mut TcpStream,
+    socket: &mut Socket,
     request: &[u8],
     parse: impl FnOnce(&Frame) -> Result<T>,
 ) -> Result<T> {
@@ -154,20 +157,20 @@ pub(crate) fn require_success(reply: &Frame) -> Result<()> {
 
 /// Makes one blocking request.
 pub(crate) fn ask<T>(
-    socket: &mut TcpStream,
+    socket: &mut Socket,
     request: &[u8],
     parse: impl FnOnce(&Frame) -> Result<T>,
 ) -> Result<T> {
-    socket.write_all(request)?;
+    socket.send(request)?;
     await_reply(socket, parse)
 }
 
 /// Blocks until the only reply that is owed arrives. The broker's own requests are passed over.
 pub(crate) fn await_reply<T>(
-    socket: &mut TcpStream,
+    socket: &mut Socket,
     parse: impl FnOnce(&Frame) -> Result<T>,
 ) -> Result<T> {
-    let (mut decoder, mut input, mut chunk) = (Decoder::default(), Vec::new(), [0; 1024]);
+    let (mut decoder, mut input) = (Decoder::default(), Vec::new());
     loop {
         while let Some(frame) = decoder.decode(&input)? {
             if frame.head.is_reply() {
@@ -176,8 +179,7 @@ pub(crate) fn await_reply<T>(
             let length = frame.length;
             input.drain(..length);
         }
-        let received = socket.read(&mut chunk).context("no reply")?;
-        ensure!(received > 0, "the broker closed the connection");
-        input.extend_from_slice(&chunk[..received]);
+        let is_open = socket.receive(&mut input, 1024).context("no reply")?;
+        ensure!(is_open, "the broker closed the connection");
     }
 }

@@ -1,6 +1,6 @@
 //! Very many topics, with one message in each.
 
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,6 +13,7 @@ use crate::Target;
 use crate::consumer::long_poll;
 use crate::exchange::{self, Exchange, Step};
 use crate::lone_send::LoneSends;
+use crate::socket::Socket;
 use crate::target::require_success;
 
 /// Topics that are like a pattern, and have a number after its name.
@@ -20,7 +21,7 @@ pub struct Topics {
     pattern: Target,
     count: u64,
     /// The connection that creates them.
-    admin: TcpStream,
+    admin: Socket,
     sends: LoneSends,
 }
 
