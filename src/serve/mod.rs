@@ -181,13 +181,18 @@ fn serve_broker(
 }
 
 fn lock_store(root: &Path) -> Result<Arc<Directory>> {
+    refuse_apache_store(root)?;
+    Directory::lock(root, FORMATS).map(Arc::new).map_err(with_remedy)
+}
+
+pub fn refuse_apache_store(root: &Path) -> Result<()> {
     ensure!(
         root.join("commitlog").read_dir().map_or(true, |mut files| files.next().is_none()),
         "{} holds an Apache RocketMQ store, which Kerolox cannot read. Give storePathRootDir a \
          directory of its own",
         root.display()
     );
-    Directory::lock(root, FORMATS).map(Arc::new).map_err(with_remedy)
+    Ok(())
 }
 
 fn with_remedy(error: OpenError) -> anyhow::Error {
@@ -204,21 +209,17 @@ fn with_remedy(error: OpenError) -> anyhow::Error {
 
 fn listen(network: &Network, port: u16, key: &str) -> Result<Vec<TcpListener>> {
     let addresses = network.listen_on.iter().map(|&ip| SocketAddr::new(ip, port));
-    let listen = |address| {
-        net::listen(address).map_err(|error| {
-            let remedy = match error.kind() {
-                ErrorKind::AddrInUse => {
-                    format!("Stop the process that has the port, or change {key}")
-                }
-                ErrorKind::AddrNotAvailable => {
-                    "Set bindAddress to an address of this machine".to_owned()
-                }
-                _ => format!("Change {key}"),
-            };
-            anyhow!("cannot listen on {address}: {error}. {remedy}")
-        })
-    };
+    let listen = |address| net::listen(address).map_err(|error| cannot_listen(address, error, key));
     addresses.map(listen).collect()
+}
+
+pub fn cannot_listen(address: SocketAddr, error: std::io::Error, key: &str) -> anyhow::Error {
+    let remedy = match error.kind() {
+        ErrorKind::AddrInUse => format!("Stop the process that has the port, or change {key}"),
+        ErrorKind::AddrNotAvailable => "Set bindAddress to an address of this machine".to_owned(),
+        _ => format!("Change {key}"),
+    };
+    anyhow!("cannot listen on {address}: {error}. {remedy}")
 }
 
 fn announce(config: &Config) {

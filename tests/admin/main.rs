@@ -3,6 +3,7 @@
 mod console;
 mod doctor;
 mod http;
+mod namespace;
 mod packaging;
 mod tls;
 

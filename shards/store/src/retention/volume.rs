@@ -20,6 +20,13 @@ pub struct DiskPolicy {
     pub max_used_percent: u64,
 }
 
+impl DiskPolicy {
+    /// By default it is at least a segment, or a full disk would have no room to clean one in.
+    pub fn reserve_on(&self, space: Space) -> u64 {
+        self.reserve_bytes.unwrap_or((space.total_bytes / 16).clamp(8 << 20, 1 << 30))
+    }
+}
+
 pub struct Volume {
     pub policy: DiskPolicy,
     /// The age of each log's oldest message, for choosing which gives way first.
@@ -40,9 +47,8 @@ impl Volume {
         })
     }
 
-    /// By default it is at least a segment, or a full disk would have no room to clean one in.
     pub(crate) fn reserve_bytes(&self, space: Space) -> u64 {
-        self.policy.reserve_bytes.unwrap_or((space.total_bytes / 16).clamp(8 << 20, 1 << 30))
+        self.policy.reserve_on(space)
     }
 
     /// Whether it is time to free whatever can be freed.
