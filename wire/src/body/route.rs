@@ -85,6 +85,17 @@ pub struct ClusterInfo {
 }
 
 impl ClusterInfo {
+    /// In either style. Apache's name server writes bare ids here, whoever asks.
+    pub fn decode(body: &[u8]) -> Result<Self, serde_json::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Table {
+            broker_addr_table: BTreeMap<String, BrokerData>,
+        }
+        let table: Table = super::decode(&quote_ids(body))?;
+        Ok(Self { brokers: table.broker_addr_table.into_values().collect() })
+    }
+
     pub fn encode(&self, style: IdStyle) -> String {
         let mut clusters = BTreeMap::<_, BTreeSet<_>>::new();
         for broker in &self.brokers {
@@ -102,6 +113,34 @@ pub struct TopicList {
     pub topic_list: Vec<String>,
 }
 
+fn quote_ids(body: &[u8]) -> Vec<u8> {
+    let (mut json, mut is_in_string, mut is_escaped) = (Vec::<u8>::new(), false, false);
+    for &byte in body {
+        if byte == b':' && !is_in_string {
+            let digits = json.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+            if digits > 0 {
+                json.insert(json.len() - digits, b'"');
+                json.push(b'"');
+            }
+        }
+        is_in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        json.push(byte);
+    }
+    json
+}
+
 fn join(items: impl Iterator<Item = String>) -> String {
     items.collect::<Vec<_>>().join(",")
+}
+
+#[test]
+fn a_cluster_is_read_in_either_style() {
+    let broker_addrs = [(0, "10.0.0.1:10911".to_owned()), (12, "[::1]:1".to_owned())].into();
+    let broker = BrokerData { cluster: r#"a"1:\"#.into(), broker_name: "b".into(), broker_addrs };
+    let cluster = ClusterInfo { brokers: vec![broker] };
+    for style in [IdStyle::Bare, IdStyle::Quoted] {
+        let decoded = ClusterInfo::decode(cluster.encode(style).as_bytes()).unwrap();
+        assert_eq!(decoded.brokers, cluster.brokers);
+    }
 }

@@ -12,13 +12,11 @@ use std::time::{Duration, Instant};
 use futures_channel::oneshot;
 use kerolox_runtime::Now;
 use kerolox_wire::body::{
-    self, BrokerData, DataVersion, Registration, Route, TopicConfig, TopicTable,
+    self, BrokerData, ClusterInfo, DataVersion, Registration, Route, TopicConfig, TopicTable,
 };
 use kerolox_wire::code::request;
 use kerolox_wire::record::body_checksum;
 use kerolox_wire::{Encoding, Frame, FrameWriter, Head};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use super::{Advertised, Identity, NameServer};
 use crate::Settings;
@@ -40,12 +38,6 @@ pub(super) enum Event {
     Route(String, oneshot::Sender<Route>),
     Nodes(oneshot::Sender<Vec<BrokerData>>),
     Stop,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Nodes {
-    broker_addr_table: BTreeMap<String, BrokerData>,
 }
 
 pub(super) struct Link {
@@ -163,22 +155,24 @@ impl Link {
     }
 
     fn route(&mut self, topic: &str) -> Option<Route> {
-        self.ask(request::GET_ROUTEINFO_BY_TOPIC, |frame| frame.text("topic", topic).finish(&[]))
+        let write = |frame: FrameWriter| frame.text("topic", topic).finish(&[]);
+        self.ask(request::GET_ROUTEINFO_BY_TOPIC, write, |body| body::decode(body).ok())
     }
 
     fn nodes(&mut self) -> Option<Vec<BrokerData>> {
-        let nodes: Nodes = self.ask(request::GET_BROKER_CLUSTER_INFO, |frame| frame.finish(&[]))?;
-        Some(nodes.broker_addr_table.into_values().collect())
+        let read = |body: &[u8]| Some(ClusterInfo::decode(body).ok()?.brokers);
+        self.ask(request::GET_BROKER_CLUSTER_INFO, |frame| frame.finish(&[]), read)
     }
 
-    fn ask<T: DeserializeOwned>(
+    fn ask<T>(
         &mut self,
         code: i32,
         write: impl FnOnce(FrameWriter),
+        read: impl FnOnce(&[u8]) -> Option<T>,
     ) -> Option<T> {
         let mut request = Vec::new();
         write(FrameWriter::new(&mut request, Head::request(Encoding::Json, code, 0)));
-        match self.stream.as_mut()?.exchange(request, |reply| body::decode(reply.body).ok()) {
+        match self.stream.as_mut()?.exchange(request, |reply| read(reply.body)) {
             Ok(reply) => reply.ok()?,
             Err(_) => {
                 // A late reply would be taken for the next one's.
