@@ -20,6 +20,12 @@
       <artifactId>rocketmq-namesrv</artifactId>
       <version>${rocketmq.version}</version>
     </dependency>
+    <!-- Apache's distribution has it, and its TLS is faster than the JDK's. -->
+    <dependency>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-tcnative-boringssl-static</artifactId>
+      <version>2.0.74.Final</version>
+    </dependency>
   </dependencies>
   <build>
     <plugins>

@@ -13,10 +13,12 @@ mod java_client;
 mod machine;
 mod measure;
 mod meter;
+mod observed;
 mod report;
 mod runner;
 mod scale;
 mod scenarios;
+mod security;
 mod store_files;
 mod suites;
 mod toolkit;
@@ -56,6 +58,12 @@ struct Options {
     /// Compare the Rust client with Java's, and update those results instead
     #[arg(long, conflicts_with_all = ["scale", "soak", "cluster", "only"])]
     clients: bool,
+    /// Compare sends under ACL and under TLS, and update those results instead
+    #[arg(long, conflicts_with_all = ["scale", "soak", "cluster", "clients"])]
+    security: bool,
+    /// Measure what scrapes and an open console cost, and update those results instead
+    #[arg(long, conflicts_with_all = ["scale", "soak", "cluster", "clients", "security", "only"])]
+    observed: bool,
     /// Soak for this long rather than 20 minutes
     #[arg(long, requires = "soak")]
     minutes: Option<u32>,
@@ -76,6 +84,8 @@ impl Options {
         match (self.scale, self.soak) {
             _ if self.cluster => &suites::CLUSTER,
             _ if self.clients => &suites::CLIENTS,
+            _ if self.security => &suites::SECURITY,
+            _ if self.observed => &suites::OBSERVED,
             (true, _) => &suites::SCALE,
             (_, true) => &suites::SOAK,
             _ => suites::ALL.into_iter().find(is_named).unwrap_or(&suites::COMPARISON),

@@ -64,6 +64,11 @@ const fn against_apache(cpus: usize, kerolox: Flush, apache: Flush) -> [Setup; 2
 pub const DEFAULTS: &[Setup] = &against_apache(1, Flush::Sync, Flush::Async);
 pub const KEROLOX_ALONE: &[Setup] = &[DEFAULTS[0]];
 
+/// [`DEFAULTS`], in another shape.
+pub const fn both(shape: Shape) -> [Setup; 2] {
+    [Setup { shape, ..DEFAULTS[0] }, Setup { shape, ..DEFAULTS[1] }]
+}
+
 const FEATURE_GOAL: Goal = Goal::TimesBetter(3.0);
 
 pub const JAVA_CLIENT: &str = "java-client";

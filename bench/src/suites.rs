@@ -1,7 +1,7 @@
 //! The groups of scenarios. Each has its own command, and its own block of results in the docs.
 
 use crate::scenarios::{self, Scenario};
-use crate::{clients, cluster, scale};
+use crate::{clients, cluster, observed, scale, security};
 
 pub struct Suite {
     pub scenarios: &'static [Scenario],
@@ -23,4 +23,9 @@ pub const CLUSTER: Suite =
 pub const CLIENTS: Suite =
     Suite { scenarios: clients::SCENARIOS, block: "client results", compares: false };
 
-pub const ALL: [&Suite; 5] = [&COMPARISON, &SCALE, &SOAK, &CLUSTER, &CLIENTS];
+pub const SECURITY: Suite =
+    Suite { scenarios: security::SCENARIOS, block: "security results", compares: true };
+pub const OBSERVED: Suite =
+    Suite { scenarios: &[observed::SCENARIO], block: "observed results", compares: false };
+
+pub const ALL: [&Suite; 7] = [&COMPARISON, &SCALE, &SOAK, &CLUSTER, &CLIENTS, &SECURITY, &OBSERVED];

@@ -146,8 +146,7 @@ impl Trial<'_> {
     pub fn topic(&self, purpose: &str) -> Result<Target> {
         let address = self.broker.address().parse()?;
         let target = Target::new(address, &format!("{}-{purpose}", self.name));
-        target.create_topic()?;
-        Ok(target)
+        self.broker.guard().admit(target)
     }
 
     /// So that no round has to work on what the last one left.

@@ -10,7 +10,7 @@ use kerolox_harness::{
 };
 use tempfile::TempDir;
 
-use super::{Broker, Setup};
+use super::{Broker, Guard, Setup};
 use crate::toolkit::Toolkit;
 
 const STORE: &str = "store";
@@ -32,6 +32,7 @@ pub struct Apache {
     _name_server: Process,
     ports: Ports,
     home: TempDir,
+    guard: Guard,
     classpath: String,
     start_up_time: Duration,
 }
@@ -45,6 +46,7 @@ impl Apache {
         };
         let name_server = launch(NAME_SERVER_JVM, ApacheHome::NAME_SERVER, ports.name_server, "")?;
 
+        let guard = Guard::of(setup.shape)?;
         let settings = [
             "brokerName=broker-a",
             "brokerIP1=127.0.0.1",
@@ -54,6 +56,7 @@ impl Apache {
             setup.flush.setting(),
             QUEUE_RATHER_THAN_SHED,
             "enablePropertyFilter=true",
+            &guard.settings().join("\n"),
             &format!("haListenPort={}", ports.replication()),
             if setup.shape.has_slave() {
                 "brokerRole=SYNC_MASTER\ntotalReplicas=2\ninSyncReplicas=2"
@@ -61,8 +64,9 @@ impl Apache {
                 ""
             },
         ];
-        let jvm: Vec<_> =
-            pinned.iter().map(String::as_str).chain(BROKER_JVM.iter().copied()).collect();
+        let properties = Vec::from_iter(guard.properties().iter().map(|it| format!("-D{it}")));
+        let jvm = pinned.iter().map(String::as_str).chain(BROKER_JVM.iter().copied());
+        let jvm = Vec::from_iter(jvm.chain(properties.iter().map(String::as_str)));
         let started = Instant::now();
         let broker = launch(&jvm, ApacheHome::BROKER, ports.broker, &settings.join("\n"))?;
         let start_up_time = started.elapsed();
@@ -80,6 +84,7 @@ impl Apache {
             _name_server: name_server,
             ports,
             home,
+            guard,
             classpath,
         })
     }
@@ -130,6 +135,10 @@ impl Broker for Apache {
 
     fn start_up_time(&self) -> Duration {
         self.start_up_time
+    }
+
+    fn guard(&self) -> &Guard {
+        &self.guard
     }
 
     fn log(&self) -> String {

@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use kerolox_harness::{Server, SmallDisk, eventually};
 
-use super::{Broker, Setup};
+use super::{Broker, Guard, Setup};
 use crate::toolkit::Toolkit;
 
 pub struct Kerolox {
     server: RefCell<Server>,
     _slave: Option<Server>,
     _slave_disk: Option<SmallDisk>,
+    guard: Guard,
     process_id: Cell<u32>,
     start_up_time: Duration,
 }
@@ -34,6 +35,8 @@ impl Kerolox {
         server
             .settings
             .extend(setup.shape.has_slave().then(|| "brokerRole=SYNC_MASTER".to_owned()));
+        let guard = Guard::of(setup.shape)?;
+        server.settings.extend([guard.settings(), guard.properties()].concat());
         let start_up_time = time_start(&mut server)?;
         let _slave_disk = setup.shape.slave_disk()?;
         let _slave = setup
@@ -43,6 +46,7 @@ impl Kerolox {
             .transpose()?;
         Ok(Self {
             start_up_time,
+            guard,
             _slave,
             _slave_disk,
             process_id: server.process_id()?.into(),
@@ -98,6 +102,14 @@ impl Broker for Kerolox {
         let ready = time_start(&mut server)?;
         self.process_id.set(server.process_id()?);
         Ok(ready)
+    }
+
+    fn guard(&self) -> &Guard {
+        &self.guard
+    }
+
+    fn http_address(&self) -> Result<String> {
+        Ok(self.server.borrow().ports.http_address())
     }
 
     fn log(&self) -> String {

@@ -1,6 +1,7 @@
 //! The brokers under test.
 
 mod apache;
+mod guard;
 mod kerolox;
 mod trio;
 
@@ -14,6 +15,7 @@ use kerolox_harness::{SmallDisk, Trio};
 use crate::machine::Cpus;
 use crate::toolkit::Toolkit;
 use crate::trial::Effort;
+use guard::Guard;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Product {
@@ -60,6 +62,8 @@ pub enum Shape {
     /// The same, with the slave's store in memory, to stand for another machine's disk.
     WithRemoteSlave,
     Trio,
+    WithAcl,
+    WithTls,
 }
 
 impl Shape {
@@ -107,6 +111,12 @@ pub trait Broker {
     /// Like [`Broker::kill_and_restart`], with something to do while the broker is down.
     fn restart_after(&self, _meanwhile: &dyn Fn() -> Result<()>) -> Result<Duration> {
         bail!("the benchmark cannot restart this broker")
+    }
+    fn guard(&self) -> &Guard {
+        &Guard::None
+    }
+    fn http_address(&self) -> Result<String> {
+        bail!("this broker has no console")
     }
     fn trio(&self) -> Result<&Trio> {
         bail!("this broker has no controller")

@@ -7,11 +7,7 @@ mod scaling;
 
 use crate::brokers::{Setup, Shape};
 use crate::measure;
-use crate::scenarios::{DEFAULTS, Goal, KEROLOX_ALONE, Row, Scenario, cost, rate, ratio};
-
-const fn both(shape: Shape) -> [Setup; 2] {
-    [Setup { shape, ..DEFAULTS[0] }, Setup { shape, ..DEFAULTS[1] }]
-}
+use crate::scenarios::{Goal, KEROLOX_ALONE, Row, Scenario, both, cost, rate, ratio};
 
 const TRIOS: &[Setup] = &both(Shape::Trio);
 const KEROLOX_TRIO: &[Setup] = &[TRIOS[0]];
