@@ -1,5 +1,6 @@
 //! The settings, from a `broker.conf` and the command line. `docs/configuration.md` lists them.
 
+mod access;
 mod cluster;
 mod entries;
 mod http;
@@ -12,9 +13,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kerolox_broker::{CheckPolicy, Flush, MAX_QUEUES};
+use kerolox_broker::{Access, CheckPolicy, Flush, MAX_QUEUES};
 use kerolox_cluster::Mode;
-use kerolox_rocketmq::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings};
+use kerolox_rocketmq::durations::duration_ms;
+use kerolox_rocketmq::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings, parse_permission};
+use kerolox_wire::body::permission;
+use kerolox_wire::signature::Credentials;
 
 use cluster::Cluster;
 use entries::{Entries, choose};
@@ -25,8 +29,13 @@ use retention::Retention;
 const NAME_SERVER_PORT: u16 = 9876;
 const MAX_CORES: usize = 256;
 const DELAY_LEVELS: &str = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h";
-const TIME_UNITS: [(char, u64); 4] =
-    [('d', 86_400_000), ('h', 3_600_000), ('m', 60_000), ('s', 1_000)];
+
+/// Besides those that they may change, the settings that tools may read. None is a path or a secret.
+const SHOWN_KEYS: &str = "brokerClusterName brokerName brokerId brokerRole brokerIP1 namesrvAddr listenPort \
+    httpListenPort haListenPort enableControllerMode minInSyncReplicas slaveReadEnable flushDiskType \
+    flushIntervalCommitLog mappedFileSizeCommitLog maxMessageSize defaultTopicQueueNums messageDelayLevel \
+    transactionTimeOut transactionCheckInterval transactionCheckMax cores deleteWhen diskMaxUsedSpaceRatio \
+    diskReserveBytes cleanFileForciblyEnable authenticationEnabled authorizationEnabled";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -36,6 +45,9 @@ pub enum Role {
 
 pub struct Config {
     pub network: Network,
+    pub access: Access,
+    /// For this node's own requests.
+    pub credentials: Option<Credentials>,
     /// Of the name server in this process, if there is one.
     pub name_server_port: Option<u16>,
     pub broker: Option<BrokerConfig>,
@@ -63,7 +75,9 @@ impl Config {
         let mut entries = read_entries(file, arguments)?;
 
         unhonoured::refuse_safety_keys(&mut entries)?;
-        let network = Network::take(&mut entries)?;
+        let (access, own_user) = access::take(&mut entries)?;
+        let credentials = own_user.map(|user| Credentials::new(&user.name, &user.secret));
+        let network = Network::take(&mut entries, access.is_open())?;
         let mut name_server_port = entries.number("namesrvListenPort", 1..=u16::MAX)?;
         let cluster = Cluster::take(&mut entries, &network)?;
         let store = (role == Role::Broker || cluster.vote.is_some())
@@ -80,7 +94,15 @@ impl Config {
             name_server_port.get_or_insert(NAME_SERVER_PORT);
         }
         unhonoured::warn_of_the_rest(entries);
-        Ok(Self { network, name_server_port, broker, cluster, store })
+        let mut config =
+            Self { network, access, credentials, name_server_port, broker, cluster, store };
+        let is_shown =
+            |line: &&str| SHOWN_KEYS.split(' ').any(|key| line.split('=').next() == Some(key));
+        let shown = config.to_string().split_inclusive('\n').filter(is_shown).collect();
+        if let Some(BrokerConfig { front_end, .. }) = &mut config.broker {
+            (front_end.shown, front_end.access) = (shown, config.access.clone());
+        }
+        Ok(config)
     }
 }
 
@@ -120,7 +142,12 @@ impl BrokerConfig {
             None => std::fs::read_to_string("/proc/sys/kernel/hostname")?.trim().into(),
         };
         let delay_levels_ms = entries.take("messageDelayLevel", delay_levels)?;
+        let retention = Retention::take(entries)?;
         let front_end = Settings {
+            permission: entries
+                .take("brokerPermission", parse_permission)?
+                .unwrap_or(permission::READ | permission::WRITE),
+            retention: retention.ages,
             cluster: entries
                 .take("brokerClusterName", name)?
                 .unwrap_or_else(|| "DefaultCluster".into()),
@@ -142,6 +169,7 @@ impl BrokerConfig {
             transaction_timeout_ms: entries
                 .number("transactionTimeOut", 0..=MAX_DELAY_MS)?
                 .unwrap_or(6_000),
+            ..Settings::default()
         };
         let interval_ms = entries.number("flushIntervalCommitLog", 0..=3_600_000)?.unwrap_or(500);
         let modes = [("SYNC_FLUSH", Flush::Sync), ("ASYNC_FLUSH", Flush::Async { interval_ms })];
@@ -175,9 +203,7 @@ impl BrokerConfig {
                     .unwrap_or(30_000),
                 max_answers: entries.number("transactionCheckMax", 1..=u32::MAX)?.unwrap_or(15),
             },
-
-            retention: Retention::take(entries)?,
-
+            retention,
             segment_bytes: entries
                 .number("mappedFileSizeCommitLog", 4096..=1 << 31)?
                 .unwrap_or(1 << 30),
@@ -194,13 +220,6 @@ fn name(text: &str) -> Result<String, String> {
     valid
         .then(|| text.to_owned())
         .ok_or_else(|| "expected a name of up to 100 bytes, with no quotes".to_owned())
-}
-
-/// A number and its unit.
-fn duration_ms(text: &str) -> Option<u64> {
-    let (count, unit_ms) =
-        TIME_UNITS.iter().find_map(|&(unit, ms)| Some((text.strip_suffix(unit)?, ms)))?;
-    count.trim_end().parse::<u64>().ok()?.checked_mul(unit_ms)
 }
 
 /// Such as `1s 5m 2h 1d`.
@@ -224,6 +243,8 @@ impl fmt::Display for Config {
         self.cluster.show(self.broker.as_ref().map(|broker| &broker.replica), out)?;
         let mut line = |key, value: &dyn fmt::Display| writeln!(out, "{key}={value}");
         line("bindAddress", &self.network.listen_on[0])?;
+        line("authenticationEnabled", &!self.access.is_open())?;
+        line("authorizationEnabled", &self.access.checks_rules)?;
         self.name_server_port.iter().try_for_each(|port| line("namesrvListenPort", port))?;
         self.store.iter().try_for_each(|store| line("storePathRootDir", &store.display()))?;
         let Some(broker) = &self.broker else { return Ok(()) };
@@ -234,7 +255,7 @@ impl fmt::Display for Config {
         line("namesrvAddr", &broker.name_servers.join(";"))?;
         line("brokerClusterName", &settings.cluster)?;
         line("brokerName", &settings.broker_name)?;
-
+        line("brokerPermission", &settings.permission)?;
         match broker.flush {
             Flush::Sync => line("flushDiskType", &"SYNC_FLUSH")?,
             Flush::Async { interval_ms } => {

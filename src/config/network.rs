@@ -37,7 +37,8 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn take(entries: &mut Entries) -> Result<Self> {
+    /// `is_open` if clients need no credentials.
+    pub fn take(entries: &mut Entries, is_open: bool) -> Result<Self> {
         let bound = entries.take("bindAddress", Host::resolve)?.map(|host| host.ip);
         let public = entries.take("brokerIP1", |name| {
             let host = Host::resolve(name)?;
@@ -65,11 +66,11 @@ impl Network {
             (None, _) => (vec![LOOPBACK], ""),
         };
         let anonymous = entries.boolean("allowAnonymous")?.unwrap_or(false);
-        if !anonymous && !listen_on[0].is_loopback() {
+        if is_open && !anonymous && !listen_on[0].is_loopback() {
             bail!(
                 "{cause} makes Kerolox listen on {}, where anyone who can connect could read, send and \
-                 delete. There is no access control yet, so set allowAnonymous=true to accept that, or \
-                 remove {cause} to stay on loopback",
+                 delete. Require credentials with authenticationEnabled=true and initAuthenticationUser, or set \
+                 allowAnonymous=true to accept that, or remove {cause} to stay on loopback",
                 listen_on[0]
             );
         }

@@ -7,13 +7,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use kerolox_broker::{DiskPolicy, RetentionPolicy};
+use kerolox_rocketmq::durations::{self, show_age};
 
-use super::duration_ms;
 use super::entries::Entries;
 
 const HOUR_MS: u64 = 3_600_000;
-/// Apache takes 0 to mean every file but the last, which still lets a consumer that keeps up read all.
-const ZERO_MS: u64 = 10_000;
 
 pub struct Retention {
     pub ages: RetentionPolicy,
@@ -26,8 +24,8 @@ pub struct Retention {
 
 impl Retention {
     pub fn take(entries: &mut Entries) -> Result<Self> {
-        let age_ms = entries.take("fileReservedTime", age)?.unwrap_or(72 * HOUR_MS);
-        let dead_letter_age_ms = entries.take("deadLetterReservedTime", age)?;
+        let age_ms = entries.take("fileReservedTime", durations::age_ms)?.unwrap_or(72 * HOUR_MS);
+        let dead_letter_age_ms = entries.take("deadLetterReservedTime", durations::age_ms)?;
         let dead_letter_age_ms =
             dead_letter_age_ms.unwrap_or(age_ms.saturating_mul(2).max(14 * 24 * HOUR_MS));
         Ok(Self {
@@ -57,16 +55,6 @@ impl Retention {
     }
 }
 
-/// Hours, unless it has a unit.
-fn age(text: &str) -> Result<u64, String> {
-    let age_ms =
-        text.parse::<u64>().map_or_else(|_| duration_ms(text), |hours| hours.checked_mul(HOUR_MS));
-    let age_ms = age_ms.map(|ms| if ms == 0 { ZERO_MS } else { ms });
-    age_ms.ok_or_else(|| {
-        "expected a whole number of hours, or one with a unit, such as 90s, 30m or 7d".to_owned()
-    })
-}
-
 fn hours(text: &str) -> Result<Vec<i8>, String> {
     let listed = text.split([';', ',']).map(str::trim).filter(|hour| !hour.is_empty());
     let hours: Option<Vec<_>> =
@@ -78,15 +66,8 @@ fn hours(text: &str) -> Result<Vec<i8>, String> {
 
 impl fmt::Display for Retention {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let show = |ms: u64| {
-            if ms.is_multiple_of(HOUR_MS) {
-                (ms / HOUR_MS).to_string()
-            } else {
-                format!("{}s", ms / 1_000)
-            }
-        };
-        writeln!(out, "fileReservedTime={}", show(self.ages.age_ms))?;
-        writeln!(out, "deadLetterReservedTime={}", show(self.ages.dead_letter_age_ms))?;
+        writeln!(out, "fileReservedTime={}", show_age(self.ages.age_ms))?;
+        writeln!(out, "deadLetterReservedTime={}", show_age(self.ages.dead_letter_age_ms))?;
         let hours: Vec<_> = self.hours.iter().map(|hour| format!("{hour:02}")).collect();
         writeln!(out, "deleteWhen={}", hours.join(";"))?;
         writeln!(out, "diskMaxUsedSpaceRatio={}", self.max_used_percent)?;

@@ -5,15 +5,12 @@ use anyhow::Result;
 
 use super::entries::Entries;
 
-const ACCESS_CONTROL: &str = "access control";
-const FAILOVER: &str = "DLedger, whose job enableControllerMode does,";
+const OLD_ACCESS_CONTROL: &str = "4.x's access control is not read from a file. Set authenticationEnabled=true, and run `kerolox user import` once";
+const FAILOVER: &str = "DLedger is not supported, and enableControllerMode does its job";
 
-/// Each key, the only value that it may have, and what any other asks for.
+/// Each key, the only value that it may have, and what is wrong with any other.
 const SAFETY_KEYS: &[(&str, &str, &str)] = &[
-    ("aclEnable", "false", ACCESS_CONTROL),
-    ("authenticationEnabled", "false", ACCESS_CONTROL),
-    ("authorizationEnabled", "false", ACCESS_CONTROL),
-    ("brokerPermission", "6", "a read-only or write-only broker"),
+    ("aclEnable", "false", OLD_ACCESS_CONTROL),
     // The first is how Apache spells it.
     ("enableDLegerCommitLog", "false", FAILOVER),
     ("enableDLedgerCommitLog", "false", FAILOVER),
@@ -60,11 +57,12 @@ const IGNORED_KEYS: &[(&[&str], &str)] = &[
 ];
 
 pub fn refuse_safety_keys(entries: &mut Entries) -> Result<()> {
-    for &(key, harmless, feature) in SAFETY_KEYS {
+    for &(key, harmless, problem) in SAFETY_KEYS {
         entries.take(key, |value| {
-            value.eq_ignore_ascii_case(harmless).then_some(()).ok_or_else(|| {
-                format!("{feature} is not supported yet. To run without it, set {key}={harmless}")
-            })
+            value
+                .eq_ignore_ascii_case(harmless)
+                .then_some(())
+                .ok_or_else(|| format!("{problem}. Then set {key}={harmless}"))
         })?;
     }
     Ok(())

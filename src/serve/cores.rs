@@ -1,16 +1,20 @@
 //! The cores for one tenure: vacant, then with the store opened, then running.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result};
+use kerolox_admin::{Desk, Operator};
 use kerolox_broker::{BrokerPort, Directory, OpenError, Policies, Role, StoreOptions};
 use kerolox_cluster::{Mode, Node, Tenure};
-use kerolox_rocketmq::{FrontEnd, Identity, NameServer, Registrar, Settings};
+use kerolox_rocketmq::{
+    FrontEnd, Identity, NameServer, Questions, Registrar, RocketMqFormat, Settings,
+};
 use kerolox_runtime::net::{self, ServerPort};
-use kerolox_runtime::{Running, Shard};
+use kerolox_runtime::{Now, Running, Shard};
 
+use super::surroundings::Surroundings;
 use super::{CLOSING_MS, Flag, listen, until};
 use crate::config::{BrokerConfig, Config, Network};
 
@@ -79,6 +83,9 @@ pub struct Opened(Vec<((Shard, ServerPort), BrokerPort)>);
 #[derive(Clone)]
 struct Shared {
     settings: Settings,
+    operating: kerolox_admin::Settings,
+    desk: Desk,
+    questions: Arc<Questions>,
     registrar: Arc<Registrar>,
     node: Arc<Node>,
     tenure: Arc<Tenure>,
@@ -93,6 +100,7 @@ impl Opened {
         config: &Config,
         broker: &BrokerConfig,
         (node, tenure): (&Arc<Node>, &Arc<Tenure>),
+        desk: &Desk,
     ) -> Cores {
         if matches!(broker.replica.mode, Mode::Elected { .. }) {
             tracing::info!(
@@ -102,6 +110,9 @@ impl Opened {
         }
         let shared = Shared {
             settings: broker.front_end.clone(),
+            operating: operating(&config.network, &broker.front_end),
+            desk: desk.clone(),
+            questions: Arc::default(),
             registrar: Arc::new(Registrar::new(name_servers(config, broker))),
             node: node.clone(),
             tenure: tenure.clone(),
@@ -137,6 +148,19 @@ impl Cores {
     }
 }
 
+fn operating(network: &Network, settings: &Settings) -> kerolox_admin::Settings {
+    let local_ip = if let IpAddr::V4(ip) = network.local_ip() { ip } else { Ipv4Addr::LOCALHOST };
+    kerolox_admin::Settings {
+        cluster: settings.cluster.clone(),
+        broker_name: settings.broker_name.clone(),
+        store_host: SocketAddrV4::new(settings.store_ip.unwrap_or(local_ip), settings.port),
+        format: RocketMqFormat::ID,
+        max_message_bytes: settings.max_message_bytes,
+        retention: settings.retention,
+        started_ms: Now::read().wall_ms,
+    }
+}
+
 fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
     let network = &config.network;
     let name_server = |address, own| NameServer {
@@ -144,7 +168,7 @@ fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
         own,
         advertised: network.advertised(own),
         tls: network.tls.clone(),
-        credentials: None,
+        credentials: config.credentials.clone(),
     };
     let own =
         config.name_server_port.map(|port| SocketAddr::new(network.local_ip(), port).to_string());
@@ -153,18 +177,24 @@ fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
     others.chain(own.clone().map(|address| name_server(address, true))).collect()
 }
 
-/// The core that is given `advertised` registers the broker.
+/// The core that is given `advertised` registers the broker, and attends the desk.
 async fn run_core(
     broker: BrokerPort,
     server: ServerPort,
     shared: &Shared,
     mut advertised: Option<mpsc::Sender<()>>,
 ) -> Result<()> {
-    let Shared { settings, registrar, tenure, stop, .. } = shared;
+    let Shared { settings, desk, registrar, tenure, stop, .. } = shared;
     let is_over = || stop.load(Relaxed) || tenure.is_over();
     let broker = broker.start();
     let replication = tenure.start(broker.clone());
+    let surroundings = Surroundings(tenure.clone(), registrar.clone());
+    let operator =
+        Operator::new(broker.clone(), shared.operating.clone(), desk.clone(), surroundings);
+    advertised.iter().for_each(|_| desk.attend(operator.clone()));
     let front_end = FrontEnd {
+        operator,
+        questions: shared.questions.clone(),
         broker: broker.clone(),
         settings: settings.clone(),
         registrar: registrar.clone(),
@@ -198,6 +228,7 @@ async fn run_core(
         broker.drain().await;
     };
     let (started, ()) = tokio::join!(advertising, serving);
+    desk.close();
     // Again, in case it was only starting.
     registrar.stop();
     let is_hurried = tenure.is_over() || tenure.is_handing_over();

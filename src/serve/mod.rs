@@ -5,6 +5,7 @@
 
 mod cores;
 mod side_thread;
+mod surroundings;
 
 use std::cell::OnceCell;
 use std::io::{ErrorKind, Write};
@@ -18,7 +19,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use kerolox_admin::Desk;
 use kerolox_broker::{Directory, Formats, OpenError};
 use kerolox_cluster::{Mode, Node, Tenure, VOTER_FILE, Voter, forget_if_copied};
-use kerolox_rocketmq::RocketMqFormat;
+use kerolox_rocketmq::{RocketMqFormat, admit_to_name_server};
 use kerolox_runtime::{Running, Shard, TICK_MS, net, next_tick};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
@@ -56,14 +57,14 @@ pub fn run(config: &Config) -> Result<()> {
         anyhow::Ok((broker, vacant, slaves.transpose()?.unwrap_or_default()))
     });
     let broker = broker.transpose()?;
-    let desk = Desk::default();
+    let desk = Desk::new(config.access.clone());
     if let Some(BrokerConfig { http, .. }) = &config.broker {
         let key = "httpListenPort (by default three above listenPort)";
         kerolox_http::start(kerolox_http::Options {
             listeners: listen(network, http.port, key)?,
             desk: desk.clone(),
             tls: network.tls.clone(),
-            host_names: Some(http.host_names.clone()),
+            host_names: config.access.is_open().then(|| http.host_names.clone()),
         })?;
     }
     let vote = config
@@ -92,10 +93,13 @@ pub fn run(config: &Config) -> Result<()> {
     let (stop_name_server, is_adrift) = <(Flag, Flag)>::default();
     let name_server = name_server.map(|(shard, listeners)| {
         let (stop, is_adrift) = (stop_name_server.clone(), is_adrift.clone());
-        let tls = network.tls.clone();
+        let (tls, guard) = (network.tls.clone(), name_server_guard(config, desk.clone()));
         shard.run(async move || {
-            let server =
-                kerolox_nameserver::start(net::server(listeners, 1, tls).remove(0), is_adrift);
+            let server = kerolox_nameserver::start(
+                net::server(listeners, 1, tls).remove(0),
+                guard,
+                is_adrift,
+            );
             until(|| stop.load(Relaxed)).await;
             server.close(CLOSING_MS).await;
         })
@@ -109,7 +113,7 @@ pub fn run(config: &Config) -> Result<()> {
                     serve_broker(
                         config,
                         broker,
-                        (&node, directory),
+                        (&node, directory, &desk),
                         (vacant, listeners),
                         (&hand_over, resign),
                     )
@@ -130,7 +134,7 @@ pub fn run(config: &Config) -> Result<()> {
 fn serve_broker(
     config: &Config,
     broker: &BrokerConfig,
-    (node, directory): (&Arc<Node>, &Arc<Directory>),
+    (node, directory, desk): (&Arc<Node>, &Arc<Directory>, &Desk),
     (mut vacant, mut listeners): (Vacant, Listeners),
     (hand_over, resign_vote): (&Flag, impl Fn()),
 ) -> Result<()> {
@@ -144,7 +148,7 @@ fn serve_broker(
             Ok(opened) => {
                 // Until now a signal simply kills the process, which recovery is built to survive.
                 let is_first = stop.get().is_none() && stop.set(flag_on_signal()?).is_ok();
-                let running = opened.start(config, broker, (node, &tenure));
+                let running = opened.start(config, broker, (node, &tenure), desk);
                 if is_first && !is_stopping() && !running.has_failed() {
                     announce(config);
                 }
@@ -178,6 +182,17 @@ fn serve_broker(
         }
         vacant = Vacant::new(&config.network, broker, &mut listeners)?;
     }
+}
+
+/// It knows the configuration's users, and those of the broker in this process.
+fn name_server_guard(config: &Config, desk: Desk) -> kerolox_nameserver::Guard {
+    let is_open = config.access.is_open();
+    let cluster = config.broker.as_ref().map(|it| it.front_end.cluster.clone()).unwrap_or_default();
+    Arc::new(
+        move |frame, address| {
+            if is_open { Ok(()) } else { admit_to_name_server(&desk, &cluster, frame, address) }
+        },
+    )
 }
 
 fn lock_store(root: &Path) -> Result<Arc<Directory>> {
@@ -226,7 +241,12 @@ fn announce(config: &Config) {
     let at = |port| SocketAddr::new(config.network.listen_on[0], port);
     let name_server = config.name_server_port.map(|port| format!("name server on {}", at(port)));
     let broker = config.broker.as_ref().zip(config.store.as_ref()).map(|(broker, store)| {
-        format!("broker on {}, store in {}", at(broker.front_end.port), store.display())
+        let (port, http_port) = (at(broker.front_end.port), at(broker.http.port));
+        let scheme = if config.network.tls.is_some() { "https" } else { "http" };
+        format!(
+            "broker on {port}, console on {scheme}://{http_port}/, store in {}",
+            store.display()
+        )
     });
     let parts: Vec<_> = name_server.into_iter().chain(broker).collect();
     // A closed standard output is no reason to stop serving.

@@ -23,6 +23,11 @@ impl Frame<'_> {
         self.head.code == code::response::SUCCESS
     }
 
+    /// Its sender's, as Java names it.
+    pub fn language(&self) -> &'static str {
+        header::language(self.head.encoding, self.fields)
+    }
+
     pub fn remark_text(&self) -> String {
         String::from_utf8_lossy(self.remark).into_owned()
     }

@@ -7,6 +7,7 @@
 pub mod batch;
 pub mod body;
 pub mod code;
+pub mod compression;
 mod cursor;
 mod error;
 mod frame;

@@ -21,6 +21,19 @@ pub struct InvalidName {
     limit: usize,
 }
 
+/// Whether it is one that a broker of this name and cluster has for its own purposes.
+pub fn is_system(topic: &str, cluster: &str, broker: &str) -> bool {
+    [cluster, broker, AUTO_CREATE_TOPIC, TRACE_TOPIC].contains(&topic)
+        || topic.strip_suffix("_REPLY_TOPIC") == Some(cluster)
+}
+
+/// Like [`is_system`], with groups' retry and dead-letter topics.
+pub fn is_internal(topic: &str, cluster: &str, broker: &str) -> bool {
+    topic.starts_with(RETRY_PREFIX)
+        || topic.starts_with(DEAD_LETTER_PREFIX)
+        || is_system(topic, cluster, broker)
+}
+
 pub fn check_topic(name: &str) -> Result<(), InvalidName> {
     let derived = name.starts_with(RETRY_PREFIX) || name.starts_with(DEAD_LETTER_PREFIX);
     check(name, "topic", if derived { MAX_DERIVED_TOPIC_BYTES } else { MAX_TOPIC_BYTES })

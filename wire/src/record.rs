@@ -181,6 +181,22 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// The same message, as if new, for the first queue of no topic yet.
+    pub fn copied(&self, store_host: SocketAddrV4) -> NewRecord<'a> {
+        NewRecord {
+            queue_id: 0,
+            flag: self.flag,
+            sys_flag: self.sys_flag,
+            born_ms: self.born_ms,
+            born_host: self.born_address().unwrap_or(store_host.into()),
+            store_host,
+            reconsume_times: 0,
+            body: self.body,
+            topic: "",
+            properties: self.properties,
+        }
+    }
+
     pub fn born_address(&self) -> Option<SocketAddr> {
         let (ip, port) = self.born_host.split_last_chunk()?;
         let v4 = <[u8; 4]>::try_from(ip).map(IpAddr::from);
@@ -192,6 +208,12 @@ impl<'a> Record<'a> {
     pub fn offset_id(&self) -> String {
         const_hex::encode_upper([self.store_host, &self.handle.to_be_bytes()].concat())
     }
+}
+
+/// The handle that an offset id ends with.
+pub fn offset_id_handle(id: &str) -> Option<u64> {
+    let bytes = const_hex::decode(id).ok().filter(|bytes| [16, 28].contains(&bytes.len()))?;
+    Some(u64::from_be_bytes(*bytes.last_chunk()?))
 }
 
 /// The records of a pull reply. A malformed one is a `None`, and the last item.

@@ -1,8 +1,18 @@
 //! The way in from other threads.
 
 use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use futures_channel::mpsc::{UnboundedSender, unbounded};
+use futures_channel::oneshot;
+use futures_util::StreamExt;
+use kerolox_broker::{Access, Caller, Users};
+use kerolox_runtime::spawn;
 use kerolox_wire::operation::{Answer, Operation};
+use kerolox_wire::signature::Key;
+
+use crate::{Failure, History, Operator};
 
 /// Someone who has come in over HTTP.
 #[derive(Clone)]
@@ -12,36 +22,121 @@ pub struct Visitor {
     pub login: Option<(String, String)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
-    #[error("the user or the password is missing or wrong")]
-    Unauthenticated,
-    #[error("{0}")]
-    Forbidden(String),
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    Unavailable(String),
+enum Errand {
+    Perform(Caller, Operation, oneshot::Sender<Result<Answer, Failure>>),
+    CheckReady(oneshot::Sender<Result<(), Failure>>),
 }
 
 /// It lasts as long as the process, and is attended while the store is open.
-#[derive(Clone, Default)]
-pub struct Desk;
+#[derive(Clone)]
+pub struct Desk(Arc<Shared>);
+
+struct Shared {
+    access: Access,
+    /// A copy of the catalog's, as they were when the store was last open.
+    users: Mutex<Users>,
+    history: Mutex<History>,
+    errands: Mutex<Option<UnboundedSender<Errand>>>,
+}
 
 impl Desk {
-    /// Whether the visitor may see the console's own files.
-    pub async fn admit(&self, _: Visitor) -> Result<(), Failure> {
-        Ok(())
+    pub fn new(access: Access) -> Self {
+        let (users, history, errands) = Default::default();
+        Self(Arc::new(Shared { access, users, history, errands }))
     }
 
-    pub async fn perform(&self, _: Visitor, _: Operation) -> Result<Answer, Failure> {
-        Err(Failure::Unavailable("the store is not open".into()))
+    /// Whether the visitor may see the console's own files.
+    pub async fn admit(&self, visitor: Visitor) -> Result<(), Failure> {
+        self.log_in(visitor).map(drop)
+    }
+
+    pub async fn perform(&self, visitor: Visitor, operation: Operation) -> Result<Answer, Failure> {
+        let caller = self.log_in(visitor)?;
+        self.ask(|reply| Errand::Perform(caller, operation, reply)).await
     }
 
     /// Whether clients should be sent here. It needs no login, so the reason gives nothing away.
     pub async fn check_ready(&self) -> Result<(), Failure> {
-        Err(Failure::Unavailable("the store is not open".into()))
+        self.ask(Errand::CheckReady).await
     }
+
+    /// The user of that name, if `knows` finds that whoever is asking has their secret.
+    pub fn identify(
+        &self,
+        name: &str,
+        address: IpAddr,
+        knows: impl FnOnce(&Key) -> bool,
+    ) -> Option<Caller> {
+        let access = &self.0.access;
+        if access.is_open() {
+            return Some(Caller::ANYONE);
+        }
+        let user = access.user(&lock(&self.0.users), name)?.clone();
+        knows(&Key::new(&user.secret)).then(|| access.caller(user, address))
+    }
+
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        lock(&self.0.history)
+    }
+
+    /// One core does this. It goes on until [`Desk::close`].
+    pub fn attend(&self, operator: Rc<Operator>) {
+        let (sender, mut errands) = unbounded();
+        *lock(&self.0.errands) = Some(sender);
+        *lock(&self.0.users) = operator.broker.catalog().users.clone();
+        let desk = self.clone();
+        operator.broker.watch_catalog(move |change| {
+            if let kerolox_broker::Change::SetUser(name, user) = change {
+                lock(&desk.0.users).set(name, user.clone());
+            }
+        });
+        spawn(operator.clone().keep_sampling());
+        spawn(async move {
+            while let Some(errand) = errands.next().await {
+                spawn(operator.clone().run(errand));
+            }
+        });
+    }
+
+    pub fn close(&self) {
+        lock(&self.0.errands).take();
+    }
+
+    fn log_in(&self, Visitor { address, login }: Visitor) -> Result<Caller, Failure> {
+        let (name, password) = login.unwrap_or_default();
+        self.identify(&name, address, |key| key.is_of(&password)).ok_or(Failure::Unauthenticated)
+    }
+
+    async fn ask<T>(
+        &self,
+        errand: impl FnOnce(oneshot::Sender<Result<T, Failure>>) -> Errand,
+    ) -> Result<T, Failure> {
+        let (reply, replied) = oneshot::channel();
+        // An errand that nobody takes is dropped, and its reply with it.
+        let _ = lock(&self.0.errands)
+            .as_ref()
+            .map(move |errands| errands.unbounded_send(errand(reply)));
+        let closed = "the store is not open: the broker is starting, stopping or changing its role";
+        replied.await.unwrap_or_else(|_| Err(Failure::Unavailable(closed.into())))
+    }
+}
+
+impl Operator {
+    /// Whoever asked may have gone.
+    async fn run(self: Rc<Self>, errand: Errand) {
+        match errand {
+            Errand::Perform(caller, operation, reply) => {
+                let answer = self.perform(&caller, operation).await;
+                if matches!(answer, Err(Failure::Forbidden(_))) {
+                    self.broker.count_denial();
+                }
+                let _ = reply.send(answer);
+            }
+            Errand::CheckReady(reply) => _ = reply.send(self.check_ready().await),
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics while it holds this lock")
 }

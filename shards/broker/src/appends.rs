@@ -4,9 +4,10 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use kerolox_runtime::steady_us;
 use kerolox_store::{Batch, FormatId, LogId, Placed, WriteError};
 
-use crate::{Error, Hold, Place};
+use crate::{Error, Hold, Latencies, Place};
 
 /// A core stops taking sends while this much of them is unanswered.
 const CREDIT_BYTES: usize = 16 << 20;
@@ -35,8 +36,9 @@ type Tickets = Vec<(Rc<dyn Sender>, u64)>;
 struct Lane {
     batch: Batch,
     tickets: Tickets,
-    /// For the batches that are away. A log returns them in order.
-    away: VecDeque<Tickets>,
+    opened_us: u64,
+    /// For the batches that are away, with when each was opened. A log returns them in order.
+    away: VecDeque<(Tickets, u64)>,
 }
 
 pub(crate) struct Appends {
@@ -45,12 +47,19 @@ pub(crate) struct Appends {
     unsent: Vec<LogId>,
     spare: Vec<(Batch, Tickets)>,
     unanswered_bytes: usize,
+    pub latencies: Latencies,
 }
 
 impl Appends {
     pub fn new(logs: u16) -> Self {
         let lanes = (0..=logs).map(|_| Lane::default()).collect();
-        Self { lanes, unsent: Vec::new(), spare: Vec::new(), unanswered_bytes: 0 }
+        Self {
+            lanes,
+            unsent: Vec::new(),
+            spare: Vec::new(),
+            unanswered_bytes: 0,
+            latencies: Latencies::default(),
+        }
     }
 
     pub fn has_credit(&self) -> bool {
@@ -77,6 +86,7 @@ impl Appends {
         lane.batch.push(place.queue, format, hold.map(Hold::encode), write)?;
         if before == 0 {
             self.unsent.push(place.log);
+            lane.opened_us = steady_us();
         }
         lane.tickets.push(ticket);
         self.unanswered_bytes += lane.batch.length_bytes() - before;
@@ -86,7 +96,7 @@ impl Appends {
     pub fn poll_batch(&mut self) -> Option<(LogId, Batch)> {
         let log = self.unsent.pop()?;
         let lane = &mut self.lanes[usize::from(log.0)];
-        lane.away.push_back(std::mem::take(&mut lane.tickets));
+        lane.away.push_back((std::mem::take(&mut lane.tickets), lane.opened_us));
         Some((log, std::mem::take(&mut lane.batch)))
     }
 
@@ -96,9 +106,10 @@ impl Appends {
         mut batch: Batch,
         result: Result<(), WriteError>,
     ) {
-        let mut tickets =
+        let (mut tickets, opened_us) =
             self.lanes[usize::from(log.0)].away.pop_front().expect("a batch was sent");
         let failure = result.err().map(Error::Write);
+        self.latencies.record(steady_us() - opened_us, tickets.len() as u64, failure.is_some());
         for ((sender, request), placed) in tickets.drain(..).zip(batch.places()) {
             sender.appended(request, failure.as_ref().map_or(placed.ok_or(&Error::Deleted), Err));
         }

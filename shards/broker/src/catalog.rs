@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use kerolox_store::{LogId, QueueId, Replay, codec};
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{Error, TopicRetention};
+use crate::{Error, Overrides, TopicRetention, User, Users};
 
 /// In one topic.
 pub const MAX_QUEUES: u32 = 16_384;
@@ -74,6 +74,10 @@ pub struct Topic {
 }
 
 impl Topic {
+    pub fn readable_places(&self) -> &[Place] {
+        &self.places[..self.settings.read_queues as usize]
+    }
+
     pub(crate) fn queues_on(&self, log: LogId) -> impl Iterator<Item = QueueId> {
         self.places.iter().filter(move |place| place.log == log).map(|place| place.queue)
     }
@@ -146,6 +150,9 @@ pub enum Change {
     PutGroup(Arc<str>, Group),
     DeleteGroup(Arc<str>, GroupId),
     PutInterest(GroupId, Arc<str>, Interest),
+    /// `None` deletes.
+    SetUser(Arc<str>, Option<Arc<User>>),
+    Overrides(Overrides),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -153,6 +160,8 @@ pub struct Catalog {
     topics: HashMap<Arc<str>, Arc<Topic>>,
     groups: HashMap<Arc<str>, Group>,
     interests: HashMap<GroupId, HashMap<Arc<str>, Interest>>,
+    pub users: Users,
+    pub overrides: Overrides,
     pub(crate) logs: u16,
     used_queue_ids: u64,
     used_group_ids: u64,
@@ -166,8 +175,22 @@ impl Catalog {
         self.topics.get(name)
     }
 
-    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+    pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
         self.topics.values()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = (&Arc<str>, Group)> {
+        self.groups.iter().filter(|(_, group)| !group.retired).map(|(name, group)| (name, *group))
+    }
+
+    /// With those that were deleted with their offsets kept.
+    pub fn group_count(&self) -> usize {
+        self.groups.len()
+    }
+
+    /// The groups that have ever subscribed to the topic.
+    pub fn readers(&self, topic: &str) -> impl Iterator<Item = (&Arc<str>, Group)> {
+        self.groups().filter(move |(_, group)| self.interest(group.id, topic).is_some())
     }
 
     pub fn group(&self, name: &str) -> Option<Group> {
@@ -263,6 +286,7 @@ impl Catalog {
                 MAX_INTERESTS,
                 "subscriptions",
             ),
+            Change::SetUser(_, Some(user)) => self.users.admit(user),
             _ => Ok(()),
         }
     }
@@ -307,6 +331,8 @@ impl Catalog {
                     self.interests.entry(*group).or_default().insert(topic.clone(), *interest);
                 self.interest_count += usize::from(old.is_none());
             }
+            Change::SetUser(name, user) => self.users.set(name, user.clone()),
+            Change::Overrides(overrides) => self.overrides = overrides.clone(),
         }
     }
 
@@ -324,6 +350,9 @@ impl Catalog {
                     .map(|(topic, &interest)| Change::PutInterest(group, topic.clone(), interest)),
             );
         }
+        let set_user = |user: &Arc<User>| Change::SetUser(user.name.clone(), Some(user.clone()));
+        changes.extend(self.users.iter().map(set_user));
+        changes.push(Change::Overrides(self.overrides.clone()));
         codec::encode(&changes)
     }
 }
@@ -368,6 +397,7 @@ mod tests {
         assert_eq!(put(&mut catalog, "a", 4), [(1, 0), (2, 1), (1, 2), (4, 3)]);
 
         catalog.change(&Change::DeleteTopic(catalog.topic("a").unwrap().clone()));
+        catalog.change(&Change::SetUser("u".into(), Some(User::new("u", "secret").into())));
         let mut restored = Catalog::default();
         restored.restore(&catalog.snapshot()).unwrap();
         assert_eq!(restored, catalog);

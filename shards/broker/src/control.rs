@@ -28,8 +28,8 @@ pub(crate) struct Control {
     catalog: Catalog,
     /// Does not. Slaves learn of a change only from its note, so no snapshot may run ahead of that.
     written: Catalog,
-    members: Members,
-    producers: Producers,
+    pub members: Members,
+    pub producers: Producers,
     notices: Notices,
     expiry_due_ms: u64,
     /// For each publication that some core has yet to see, who is waiting for it.
@@ -71,6 +71,7 @@ impl Control {
                 self.producers.disconnect(peer);
                 (self.members.disconnect(peer), None)
             }
+            Command::Introduce(peer, client) => return self.producers.introduce(peer, client),
             Command::AnswerTo(peer, name) => return self.producers.add(peer, name),
             Command::StopAnsweringTo(peer, name) => return self.producers.remove(peer, &name),
             Command::Tell(name, request, reply) => {
@@ -148,6 +149,10 @@ impl Control {
             Edit::DeleteGroup { name, keep_offsets } => {
                 catalog.plan_group_deletion(name, keep_offsets)
             }
+            Edit::Planned(plan) => match plan(catalog) {
+                Ok(change) => Some(change),
+                Err(error) => return out.answer(reply, Err(error)),
+            },
         };
         let admitted = change.iter().try_for_each(|change| catalog.admit(change));
         if let Some(error) = admitted.err().or(self.log.blockage().map(Error::Write)) {

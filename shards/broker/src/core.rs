@@ -12,7 +12,7 @@ use crate::host::Host;
 use crate::members::Subscriptions;
 use crate::message::{CONTROL_CORE, Message, MessageRequest, Outbox, QueueRequest, Update};
 use crate::turns::Turns;
-use crate::{Catalog, Error};
+use crate::{Catalog, Change, Error};
 
 /// Logs are dealt to the cores in turn, so a store opens with any number of them.
 pub(crate) fn owner(log: LogId, cores: usize) -> usize {
@@ -129,6 +129,9 @@ impl Core {
             Update::Catalog(change) => {
                 self.catalog.change(change);
                 self.hosts.values_mut().for_each(|host| host.handle_change(change, now, out));
+                if let Change::Overrides(_) = change {
+                    self.hosts.values_mut().for_each(|host| host.handle_overrides(&self.catalog));
+                }
             }
             Update::Subscriptions(group, subscriptions) if subscriptions.is_empty() => {
                 self.subscriptions.remove(group);

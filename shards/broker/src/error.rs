@@ -16,6 +16,8 @@ pub enum Error {
     TooManyQueues,
     #[error("a broker has at most {limit} {what}")]
     TooMany { what: &'static str, limit: usize },
+    #[error("{0}")]
+    Invalid(String),
     #[error("too many reads are waiting; try again")]
     TooManyWaits,
     #[error("the broker is shutting down")]

@@ -112,6 +112,10 @@ impl InSync {
         keeping_up.count() >= self.least_slaves && self.all_logs(|report| report.is_confirmed)
     }
 
+    pub fn members(&self) -> &BTreeSet<ReplicaId> {
+        &self.members
+    }
+
     /// Whether some member could take over at once.
     pub fn has_successor(&self) -> bool {
         self.members.iter().any(|&slave| self.is_within(slave, JOINING_LAG_MS))

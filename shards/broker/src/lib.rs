@@ -6,6 +6,7 @@
 //! on the first core the `Control` that decides every change to the catalog. Front ends use the
 //! [`Broker`] that wraps it.
 
+mod access;
 mod appends;
 mod audit;
 mod broker;
@@ -22,16 +23,19 @@ mod members;
 mod message;
 mod notices;
 mod open;
+mod overrides;
 mod producers;
 mod retention;
 #[cfg(test)]
 mod simulator;
+mod traffic;
 mod turns;
 mod whereabouts;
 
+pub use access::{Access, Actions, Caller, Denied, Kind, Pattern, Rule, User, Users};
 pub use appends::{Destination, Sender};
 pub use audit::Audit;
-pub use broker::{Broker, Peer, Turn};
+pub use broker::{Broker, Peer, Surveyed, Turn, Vitals};
 pub use catalog::{
     Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, MAX_QUEUES, Place,
     Topic, TopicSettings,
@@ -40,7 +44,8 @@ pub use error::Error;
 pub use filter::Filter;
 pub use hold::{Hold, Outcome, StoredMessage};
 pub use host::{
-    Borrow, CheckPolicy, Claimant, Extension, Lent, MAX_WAIT_MS, Policies, Pull, Pulled,
+    Borrow, CheckPolicy, Claimant, Extension, Fate, Lent, MAX_WAIT_MS, Policies, Pull, Pulled,
+    Standing,
 };
 pub use in_sync::InSync;
 pub use kerolox_selector::Selector;
@@ -49,8 +54,10 @@ pub use kerolox_store::{
     Limits, MAX_APPEND_BYTES, MAX_FOUND_BYTES, OpenError, Placed, RecordFormat, Role, Stamp,
     Stored, TagFilter, WriteError,
 };
-pub use members::{Membership, PeerId, Subscription};
+pub use members::{Conflict, Membership, PeerId, Profile, Subscription};
 pub use open::{BrokerPort, StoreOptions, open};
-pub use producers::Addressee;
+pub use overrides::{Override, Overrides, Setting};
+pub use producers::{Addressee, Client};
 pub use retention::{RetentionPolicy, TopicRetention};
+pub use traffic::{Latencies, Tally};
 pub use whereabouts::Whereabouts;

@@ -11,12 +11,17 @@ use kerolox_store::{Batch, Handle, KeyQuery, LogId, WriteError};
 use crate::host::{Lack, ShareKey};
 use crate::members::Subscriptions;
 use crate::{
-    Addressee, Borrow, Change, Claimant, Error, Extension, GroupId, GroupSettings, Lent,
-    Membership, Outcome, PeerId, Place, Pull, Pulled, StoredMessage, TopicSettings,
+    Addressee, Borrow, Broker, Catalog, Change, Claimant, Client, Error, Extension, GroupId,
+    GroupSettings, Lent, Membership, Outcome, PeerId, Place, Pull, Pulled, StoredMessage,
+    TopicSettings,
 };
 
 /// The core that owns the metadata log and the group members.
 pub(crate) const CONTROL_CORE: usize = 0;
+
+type Inspection = Box<dyn FnOnce(&Broker, &mut Outbox) + Send + Sync>;
+/// Says what to change, given the catalog with every change that has been decided.
+pub(crate) type Plan = Box<dyn FnOnce(&Catalog) -> Result<Change, Error> + Send + Sync>;
 
 pub(crate) enum Message {
     Append {
@@ -53,6 +58,7 @@ pub(crate) enum Message {
         request: Vec<u8>,
     },
     EndWaits(PeerId),
+    Inspect(Inspection),
     /// To the core that keeps the turns for this name.
     TakeTurn(u64, Reply<()>),
     EndTurn(u64),
@@ -68,7 +74,7 @@ pub(crate) enum QueueRequest {
     Pull(Pull, Reply<Pulled>),
     Offsets(Reply<Range<u64>>),
     OffsetAtTime(u64, Reply<u64>),
-    TimeAtOffset(u64, Reply<Option<u64>>),
+    MessageAt(u64, Reply<Option<StoredMessage>>),
     GroupOffset { group: Option<GroupId>, zero_if_young: bool, reply: Reply<Option<u64>> },
     Commit { group: GroupId, offset: u64, reply: Option<Reply<()>> },
     Lock(Claimant, Reply<bool>),
@@ -101,9 +107,8 @@ impl QueueRequest {
             Self::Pull(_, reply) => out.answer(reply, Err(error)),
             Self::Offsets(reply) => out.answer(reply, Err(error)),
             Self::OffsetAtTime(_, reply) => out.answer(reply, Err(error)),
-            Self::TimeAtOffset(_, reply) | Self::GroupOffset { reply, .. } => {
-                out.answer(reply, Err(error))
-            }
+            Self::MessageAt(_, reply) => out.answer(reply, Err(error)),
+            Self::GroupOffset { reply, .. } => out.answer(reply, Err(error)),
             Self::Commit { reply, .. } => out.answer_if_asked(reply, Err(error)),
             Self::Reset { reply, .. } => out.answer(reply, Err(error)),
             Self::Borrow(_, reply) => out.answer(reply, Err(error)),
@@ -119,6 +124,8 @@ pub(crate) enum MessageRequest {
     Find(Reply<Option<StoredMessage>>),
     Recall(Reply<bool>),
     Settle(Outcome),
+    /// Like a commit or rollback by its producer. The answer says whether it was the first.
+    Resolve(Outcome, Reply<bool>),
 }
 
 pub(crate) enum Command {
@@ -126,6 +133,7 @@ pub(crate) enum Command {
     Heartbeat(PeerId, Vec<Membership>, Reply<()>),
     Leave(PeerId, Arc<str>, Reply<()>),
     Disconnect(PeerId),
+    Introduce(PeerId, Arc<Client>),
     AnswerTo(PeerId, Addressee),
     StopAnsweringTo(PeerId, Addressee),
     Tell(Addressee, Vec<u8>, Reply<bool>),
@@ -155,6 +163,7 @@ pub(crate) enum Edit {
         topic: Arc<str>,
         shared: Option<bool>,
     },
+    Planned(Plan),
 }
 
 pub(crate) enum Update {

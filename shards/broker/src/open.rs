@@ -151,7 +151,9 @@ impl Opening<'_> {
         let mut hosts: Vec<_> = (0..cores).map(|_| BTreeMap::new()).collect();
         for (id, (recovery, ledger)) in recovered?.into_iter().flatten() {
             let core = owner(id, cores);
-            hosts[core].insert(id, Host::new((id, core), recovery.start()?, ledger, self.policies));
+            let mut host = Host::new((id, core), recovery.start()?, ledger, self.policies);
+            host.retention = self.policies.retention.in_force(&catalog.overrides);
+            hosts[core].insert(id, host);
         }
 
         let mut metadata = metadata.start()?;
@@ -194,9 +196,10 @@ impl Opening<'_> {
         log.retain_queues(catalog.next_queue(), |queue| {
             queues.contains_key(&queue) || is_unheard_of(queue)
         });
-        queues.iter().for_each(|(&queue, settings)| {
-            log.add_queue(queue, self.policies.retention.apply(settings))
-        });
+        let retention = self.policies.retention.in_force(&catalog.overrides);
+        queues
+            .iter()
+            .for_each(|(&queue, settings)| log.add_queue(queue, retention.apply(settings)));
         if !is_slave {
             ledger.retain(|queue, group| queues.contains_key(&queue) && groups.contains(&group));
             ledger.schedule_timers(log)?;

@@ -14,8 +14,19 @@ pub enum Addressee {
     Client(Arc<str>),
 }
 
+/// Who is at the other end of a connection, by their own account.
+#[derive(Debug)]
+pub struct Client {
+    pub id: Arc<str>,
+    pub address: std::net::SocketAddr,
+    pub language: &'static str,
+    pub version: i32,
+    pub heard_wall_ms: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Producers {
+    clients: HashMap<PeerId, Arc<Client>>,
     /// By ticket, so in the order that they came or last had a turn.
     peers: HashMap<Addressee, BTreeMap<u64, PeerId>>,
     tickets: HashMap<PeerId, BTreeMap<Addressee, u64>>,
@@ -23,6 +34,29 @@ pub(crate) struct Producers {
 }
 
 impl Producers {
+    pub fn introduce(&mut self, peer: PeerId, client: Arc<Client>) {
+        self.clients.insert(peer, client);
+    }
+
+    pub fn client(&self, peer: PeerId) -> Option<Arc<Client>> {
+        self.clients.get(&peer).cloned()
+    }
+
+    /// The members of one producer group, or of all.
+    pub fn list(&self, group: Option<Arc<str>>) -> Vec<(Arc<str>, Arc<Client>)> {
+        let mut listed = Vec::new();
+        for (name, peers) in &self.peers {
+            if let Addressee::ProducerGroup(name) = name
+                && group.as_ref().is_none_or(|group| group == name)
+            {
+                listed.extend(
+                    peers.values().filter_map(|&peer| Some((name.clone(), self.client(peer)?))),
+                );
+            }
+        }
+        listed
+    }
+
     pub fn add(&mut self, peer: PeerId, name: Addressee) {
         self.tickets.entry(peer).or_default().entry(name.clone()).or_insert_with(|| {
             self.last_ticket += 1;
@@ -38,6 +72,7 @@ impl Producers {
     }
 
     pub fn disconnect(&mut self, peer: PeerId) {
+        self.clients.remove(&peer);
         for (name, ticket) in self.tickets.remove(&peer).unwrap_or_default() {
             self.withdraw(&name, ticket);
         }

@@ -3,7 +3,7 @@
 use kerolox_store::Retention;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::TopicSettings;
+use crate::{Overrides, Setting, TopicSettings};
 
 /// A topic's own limits. Where it has none, the broker's apply.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -19,13 +19,30 @@ impl TopicRetention {
 }
 
 /// The broker's ages.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct RetentionPolicy {
     pub age_ms: u64,
     pub dead_letter_age_ms: u64,
 }
 
 impl RetentionPolicy {
+    /// The configured ages, as an operator may since have changed them.
+    pub fn in_force(self, overrides: &Overrides) -> Self {
+        let age_ms = overrides.get(Setting::AgeMs, self.age_ms);
+        let dead_letter_age_ms = overrides.get(Setting::DeadLetterAgeMs, self.dead_letter_age_ms);
+        Self {
+            age_ms: age_ms.unwrap_or(self.age_ms),
+            // Keeping messages longer must not leave their dead letters to go first.
+            dead_letter_age_ms: dead_letter_age_ms
+                .unwrap_or(self.dead_letter_age_ms.max(age_ms.unwrap_or(0))),
+        }
+    }
+
+    /// `None` for ever.
+    pub fn age_ms(self, settings: &TopicSettings) -> Option<u64> {
+        self.apply(settings).age_ms
+    }
+
     pub(crate) fn apply(self, settings: &TopicSettings) -> Retention {
         let own = settings.retention;
         let default_ms = if own.has_dead_letters { self.dead_letter_age_ms } else { self.age_ms };

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use kerolox_broker::{Broker, BrokerPort, InSync, Role, Whereabouts};
 use kerolox_controller::Fitness;
 use kerolox_runtime::{Condition, Now, spawn};
-use kerolox_store::LogId;
+use kerolox_store::{LogId, ReplicaId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::gateway::Arrival;
@@ -97,6 +97,15 @@ impl Tenure {
                 self.node.master().map_or(0, |master| master.epoch),
             )),
         }
+    }
+
+    /// The slaves that are `connected` or in sync, each with its broker id and whether it is in sync.
+    pub fn slaves(&self, mut connected: BTreeSet<ReplicaId>) -> Vec<(ReplicaId, u64, bool)> {
+        let in_sync =
+            lock(&self.in_sync).as_ref().map(|it| it.members().clone()).unwrap_or_default();
+        connected.extend(&in_sync);
+        let describe = |id| Some((id, self.node.broker_id_of(id)?, in_sync.contains(&id)));
+        connected.into_iter().filter_map(describe).collect()
     }
 
     /// Once the store is open, and before the cores start.

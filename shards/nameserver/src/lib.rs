@@ -12,16 +12,19 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use kerolox_runtime::net::{Connection, Inbox, Server, ServerPort};
 use kerolox_runtime::{Now, next_tick, spawn};
 use kerolox_wire::code::request;
-use kerolox_wire::{Decoder, FrameError, frame_length};
+use kerolox_wire::{Decoder, Frame, FrameError, Refusal, frame_length};
 
 use requests::Caller;
 use routes::Routes;
+
+/// Judges each request that is more than a look-up, given where it comes from.
+pub type Guard = Arc<dyn Fn(&Frame, std::net::IpAddr) -> Result<(), Refusal> + Send + Sync>;
 
 /// Starts serving on the current shard.
 ///
 /// While `is_adrift`, its node may be cut off from the others, and its routes stale. It then hangs up after each
 /// route that it gives, since clients turn to their next name server for nothing less.
-pub fn start(port: ServerPort, is_adrift: Arc<AtomicBool>) -> Server {
+pub fn start(port: ServerPort, guard: Guard, is_adrift: Arc<AtomicBool>) -> Server {
     let routes = Rc::new(RefCell::new(Routes::default()));
     let expiring = Rc::downgrade(&routes);
     spawn(async move {
@@ -34,9 +37,9 @@ pub fn start(port: ServerPort, is_adrift: Arc<AtomicBool>) -> Server {
     port.open(move |connection| {
         connections.update(|count| count + 1);
         let caller = Caller { connection: connections.get(), reached_us_at: connection.local.ip() };
-        let (routes, is_adrift) = (routes.clone(), is_adrift.clone());
+        let (routes, guard, is_adrift) = (routes.clone(), guard.clone(), is_adrift.clone());
         async move {
-            if let Err(error) = serve(&connection, caller, &routes, &is_adrift).await {
+            if let Err(error) = serve(&connection, caller, &routes, &guard, &is_adrift).await {
                 tracing::warn!(peer = %connection.peer, %error, "closing a connection");
             }
             routes.borrow_mut().disconnect(caller.connection);
@@ -48,6 +51,7 @@ async fn serve(
     connection: &Connection,
     caller: Caller,
     routes: &RefCell<Routes>,
+    guard: &Guard,
     is_adrift: &AtomicBool,
 ) -> Result<(), FrameError> {
     let (mut inbox, mut is_broker) = (Inbox::default(), false);
@@ -58,7 +62,7 @@ async fn serve(
             // A reply can be thousands of times the size of its request.
             connection.room_for_output().await;
             let now_ms = Now::read().steady_ms;
-            requests::answer(&mut routes.borrow_mut(), caller, &frame, now_ms, connection);
+            requests::answer(&mut routes.borrow_mut(), caller, &frame, now_ms, (connection, guard));
             is_broker |= frame.head.code == request::REGISTER_BROKER;
             if frame.head.code == request::GET_ROUTEINFO_BY_TOPIC
                 && !is_broker

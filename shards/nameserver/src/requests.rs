@@ -8,6 +8,7 @@ use kerolox_wire::code::{request, response};
 use kerolox_wire::record::body_checksum;
 use kerolox_wire::{Frame, FrameWriter, Refusal};
 
+use crate::Guard;
 use crate::routes::{MASTER_ID, Node, Routes};
 
 /// Four of a broker's registration periods.
@@ -36,11 +37,21 @@ impl Reply {
     }
 }
 
-pub fn answer(routes: &mut Routes, caller: Caller, frame: &Frame, now_ms: u64, to: &Connection) {
+pub fn answer(
+    routes: &mut Routes,
+    caller: Caller,
+    frame: &Frame,
+    now_ms: u64,
+    (to, guard): (&Connection, &Guard),
+) {
     if frame.head.is_reply() {
         return;
     }
-    let reply = reply(routes, caller, frame, now_ms).and_then(|reply| {
+    let reply = look_up(routes, caller, frame).transpose().unwrap_or_else(|| {
+        guard(frame, to.peer.ip())?;
+        change(routes, caller, frame, now_ms)
+    });
+    let reply = reply.and_then(|reply| {
         let refusal =
             || Refusal::new(response::SERVICE_NOT_AVAILABLE, "earlier replies have not been read");
         to.has_room_for(reply.body.len()).then_some(reply).ok_or_else(refusal)
@@ -55,17 +66,13 @@ pub fn answer(routes: &mut Routes, caller: Caller, frame: &Frame, now_ms: u64, t
     });
 }
 
-fn reply(
-    routes: &mut Routes,
-    caller: Caller,
-    frame: &Frame,
-    now_ms: u64,
-) -> Result<Reply, Refusal> {
+/// What anyone may ask. `None` for any other request.
+fn look_up(routes: &Routes, caller: Caller, frame: &Frame) -> Result<Option<Reply>, Refusal> {
     let fields = frame.fields;
     let standard_json_only = fields.get("acceptStandardJsonOnly") == Some(b"true");
     let style = IdStyle::for_client(frame.head.version, standard_json_only);
-    let done = Reply::default();
-    Ok(match frame.head.code {
+    let list = |topic_list| Reply::with_body(body::encode(&TopicList { topic_list }));
+    Ok(Some(match frame.head.code {
         request::GET_ROUTEINFO_BY_TOPIC => {
             let topic = fields.text("topic")?;
             let missing = || {
@@ -80,14 +87,30 @@ fn reply(
             caller.fill_in_addresses(&mut brokers);
             Reply::with_body(ClusterInfo { brokers }.encode(style))
         }
-        request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER => {
-            Reply::with_body(body::encode(&TopicList { topic_list: routes.topics() }))
+        request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER => list(routes.topics()),
+        request::GET_TOPICS_BY_CLUSTER => list(routes.topics_of(fields.text("cluster")?)),
+        request::GET_SYSTEM_TOPIC_LIST_FROM_NS => {
+            list(routes.brokers().into_iter().flat_map(|it| [it.cluster, it.broker_name]).collect())
         }
         request::GET_BROKER_MEMBER_GROUP => {
             let mut broker = [routes.broker(fields.text("brokerName")?)];
             caller.fill_in_addresses(&mut broker);
             Reply::with_body(broker[0].encode_as_member_group(style))
         }
+        _ => return Ok(None),
+    }))
+}
+
+fn change(
+    routes: &mut Routes,
+    caller: Caller,
+    frame: &Frame,
+    now_ms: u64,
+) -> Result<Reply, Refusal> {
+    let (fields, done) = (frame.fields, Reply::default());
+    Ok(match frame.head.code {
+        // It has no settings that a tool could use.
+        request::GET_NAMESRV_CONFIG => Reply::with_body("orderMessageEnable=false\n"),
         request::REGISTER_BROKER => register(routes, caller, frame, now_ms)?,
         request::REGISTER_TOPIC_IN_NAMESRV => {
             for queues in body::decode::<Route>(frame.body)?.queue_datas {

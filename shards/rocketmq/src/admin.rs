@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use kerolox_broker::{Error, GroupSettings, MAX_QUEUES, TopicSettings};
-use kerolox_wire::body::{self, GroupConfig, permission};
+use kerolox_wire::body::{GroupConfig, permission};
 use kerolox_wire::code::response;
 use kerolox_wire::names::{self, AUTO_CREATE_TOPIC};
 use kerolox_wire::{FieldError, Frame, Refusal};
@@ -11,7 +11,6 @@ use kerolox_wire::{FieldError, Frame, Refusal};
 use crate::attributes;
 use crate::json;
 use crate::refused::Refused;
-use crate::registrar::describe;
 use crate::session::Session;
 
 impl Session {
@@ -38,11 +37,6 @@ impl Session {
             session.front.registrar.flush().await;
             session.succeed(head)
         })
-    }
-
-    pub fn topic_config(&self, frame: &Frame) -> Result<(), Refused> {
-        let topic = self.topic(frame.fields.text("topic")?)?;
-        self.succeed_with(frame.head, &body::encode(&describe(&topic.name, topic.settings)))
     }
 
     pub fn delete_topic(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {

@@ -1,5 +1,6 @@
 //! A topic's `attributes`: `+name=value` or `-name`, joined by commas.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use kerolox_broker::{Deduplication, TopicRetention, TopicSettings};
@@ -24,6 +25,19 @@ pub(crate) fn new_topic(name: &str, queues: u32) -> TopicSettings {
         ..TopicRetention::default()
     };
     TopicSettings { retention, ..TopicSettings::with_queues(queues) }
+}
+
+pub(crate) fn show(settings: &TopicSettings) -> BTreeMap<&'static str, String> {
+    let (rule, retention) = (settings.deduplication, settings.retention);
+    let age =
+        |ms: u64| if ms == TopicRetention::FOR_EVER_MS { NO_LIMIT.into() } else { ms.to_string() };
+    let all = [
+        (WINDOW, rule.map(|rule| (rule.window_ms / 1_000).to_string())),
+        (KEY, rule.filter(|rule| rule.by_key).map(|_| "KEYS".into())),
+        (AGE, retention.age_ms.map(age)),
+        (BYTES, retention.bytes.map(|bytes| bytes.to_string())),
+    ];
+    all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
 /// Attributes that mean nothing here are ignored, unless they look like a mistyped one of ours.

@@ -56,10 +56,12 @@ impl<'a> Identity<'a> {
         }
     }
 
-    /// What the index knows it by.
-    fn key(&self) -> &'a [u8] {
+    fn query(&self, topic: &str, since_ms: u64) -> KeyQuery {
         let first = self.value.split(|&byte| byte == b' ').find(|key| !key.is_empty());
-        first.filter(|_| self.name == KEYS).unwrap_or(self.value)
+        match first.filter(|_| self.name == KEYS) {
+            Some(key) => KeyQuery::new(topic.as_bytes(), key, since_ms..=u64::MAX, usize::MAX),
+            None => KeyQuery::by_id(self.value, since_ms..=u64::MAX, usize::MAX),
+        }
     }
 }
 
@@ -117,9 +119,7 @@ impl Session {
         rule: Deduplication,
     ) -> Result<Option<StoredMessage>, Refused> {
         let since_ms = Now::read().wall_ms.saturating_sub(rule.window_ms);
-        let query =
-            KeyQuery::new(topic.as_bytes(), identity.key(), since_ms..=u64::MAX, usize::MAX);
-        let query = query.with_held().only(identity.test(topic));
+        let query = identity.query(topic, since_ms).with_held().only(identity.test(topic));
         // A hold that has ended left a copy or was dropped. The copy may be newer than the first search.
         for _ in 0..2 {
             let mut hold_has_ended = false;

@@ -84,7 +84,7 @@ fn what_is_no_longer_named_makes_way() {
     let mut is_taken = |number: usize, now_ms| {
         let group = number.to_string();
         let name = Addressee::ProducerGroup(group.as_str().into());
-        let consumer = Consumer { group, broadcast: false, subscriptions: Vec::new() };
+        let consumer = Consumer { group, ..Consumer::default() };
         let named = enrolment.add_names(&[name], now_ms, |_| forgotten += 1);
         let joined = enrolment.with_groups(&[consumer], now_ms);
         [named.is_ok(), joined.map(|groups| enrolment.groups = groups).is_ok()]

@@ -8,6 +8,10 @@ pub(crate) const FORMAT: FormatId = FormatId(1);
 
 pub struct RocketMqFormat;
 
+impl RocketMqFormat {
+    pub const ID: FormatId = FORMAT;
+}
+
 impl RecordFormat for RocketMqFormat {
     fn id(&self) -> FormatId {
         FORMAT

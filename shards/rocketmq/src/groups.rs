@@ -5,11 +5,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use kerolox_broker::{Addressee, Group, Membership, Subscription, TopicSettings};
+use kerolox_broker::{
+    Addressee, Client, Group, Membership, Profile, Setting, Subscription, TopicSettings,
+};
 use kerolox_runtime::Now;
 use kerolox_wire::body::{self, ClientConfig, Consumer, ConsumerList, Heartbeat};
 use kerolox_wire::code::response;
 use kerolox_wire::names::{self, RETRY_PREFIX, TOOLS_GROUP};
+use kerolox_wire::pull::{SQL_EXPRESSION, TAG_EXPRESSION};
 use kerolox_wire::{Frame, Refusal};
 
 use crate::filter;
@@ -26,7 +29,7 @@ impl Session {
             return Ok(group);
         }
         names::check_group(name).map_err(Refusal::from)?;
-        if self.front.settings.auto_create_groups || name == TOOLS_GROUP {
+        if self.in_force(Setting::CreatesGroups) != 0 || name == TOOLS_GROUP {
             broker.ensure_group(name).await?;
         }
         broker.catalog().group(name).ok_or_else(|| Refused::no_group(name))
@@ -49,6 +52,9 @@ impl Session {
         let own =
             BTreeSet::from_iter(producer_groups.chain([Addressee::Client(client_id.clone())]));
         self.answer_to(Vec::from_iter(own))?;
+        let (id, address, language) = (client_id.clone(), self.connection.peer, frame.language());
+        let (version, heard_wall_ms) = (frame.head.version, Now::read().wall_ms);
+        broker.introduce(self.peer, Client { id, address, language, version, heard_wall_ms });
         consumers.retain(|consumer| names::check_group(&consumer.group).is_ok());
         let wanted = self.enrol(&client_id, consumers)?;
 
@@ -167,13 +173,17 @@ impl Session {
 
 fn membership(
     client_id: &Arc<str>,
-    Consumer { group, broadcast, subscriptions: wanted }: Consumer,
+    Consumer { group, broadcast, subscriptions: wanted, manner, start }: Consumer,
     selectors: &mut Selectors,
 ) -> Result<Membership, Refused> {
-    let mut subscriptions = BTreeMap::new();
+    let (mut subscriptions, mut filters) = (BTreeMap::new(), BTreeMap::new());
     for one in wanted {
         let filter = filter::parse(one.expression_type(), &one.expression, selectors)?;
+        let kind =
+            if one.expression_type() == SQL_EXPRESSION { SQL_EXPRESSION } else { TAG_EXPRESSION };
+        filters.insert(one.topic.clone(), (kind, one.expression));
         subscriptions.insert(one.topic, Subscription { version: one.version, filter, broadcast });
     }
-    Ok(Membership { group: group.into(), client_id: client_id.clone(), subscriptions })
+    let profile = Arc::new(Profile { manner, start, filters });
+    Ok(Membership { group: group.into(), client_id: client_id.clone(), subscriptions, profile })
 }

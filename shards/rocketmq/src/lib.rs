@@ -9,14 +9,18 @@ mod admin;
 mod allowance;
 mod assignment;
 mod attributes;
+mod clients;
 mod deduplication;
+pub mod durations;
 mod enrolment;
 mod filter;
 mod format;
 mod groups;
 mod intake;
 mod json;
+mod listings;
 mod locks;
+mod login;
 mod offsets;
 mod pop;
 mod progress;
@@ -26,33 +30,49 @@ mod registrar;
 mod relay;
 mod replies;
 mod retry;
+mod rights;
 mod selectors;
 mod send;
 mod session;
+mod statistics;
 mod stored;
 mod timed;
 mod transactions;
+mod tunables;
+mod users;
 
 use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use kerolox_broker::{Broker, Error, TopicSettings, Whereabouts};
+use kerolox_admin::Operator;
+use kerolox_broker::{
+    Access, Broker, Error, Override, RetentionPolicy, TopicSettings, Whereabouts,
+};
 use kerolox_runtime::net::{Server, ServerPort};
 use kerolox_runtime::spawn;
 
 use kerolox_wire::names::TRACE_TOPIC;
 
+pub use clients::Questions;
 pub use format::RocketMqFormat;
+pub use login::admit_to_name_server;
 pub use registrar::{Advertised, Identity, NameServer, Registrar};
+pub use tunables::parse_permission;
 
 /// The furthest ahead that a message can be timed: a leap year.
 pub const MAX_DELAY_MS: u64 = 366 * 24 * 3_600_000;
 /// The largest body that leaves room for a record's other fields, and a reply's header, in a frame.
 pub const MAX_MESSAGE_BYTES: usize = 15 << 20;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone, Default)]
 pub struct Settings {
+    pub access: Access,
+    /// The bits that every topic's `perm` is masked with.
+    pub permission: u32,
+    pub retention: RetentionPolicy,
+    /// What tools are told of the settings that they cannot change, one `key=value` a line.
+    pub shown: String,
     pub cluster: String,
     pub broker_name: String,
     /// For message ids. Without it, they have the address that the producer connected to.
@@ -69,6 +89,13 @@ pub struct Settings {
     pub transaction_timeout_ms: u64,
 }
 
+impl Settings {
+    /// Clients expect these, and tools find a cluster's brokers through the first one's route.
+    fn system_topics(&self) -> [String; 3] {
+        [self.cluster.clone(), self.broker_name.clone(), format!("{}_REPLY_TOPIC", self.cluster)]
+    }
+}
+
 /// One core's share of the front end.
 #[derive(Clone)]
 pub struct FrontEnd {
@@ -76,24 +103,50 @@ pub struct FrontEnd {
     pub settings: Settings,
     pub registrar: Arc<Registrar>,
     pub whereabouts: Arc<Whereabouts>,
+    pub operator: Rc<Operator>,
+    pub questions: Arc<Questions>,
 }
 
 impl FrontEnd {
     /// Registers the broker, and from then on each change to its topics. One core does this.
     pub async fn advertise(&self, identity: Identity) -> Result<(), Error> {
-        // Clients expect these, and tools find a cluster's brokers through the first one's route.
-        let Settings { cluster, broker_name, .. } = &self.settings;
-        for name in [cluster, broker_name, &format!("{cluster}_REPLY_TOPIC"), TRACE_TOPIC] {
+        for name in self.settings.system_topics().iter().map(String::as_str).chain([TRACE_TOPIC]) {
             self.broker.provide_topic(name, TopicSettings::with_queues(1)).await?;
         }
         let registrar = self.registrar.clone();
         let is_master = identity.is_master();
         registrar.start(&self.settings, identity, &self.broker.catalog());
         if is_master {
-            self.broker.watch_catalog(move |change| registrar.handle_change(change));
+            let (broker, settings) = (Rc::downgrade(&self.broker), self.settings.clone());
+            self.broker.watch_catalog(move |change| {
+                broker
+                    .upgrade()
+                    .inspect(|it| registrar.handle_change(change, &settings, &it.catalog()));
+            });
+            self.review_overrides().await;
         }
         self.registrar.flush().await;
         Ok(())
+    }
+
+    /// Names those that are in force, and drops those that the configuration has since overruled.
+    async fn review_overrides(&self) {
+        let overrides = self.broker.catalog().overrides.0.clone();
+        let (kept, overruled): (Vec<Override>, _) = overrides
+            .into_iter()
+            .partition(|it| it.configured == self.settings.configured(it.setting));
+        for setting in kept.into_iter().map(tunables::show) {
+            tracing::warn!(
+                "{setting} was set remotely, and holds until the configuration's own value changes"
+            );
+        }
+        if !overruled.is_empty() {
+            // They have no effect meanwhile, and the next start tries again.
+            let _ = self
+                .broker
+                .edit_overrides(move |all| all.0.retain(|it| !overruled.contains(it)))
+                .await;
+        }
     }
 
     /// Starts serving the connections dealt to this core.

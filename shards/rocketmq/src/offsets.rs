@@ -73,6 +73,8 @@ impl Session {
             .map_err(|_| Refused::new(response::INVALID_PARAMETER, "commitOffset is negative"))?;
         let group = self.group(fields.text("consumerGroup")?).await?.id;
         let place = self.place(fields)??;
+        // Only so that its lag is shown. The commit has the last word on whether anything can be written.
+        let _ = self.front.broker.ensure_interest(group, fields.text("topic")?).await;
         if head.is_one_way() {
             self.front.broker.commit_soon(place, group, offset);
             return Ok(());

@@ -19,7 +19,7 @@ use kerolox_wire::record::{self, Record};
 use kerolox_wire::{FieldError, Fields, Frame, FrameWriter};
 
 use crate::filter::RequestFilter;
-use crate::pull::{MAX_BYTES, MAX_RECORDS, readable_places};
+use crate::pull::{MAX_BYTES, MAX_RECORDS};
 use crate::refused::Refused;
 use crate::session::Session;
 use crate::{MAX_DELAY_MS, filter};
@@ -99,7 +99,7 @@ impl Session {
 
         self.later(head, async move |session| {
             let (broker, places) =
-                (&session.front.broker, &readable_places(&topic)[queue_ids.clone()]);
+                (&session.front.broker, &topic.readable_places()[queue_ids.clone()]);
             // Set as each queue is asked, which may be long after the request came.
             let token = std::cell::Cell::new(0);
             let terms_for = |place| {

@@ -1,13 +1,16 @@
 //! How far queues and groups have got, and moving a group.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use kerolox_broker::{Error, Place, Topic};
+use kerolox_admin::{READ, check_topic};
+use kerolox_broker::{Error, GroupId, Place, Topic};
 use kerolox_wire::body::{MessageQueue, Progress, QueueStatistics, offset_table};
-use kerolox_wire::{FieldError, Frame};
+use kerolox_wire::operation::Target;
+use kerolox_wire::{FieldError, Frame, MAX_FRAME_BYTES};
+use serde_json::json;
 
-use crate::pull::readable_places;
 use crate::refused::Refused;
 use crate::session::Session;
 
@@ -25,12 +28,13 @@ impl Session {
                 last_update_timestamp,
             })
         });
-        self.succeed_with(frame.head, &offset_table(&rows.await?))
+        self.succeed_with(frame.head, offset_table(&rows.await?, None).as_bytes())
     }
 
     pub async fn group_progress(&self, frame: &Frame<'_>) -> Result<(), Refused> {
         let (broker, fields) = (&self.front.broker, frame.fields);
-        let group = broker.catalog().group_id(fields.text("consumerGroup")?);
+        let name = Arc::<str>::from(fields.text("consumerGroup")?);
+        let group = broker.catalog().group_id(&name);
         let named = fields.optional_text("topicList")?.or(fields.optional_text("topic")?);
         let names: std::collections::BTreeSet<Arc<str>> = match named {
             Some(names) => names.split(';').map(Arc::from).collect(),
@@ -39,28 +43,55 @@ impl Session {
                 .flat_map(|&group| Vec::from_iter(broker.catalog().interests(group).cloned()))
                 .collect(),
         };
-        let mut rows = Vec::new();
-        for topic in names.iter().filter_map(|name| self.topic(name).ok()) {
-            let of_topic = self.for_each_queue(
-                &topic,
-                readable_places(&topic).iter().copied().zip(0..),
-                async |place| {
-                    let offset = broker.group_offset(place, group, false).await?;
-                    let offsets = broker.offsets(place).await?;
-                    let (consumer_offset, broker_offset) =
-                        (offset.unwrap_or(offsets.start), offsets.end);
-                    let last_timestamp = self.time_before(place, consumer_offset).await?;
-                    Ok(Progress {
-                        broker_offset,
-                        consumer_offset,
-                        pull_offset: consumer_offset,
-                        last_timestamp,
-                    })
-                },
-            );
+        let (caller, mut topics) = (self.caller(), Vec::from_iter(names));
+        topics.retain(|topic| check_topic(&caller, READ, topic).is_ok());
+        let (table, _) = self.progress(group.map(|id| (id, name)), &topics).await?;
+        self.succeed_with(frame.head, table.as_bytes())
+    }
+
+    pub async fn all_progress(&self, frame: &Frame<'_>) -> Result<(), Refused> {
+        let (mut groups, mut total_lag, mut length) = (Vec::new(), 0, 0);
+        for (name, group) in self.all_groups() {
+            let topics = Vec::from_iter(self.front.broker.catalog().interests(group.id).cloned());
+            let (table, lag) = self.progress(Some((group.id, name.clone())), &topics).await?;
+            (total_lag, length) = (total_lag + lag, length + table.len());
+            groups.push(format!("{{{}:[{table}]}}", json!(name)));
+            // It is going to be refused.
+            if length > MAX_FRAME_BYTES {
+                break;
+            }
+        }
+        let (address, groups) = (self.store_host, groups.join(","));
+        let body = format!(
+            r#"{{"brokerAddr":"{address}","consumeStatsList":[{groups}],"totalDiff":{total_lag}}}"#
+        );
+        self.succeed_with(frame.head, body.as_bytes())
+    }
+
+    /// The table, and the lag in it.
+    async fn progress(
+        &self,
+        group: Option<(GroupId, Arc<str>)>,
+        topics: &[Arc<str>],
+    ) -> Result<(String, u64), Error> {
+        let (mut rows, rate) = (Vec::new(), Cell::new(0.0));
+        for topic in topics.iter().filter_map(|name| self.topic(name).ok()) {
+            let places = topic.readable_places().iter().copied().zip(0..);
+            let of_topic = self.for_each_queue(&topic, places, async |place| {
+                let standing = self.front.broker.survey(&[(place, group.clone())]).await?.remove(0);
+                let consumer_offset = standing.offset.unwrap_or(standing.offsets.start);
+                rate.update(|rate| rate + standing.given_per_second);
+                Ok(Progress {
+                    broker_offset: standing.offsets.end,
+                    consumer_offset,
+                    pull_offset: consumer_offset + standing.in_flight,
+                    last_timestamp: self.time_before(place, consumer_offset).await?,
+                })
+            });
             rows.extend(of_topic.await?);
         }
-        self.succeed_with(frame.head, &offset_table(&rows))
+        let lag = rows.iter().map(|(_, row)| row.broker_offset - row.consumer_offset).sum();
+        Ok((offset_table(&rows, Some(rate.get())), lag))
     }
 
     /// To a time, where -1 is the end, or one queue to an offset.
@@ -83,20 +114,26 @@ impl Session {
                 return Err(FieldError::Invalid("offset").into());
             }
         }
-        let chosen = readable_places(&topic)
+        let chosen = topic
+            .readable_places()
             .iter()
             .copied()
             .zip(0..)
             .filter(|&(_, id)| only.is_none_or(|only| only == id as u64));
+        broker.ensure_interest(group, &topic.name).await?;
         let rows = self.for_each_queue(&topic, chosen, async |place| {
-            let offset = match (offset, time_ms) {
-                (Some(offset), _) => offset,
-                (None, Some(time_ms)) => broker.offset_at_time(place, time_ms).await?,
-                (None, None) => broker.offsets(place).await?.end,
+            let offset = match offset {
+                Some(offset) => offset,
+                None => {
+                    self.front
+                        .operator
+                        .offset_of(place, time_ms.map_or(Target::Latest, Target::Time))
+                        .await?
+                }
             };
             broker.reset(place, group, offset).await.map(|()| offset)
         });
-        self.succeed_with(frame.head, &offset_table(&rows.await?))
+        self.succeed_with(frame.head, offset_table(&rows.await?, None).as_bytes())
     }
 
     async fn for_each_queue<T>(

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use kerolox_broker::{Filter, Found, Limits, Place, Pull, Pulled, TagFilter, Topic};
+use kerolox_broker::{Filter, Found, Limits, Place, Pull, Pulled, Setting, TagFilter, Topic};
+use kerolox_wire::body::permission;
 use kerolox_wire::code::response;
 use kerolox_wire::pull::{PullReply, PullRequest, SQL_EXPRESSION, WANTS_MORE_FIELD};
 use kerolox_wire::{Frame, Head};
@@ -24,7 +25,7 @@ impl Session {
         let request = PullRequest::parse(frame.fields)?;
         let group = self.consuming_group(request.group).await?;
         let topic = self.readable_topic(request.topic)?;
-        let place = readable_places(&topic).get(request.queue_id as usize).copied();
+        let place = topic.readable_places().get(request.queue_id as usize).copied();
         let place = place.ok_or_else(|| Refused::no_queue(request.topic, request.queue_id))?;
         let filter = self.pull_filter(&request, group.settings.may_broadcast)?;
         if let Some(offset) = request.commit_offset {
@@ -70,7 +71,8 @@ impl Session {
     }
 
     pub fn readable_topic(&self, name: &str) -> Result<Arc<Topic>, Refused> {
-        let topic = Some(self.topic(name)?).filter(|topic| topic.settings.readable);
+        let may_read = self.in_force(Setting::Permission) as u32 & permission::READ != 0;
+        let topic = Some(self.topic(name)?).filter(|topic| topic.settings.readable && may_read);
         topic.ok_or_else(|| Refused::forbidden(format!("the topic {name} may not be read")))
     }
 
@@ -153,10 +155,6 @@ impl Session {
             |frame| reply.write(frame),
         );
     }
-}
-
-pub(crate) fn readable_places(topic: &Topic) -> &[Place] {
-    &topic.places[..topic.settings.read_queues as usize]
 }
 
 fn unparsable(reason: Arc<str>) -> Refused {

@@ -1,15 +1,20 @@
 //! The ways of saying no.
 
-use kerolox_broker::Error;
+use kerolox_admin::Failure;
+use kerolox_broker::{Denied, Error};
 use kerolox_wire::code::response;
 use kerolox_wire::{FieldError, Refusal};
 
 /// A refusal that `?` can make from the errors of the codec and of the broker alike.
-pub(crate) struct Refused(pub Refusal);
+pub(crate) struct Refused {
+    pub refusal: Refusal,
+    /// By access control.
+    pub is_denial: bool,
+}
 
 impl Refused {
     pub fn new(code: i32, remark: impl ToString) -> Self {
-        Self(Refusal::new(code, remark))
+        Refusal::new(code, remark).into()
     }
 
     #[cold]
@@ -58,7 +63,9 @@ impl From<Error> for Refused {
             | Error::CatchingUp => response::SERVICE_NOT_AVAILABLE,
             Error::Read(_) => response::SYSTEM_ERROR,
             Error::Deleted => response::TOPIC_NOT_EXIST,
-            Error::TooManyQueues | Error::TooMany { .. } => response::INVALID_PARAMETER,
+            Error::TooManyQueues | Error::TooMany { .. } | Error::Invalid(_) => {
+                response::INVALID_PARAMETER
+            }
         };
         Self::new(code, error)
     }
@@ -66,13 +73,33 @@ impl From<Error> for Refused {
 
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
-        Self(refusal)
+        Self { refusal, is_denial: false }
+    }
+}
+
+impl From<Denied> for Refused {
+    fn from(Denied(reason): Denied) -> Self {
+        Self { is_denial: true, ..Self::forbidden(reason) }
+    }
+}
+
+impl From<Failure> for Refused {
+    fn from(failure: Failure) -> Self {
+        let code = match failure {
+            Failure::Unauthenticated | Failure::Forbidden(_) => {
+                return Denied(failure.to_string()).into();
+            }
+            Failure::NotFound(_) => response::QUERY_NOT_FOUND,
+            Failure::Invalid(_) => response::INVALID_PARAMETER,
+            Failure::Unavailable(_) => response::SERVICE_NOT_AVAILABLE,
+        };
+        Self::new(code, failure)
     }
 }
 
 impl From<FieldError> for Refused {
     fn from(error: FieldError) -> Self {
-        Self(error.into())
+        Refusal::from(error).into()
     }
 }
 
@@ -81,7 +108,7 @@ fn a_client_can_tell_which_refused_sends_may_have_been_stored() {
     use kerolox_broker::WriteError::{Failed, Full, Hindered, InDoubt, Unconfirmed};
     let cause = || std::io::Error::other("").into();
     let errors = [InDoubt(cause()), Unconfirmed, Failed(cause()), Hindered(cause()), Full];
-    let doubts =
-        errors.map(|it| Refused::from(Error::Write(it)).0.remark.contains(response::IN_DOUBT));
+    let doubts = errors
+        .map(|it| Refused::from(Error::Write(it)).refusal.remark.contains(response::IN_DOUBT));
     assert_eq!(doubts, [true, true, false, false, false]);
 }

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use kerolox_runtime::net::Inbox;
 use kerolox_runtime::{Now, next_tick};
 use kerolox_wire::code::request;
-use kerolox_wire::{Encoding, Frame, FrameWriter, Head};
+use kerolox_wire::{Frame, FrameWriter};
 
 use crate::session::Session;
 
@@ -55,10 +55,9 @@ impl Relay {
     #[cold]
     pub async fn route(&mut self, session: &Session, frame: &Frame<'_>) -> Option<SocketAddr> {
         let (broker, whereabouts) = (&session.front.broker, &session.front.whereabouts);
-        if frame.head.code == request::HEART_BEAT && frame.body.len() <= KEPT_HEARTBEAT_BYTES {
+        if frame.head.code == request::HEART_BEAT && frame.length <= KEPT_HEARTBEAT_BYTES {
             self.heartbeat.clear();
-            let head = Head::request(Encoding::Json, request::HEART_BEAT, 0).one_way();
-            FrameWriter::new(&mut self.heartbeat, head).finish(frame.body);
+            FrameWriter::repeat_one_way(&mut self.heartbeat, frame);
         }
         if frame.head.is_reply() || !is_meant_for_a_master(frame.head.code) {
             return None;
@@ -70,7 +69,10 @@ impl Relay {
                 || !whereabouts.is_settling(Now::read())
         };
         broker.until(is_settled).await;
-        whereabouts.master().filter(|_| !broker.is_stopping())
+        // The master would take this node's address for the client's.
+        let hides_too_much = session.front.settings.access.checks_rules
+            && broker.catalog().users.depend_on_addresses();
+        whereabouts.master().filter(|_| !broker.is_stopping() && !hides_too_much)
     }
 
     /// The session has been detached from the broker.

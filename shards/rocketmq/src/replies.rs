@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use kerolox_broker::Addressee;
+use kerolox_admin::check_topic;
+use kerolox_broker::{Actions, Addressee};
 use kerolox_runtime::Now;
 use kerolox_wire::code::{request, response};
 use kerolox_wire::properties::{self, REPLY_TO_CLIENT};
@@ -26,6 +27,7 @@ impl Session {
     pub async fn send_reply(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let (head, reply, mut properties) =
             (frame.head, SendRequest::parse(frame.fields)?, Vec::new());
+        self.with_caller(|caller| check_topic(caller, Actions::PUB, reply.topic))?;
         self.check_size(frame.body)?;
         intake::admit(&reply, reply.properties, &self.front.settings, &mut properties)?;
         let text = String::from_utf8_lossy;

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use kerolox_broker::{Destination, Group, Handle, Hold, Place, Sender};
+use kerolox_broker::{Actions, Destination, Group, Handle, Hold, Place, Sender};
 use kerolox_runtime::Now;
 use kerolox_wire::Frame;
 use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
@@ -37,13 +37,13 @@ impl Session {
         if group.settings.retry_queues == 0 {
             return self.succeed(head);
         }
-        let sender = self.clone() as Rc<dyn Sender>;
+        let (sender, caller) = (self.clone() as Rc<dyn Sender>, self.caller());
         self.later(head, async move |session| {
             let broker = &session.front.broker;
             // First, so that a flood of these waits without holding messages. Their sizes are not known yet.
             let most_bytes = session.front.settings.max_message_bytes + properties::MAX_BYTES;
             let _share = FAILED.with(Rc::clone).take(most_bytes).await;
-            let found = stored::find(broker, handle).await?;
+            let found = stored::find_for(broker, handle, &caller, Actions::SUB).await?;
             let failed = stored::record(&found)
                 .ok()
                 .filter(|_| found.hold.is_none())
@@ -63,15 +63,10 @@ impl Session {
             let hold = level.map(|level| Hold::Timer { due_ms: due_ms(level) });
             let copy = NewRecord {
                 queue_id,
-                flag: failed.flag,
-                sys_flag: failed.sys_flag,
-                born_ms: failed.born_ms,
-                born_host: failed.born_address().unwrap_or(session.connection.peer),
-                store_host: session.store_host,
                 reconsume_times: failed.reconsume_times.saturating_add(1),
-                body: failed.body,
                 topic: &topic,
                 properties: &retry_properties(&failed, level)?,
+                ..failed.copied(session.store_host)
             };
             broker.credit().await;
             broker.append(

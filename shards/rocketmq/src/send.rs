@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use kerolox_admin::check_topic;
 use kerolox_broker::{
-    Deduplication, Destination, Error, Hold, MAX_APPEND_BYTES, Place, Placed, Sender, Turn,
+    Actions, Deduplication, Destination, Error, Hold, MAX_APPEND_BYTES, Place, Placed, Sender,
+    Setting, Turn,
 };
 use kerolox_wire::code::response;
 use kerolox_wire::names::{self, AUTO_CREATE_TOPIC, RETRY_PREFIX};
@@ -27,6 +29,7 @@ impl Session {
     #[inline]
     pub async fn send(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let request = SendRequest::parse(frame.fields)?;
+        self.with_caller(|caller| check_topic(caller, Actions::PUB, request.topic))?;
         self.sends.update(|count| count + 1);
         self.check_size(frame.body)?;
         if request.topic.starts_with(RETRY_PREFIX) {
@@ -139,9 +142,8 @@ impl Session {
         let (broker, settings) = (&self.front.broker, &self.front.settings);
         let most_queues = match str::from_utf8(request.default_topic).unwrap_or_default() {
             _ if request.topic == AUTO_CREATE_TOPIC => None,
-            AUTO_CREATE_TOPIC => {
-                settings.auto_create_topics.then_some(settings.default_topic_queues)
-            }
+            AUTO_CREATE_TOPIC => (self.in_force(Setting::CreatesTopics) != 0)
+                .then_some(settings.default_topic_queues),
             other => broker
                 .catalog()
                 .topic(other)

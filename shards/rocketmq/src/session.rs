@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::rc::Rc;
 
-use kerolox_broker::{Error, GroupId, Peer, PeerId};
+use kerolox_admin::check_topic;
+use kerolox_broker::{Actions, Error, GroupId, Peer, PeerId};
 use kerolox_runtime::net::{Connection, Inbox, Part};
 use kerolox_runtime::spawn;
 use kerolox_wire::code::{request, response};
@@ -15,6 +16,7 @@ use kerolox_wire::{
 
 use crate::FrontEnd;
 use crate::enrolment::Enrolment;
+use crate::login::Login;
 use crate::refused::Refused;
 use crate::relay::Relay;
 use crate::selectors::Selectors;
@@ -35,6 +37,8 @@ pub(crate) struct Session {
     pub front: Rc<FrontEnd>,
     pub connection: Rc<Connection>,
     pub peer: PeerId,
+    /// `None` where access is open, or the last request was not signed by a user.
+    pub login: Rc<RefCell<Option<Login>>>,
     pub store_host: SocketAddrV4,
     /// How many sends it has made. It also picks the queue for those that leave it to us.
     pub sends: Cell<u64>,
@@ -54,8 +58,11 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
         IpAddr::V4(ip) => ip,
         IpAddr::V6(_) => Ipv4Addr::LOCALHOST,
     };
+    let login = Rc::<RefCell<_>>::default();
+    let guard = (!front.settings.access.is_open()).then(|| login.clone());
     let session = Rc::new(Session {
-        peer: front.broker.attach(Rc::new(Notices(connection.clone()))),
+        peer: front.broker.attach(Rc::new(Notices(connection.clone(), guard))),
+        login,
         store_host: SocketAddrV4::new(
             front.settings.store_ip.unwrap_or(local_ip),
             front.settings.port,
@@ -122,8 +129,13 @@ impl Session {
     }
 
     async fn handle(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
+        if frame.head.is_reply() {
+            self.handle_answer(frame);
+            return Ok(());
+        } else if !self.front.settings.access.is_open() {
+            self.admit(frame)?;
+        }
         match frame.head.code {
-            _ if frame.head.is_reply() => Ok(()),
             request::SEND_MESSAGE | request::SEND_MESSAGE_V2 | request::SEND_BATCH_MESSAGE => {
                 // Nothing showed that this connection sends until it had been read.
                 if self.sends.get() == 0 {
@@ -152,17 +164,50 @@ impl Session {
             request::CHANGE_MESSAGE_INVISIBLETIME => self.change_invisible_time(frame),
             request::QUERY_ASSIGNMENT => self.assign(frame),
             request::SET_MESSAGE_REQUEST_MODE => self.set_mode(frame).await,
-            request::GET_TOPIC_STATS_INFO => self.topic_statistics(frame).await,
-            request::GET_CONSUME_STATS => self.group_progress(frame).await,
-            request::INVOKE_BROKER_TO_RESET_OFFSET => self.reset_offsets(frame).await,
             request::GET_EARLIEST_MSG_STORETIME => self.earliest_time(frame),
-            request::GET_TOPIC_CONFIG => self.topic_config(frame),
             request::LOCK_BATCH_MQ => self.lock(frame).await,
             request::UNLOCK_BATCH_MQ => self.unlock(frame),
             request::HEART_BEAT => self.heartbeat(frame).await,
             request::UNREGISTER_CLIENT => self.unregister(frame),
             request::GET_CONSUMER_LIST_BY_GROUP => self.consumer_list(frame),
             request::CHECK_CLIENT_CONFIG => self.check_filter(frame),
+            // Boxed, so that every connection does not carry their state.
+            _ => Box::pin(self.handle_for_tools(frame)).await,
+        }
+    }
+
+    async fn handle_for_tools(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
+        match frame.head.code {
+            request::OPERATE => self.operate(frame).await,
+            request::GET_TOPIC_STATS_INFO => self.topic_statistics(frame).await,
+            request::GET_CONSUME_STATS => self.group_progress(frame).await,
+            request::GET_BROKER_CONSUME_STATS => self.all_progress(frame).await,
+            request::INVOKE_BROKER_TO_RESET_OFFSET => self.reset_offsets(frame).await,
+            request::GET_BROKER_RUNTIME_INFO => self.runtime_info(frame).await,
+            request::VIEW_BROKER_STATS_DATA => self.window_statistics(frame).await,
+            request::GET_BROKER_CONFIG => self.show_settings(frame),
+            request::UPDATE_BROKER_CONFIG => self.change_settings(frame).await,
+            request::GET_TOPIC_CONFIG => self.topic_config(frame),
+            request::GET_ALL_TOPIC_CONFIG => self.topic_configs(frame).await,
+            request::GET_SUBSCRIPTIONGROUP_CONFIG => self.group_config(frame),
+            request::GET_ALL_SUBSCRIPTIONGROUP_CONFIG => self.group_configs(frame).await,
+            request::GET_SYSTEM_TOPIC_LIST_FROM_BROKER => self.system_topics(frame),
+            request::QUERY_TOPIC_CONSUME_BY_WHO => self.groups_of_topic(frame),
+            request::QUERY_TOPICS_BY_CONSUMER => self.topics_of_group(frame),
+            request::GET_CONSUMER_CONNECTION_LIST => self.consumers(frame).await,
+            request::GET_PRODUCER_CONNECTION_LIST => self.producers(frame).await,
+            request::GET_ALL_PRODUCER_INFO => self.all_producers(frame).await,
+            request::GET_CONSUMER_RUNNING_INFO | request::CONSUME_MESSAGE_DIRECTLY => {
+                self.ask_consumer(frame)
+            }
+            request::AUTH_CREATE_USER | request::AUTH_UPDATE_USER => self.put_user(frame).await,
+            request::AUTH_DELETE_USER => self.delete_user(frame).await,
+            request::AUTH_CREATE_ACL | request::AUTH_UPDATE_ACL => self.put_rules(frame).await,
+            request::AUTH_DELETE_ACL => self.delete_rules(frame).await,
+            request::AUTH_GET_USER
+            | request::AUTH_LIST_USER
+            | request::AUTH_GET_ACL
+            | request::AUTH_LIST_ACL => self.show_users(frame),
             request::UPDATE_AND_CREATE_TOPIC => self.put_topic(frame).await,
             request::DELETE_TOPIC_IN_BROKER => self.delete_topic(frame),
             request::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP => self.put_group(frame),
@@ -209,6 +254,10 @@ impl Session {
 
     /// For a reply that may be far larger than its request.
     pub fn succeed_with(&self, request: Head, body: &[u8]) -> Result<(), Refused> {
+        if body.len() > MAX_FRAME_BYTES - USUAL_HEADER_BYTES / 16 {
+            let remark = "the reply would be over 16 MiB. Ask for less, or use the kerolox command";
+            return Err(Refused::new(response::SYSTEM_ERROR, remark));
+        }
         self.check_room_for(body.len())?;
         self.reply(request, response::SUCCESS, |frame| frame.finish(body));
         Ok(())
@@ -246,7 +295,10 @@ impl Session {
     }
 
     pub fn refuse(&self, request: Head, refused: &Refused) {
-        self.connection.write(|out| refused.0.write(out, request));
+        if refused.is_denial {
+            self.note_denial(&refused.refusal.remark);
+        }
+        self.connection.write(|out| refused.refusal.write(out, request));
     }
 }
 
@@ -255,7 +307,22 @@ pub(crate) fn length_of(parts: &[Part]) -> usize {
 }
 
 /// The requests that the broker makes of a client.
-struct Notices(Rc<Connection>);
+struct Notices(Rc<Connection>, Option<Rc<RefCell<Option<Login>>>>);
+
+impl Notices {
+    /// Any client can claim a producer group, and the check of a transaction has its message.
+    fn may_hear(&self, request: &[u8]) -> bool {
+        let (Some(login), mut decoder) = (&self.1, Decoder::default()) else { return true };
+        let (Some(login), Ok(Some(frame))) = (&*login.borrow(), decoder.decode(request)) else {
+            return false;
+        };
+        frame.head.code != request::CHECK_TRANSACTION_STATE
+            || frame
+                .fields
+                .text("topic")
+                .is_ok_and(|topic| check_topic(&login.caller, Actions::PUB, topic).is_ok())
+    }
+}
 
 impl Peer for Notices {
     /// A client that misses one still rebalances on its own timer.
@@ -270,7 +337,7 @@ impl Peer for Notices {
 
     /// A check is made again later, and a reply's requester times out.
     fn tell(&self, request: &[u8]) {
-        if self.0.has_room_for(request.len()) {
+        if self.0.has_room_for(request.len()) && self.may_hear(request) {
             self.0.write(|out| out.extend_from_slice(request));
         }
     }

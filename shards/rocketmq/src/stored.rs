@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
-use kerolox_broker::{Broker, Handle, KeyQuery, MAX_FOUND_BYTES, Stored, StoredMessage};
+use kerolox_admin::{READ, check_topic};
+use kerolox_broker::{
+    Actions, Broker, Caller, Handle, KeyQuery, MAX_FOUND_BYTES, Stored, StoredMessage,
+};
 use kerolox_runtime::Now;
 use kerolox_wire::Frame;
 use kerolox_wire::code::response;
@@ -15,9 +18,20 @@ use crate::session::Session;
 
 /// Apache's.
 const MAX_QUERY_MESSAGES: u32 = 64;
+/// A search by id also comes upon the message's retries, in other topics.
+const MAX_COPIES: usize = 1_024;
 
-pub(crate) async fn find(broker: &Broker, handle: Handle) -> Result<StoredMessage, Refused> {
-    broker.find(handle).await?.filter(|found| found.format == FORMAT).ok_or_else(not_found)
+/// Handles can be guessed, so it is the message's own topic that the caller needs a right on.
+pub(crate) async fn find_for(
+    broker: &Broker,
+    handle: Handle,
+    caller: &Caller,
+    actions: Actions,
+) -> Result<StoredMessage, Refused> {
+    let found =
+        broker.find(handle).await?.filter(|found| found.format == FORMAT).ok_or_else(not_found)?;
+    check_topic(caller, actions, &String::from_utf8_lossy(record(&found)?.topic))?;
+    Ok(found)
 }
 
 pub(crate) fn record(found: &StoredMessage) -> Result<Record<'_>, Refused> {
@@ -47,21 +61,28 @@ impl Session {
         let (topic, key) = (fields.text("topic")?.to_owned(), fields.text("key")?.to_owned());
         let time_ms = |name| fields.value::<i64>(name).map(|ms| ms.max(0) as u64);
         let limit = fields.value::<u32>("maxNum")?.clamp(1, MAX_QUERY_MESSAGES) as usize;
-        let query = KeyQuery::new(
-            topic.as_bytes(),
-            key.as_bytes(),
-            time_ms("beginTimestamp")?..=time_ms("endTimestamp")?,
-            limit,
-        );
-        let query = query.only(move |stored: &Stored| {
+        let times_ms = time_ms("beginTimestamp")?..=time_ms("endTimestamp")?;
+        let by_key = KeyQuery::new(topic.as_bytes(), key.as_bytes(), times_ms.clone(), limit);
+        let by_id = KeyQuery::by_id(key.as_bytes(), times_ms, MAX_COPIES);
+        let is_match = move |stored: &Stored| {
             let record = Record::parse(stored.record.bytes()).filter(|_| stored.format == FORMAT);
             record.is_some_and(|record| {
                 record.topic == topic.as_bytes() && has_key(&record, key.as_bytes())
             })
-        });
+        };
+        let (by_key, by_id) = (by_key.only(is_match.clone()), by_id.only(is_match));
         self.later(head, async move |session| {
             let (broker, mut parts, mut length) = (&session.front.broker, Vec::new(), 0);
-            for found in broker.search(&query).await?.into_iter().take(limit) {
+            let (mut all, more) =
+                futures_util::future::try_join(broker.search(&by_key), broker.search(&by_id))
+                    .await?;
+            all.extend(more);
+            // A message may have its id as a key too.
+            let place =
+                |found: &StoredMessage| (found.stored_ms, record(found).map_or(0, |it| it.handle));
+            all.sort_by_cached_key(|found| std::cmp::Reverse(place(found)));
+            all.dedup_by_key(|found| place(found));
+            for found in all.into_iter().take(limit) {
                 length += found.record.bytes().len();
                 if length > MAX_FOUND_BYTES && !parts.is_empty() {
                     break;
@@ -86,8 +107,10 @@ impl Session {
 
     pub fn view_message(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         let (head, handle) = (frame.head, Handle(frame.fields.value("offset")?));
+        let caller = self.caller();
         self.later(head, async move |session| {
-            session.succeed_with(head, find(&session.front.broker, handle).await?.record.bytes())
+            let found = find_for(&session.front.broker, handle, &caller, READ).await?;
+            session.succeed_with(head, found.record.bytes())
         })
     }
 }

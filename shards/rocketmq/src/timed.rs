@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
-use kerolox_broker::{Error, Handle, Hold, Placed, Sender};
+use kerolox_broker::{Actions, Error, Handle, Hold, Placed, Sender};
 use kerolox_wire::code::response;
 use kerolox_wire::{FieldError, Frame, properties};
 
@@ -50,9 +50,10 @@ impl Session {
         };
         let (description, handle) =
             read(frame.fields.text("recallHandle")?).ok_or(FieldError::Invalid("recallHandle"))?;
-        let head = frame.head;
+        let (head, caller) = (frame.head, self.caller());
         self.later(head, async move |session| {
-            let found = stored::find(&session.front.broker, handle).await?;
+            let found =
+                stored::find_for(&session.front.broker, handle, &caller, Actions::PUB).await?;
             let record = stored::record(&found)?;
             let Some(Hold::Timer { due_ms }) = found.hold else { return Err(stored::not_found()) };
             if session.describe(&String::from_utf8_lossy(record.topic), due_ms, record.properties)

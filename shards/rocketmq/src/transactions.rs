@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use kerolox_broker::{Addressee, Handle, Hold, Outcome};
+use kerolox_broker::{Actions, Addressee, Handle, Hold, Outcome};
 use kerolox_wire::code::{request, response};
 use kerolox_wire::properties::{self, PGROUP};
 use kerolox_wire::record::sys_flag;
@@ -37,8 +37,10 @@ impl Session {
         };
         let (handle, group) =
             (Handle(fields.value("commitLogOffset")?), fields.text("producerGroup")?.to_owned());
+        let caller = self.caller();
         let end = async move |session: &Self| {
-            let half = stored::find(&session.front.broker, handle).await?;
+            let half =
+                stored::find_for(&session.front.broker, handle, &caller, Actions::PUB).await?;
             let owner = properties::get(stored::record(&half)?.properties, PGROUP);
             if !matches!(half.hold, Some(Hold::Transaction { .. }))
                 || owner != Some(group.as_bytes())
@@ -60,7 +62,7 @@ impl Session {
 /// If this fails, or no producer of the group is connected, it is tried again after the interval.
 pub(crate) async fn check(front: Rc<FrontEnd>, handle: Handle) {
     if let Err(refused) = ask(&front, handle).await {
-        tracing::debug!(handle = handle.0, error = %refused.0, "cannot check a transaction");
+        tracing::debug!(handle = handle.0, error = %refused.refusal, "cannot check a transaction");
     }
 }
 

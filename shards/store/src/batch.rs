@@ -113,6 +113,11 @@ impl Batch {
         self.appends.iter().map(|append| append.placed)
     }
 
+    /// Once committed, each stored append's queue, messages and bytes.
+    pub fn stored(&self) -> impl Iterator<Item = (QueueId, u32, usize)> {
+        self.appends.iter().filter_map(|it| Some((it.queue, it.placed?.messages, it.range.len())))
+    }
+
     /// Once committed, each held record's value and message number.
     pub fn held(&self) -> impl Iterator<Item = (u64, u64)> {
         self.appends

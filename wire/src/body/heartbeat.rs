@@ -22,8 +22,12 @@ pub struct Producer {
     pub group: String,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct Consumer {
+    #[serde(rename = "consumeType", default, deserialize_with = "manner")]
+    pub manner: Word,
+    #[serde(rename = "consumeFromWhere", default, deserialize_with = "start")]
+    pub start: Word,
     #[serde(rename = "groupName")]
     pub group: String,
     #[serde(rename = "messageModel", default, deserialize_with = "is_broadcast")]
@@ -55,6 +59,33 @@ impl Subscription {
 pub struct ClientConfig {
     #[serde(rename = "subscriptionData")]
     pub subscription: Subscription,
+}
+
+/// The name of a constant of one of Java's enums, or empty if none was given.
+type Word = &'static str;
+
+fn manner<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Word, D::Error> {
+    word(deserializer, &["CONSUME_ACTIVELY", "CONSUME_PASSIVELY", "CONSUME_POP"])
+}
+
+fn start<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Word, D::Error> {
+    let words = [
+        "CONSUME_FROM_LAST_OFFSET",
+        "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST",
+        "CONSUME_FROM_MIN_OFFSET",
+        "CONSUME_FROM_MAX_OFFSET",
+        "CONSUME_FROM_FIRST_OFFSET",
+        "CONSUME_FROM_TIMESTAMP",
+    ];
+    word(deserializer, &words)
+}
+
+fn word<'de, D: Deserializer<'de>>(deserializer: D, words: &[Word]) -> Result<Word, D::Error> {
+    let word = Option::deserialize(deserializer)?.and_then(|given| match given {
+        Scalar::Integer(ordinal) => words.get(usize::try_from(ordinal).ok()?),
+        Scalar::Text(name) => words.iter().find(|word| **word == name),
+    });
+    Ok(word.copied().unwrap_or_default())
 }
 
 fn is_broadcast<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {

@@ -1,5 +1,6 @@
 //! JSON bodies. Unknown keys are ignored, and absent ones take Apache's defaults.
 
+mod access;
 mod group;
 mod heartbeat;
 mod registration;
@@ -8,6 +9,7 @@ mod scalar;
 mod sharing;
 mod statistics;
 
+pub use access::{Acl, Policy, PolicyEntry, UserInfo};
 pub use group::{ConsumerList, GroupConfig, LockReply, LockRequest, MessageQueue};
 pub use heartbeat::{ClientConfig, Consumer, Heartbeat, Producer, Subscription};
 pub use registration::{DataVersion, Registration, TopicConfig, TopicTable};

@@ -24,8 +24,12 @@ pub struct Progress {
 }
 
 /// The keys are objects, which is not JSON but is what Java reads.
-pub fn offset_table(rows: &[(MessageQueue, impl Serialize)]) -> Vec<u8> {
+pub fn offset_table(
+    rows: &[(MessageQueue, impl Serialize)],
+    consumed_per_second: Option<f64>,
+) -> String {
     let rows: Vec<_> =
         rows.iter().map(|(queue, row)| format!("{}:{}", json!(queue), json!(row))).collect();
-    format!(r#"{{"offsetTable":{{{}}}}}"#, rows.join(",")).into()
+    let rate = consumed_per_second.map(|rate| format!(r#""consumeTps":{rate:.2},"#));
+    format!(r#"{{{}"offsetTable":{{{}}}}}"#, rate.unwrap_or_default(), rows.join(","))
 }

@@ -49,7 +49,7 @@ impl Scratch {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Fields<'a> {
-    header: &'a [u8],
+    pub(super) header: &'a [u8],
     scratch: &'a Scratch,
 }
 

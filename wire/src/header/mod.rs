@@ -3,10 +3,12 @@
 mod binary;
 mod fields;
 mod json;
+mod language;
 mod writer;
 
 pub use fields::{Fields, MAX_FIELDS};
 pub(crate) use fields::{Scratch, required, value};
+pub(crate) use language::language;
 pub use writer::FrameWriter;
 
 /// The protocol version we claim: RocketMQ 5.5.1.

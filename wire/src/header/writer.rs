@@ -35,6 +35,18 @@ impl<'a> FrameWriter<'a> {
         Self { encoding: head.encoding, frame_start, fields_start: out.len(), out }
     }
 
+    /// Appends the same request, which asks for no reply. Its signature still holds.
+    pub fn repeat_one_way(out: &'a mut Vec<u8>, request: &crate::Frame) {
+        // In binary, no key or value needs escaping.
+        let frame = Self::new(out, Head { encoding: Encoding::Binary, ..request.head.one_way() });
+        for (key, value) in request.fields.iter() {
+            let key = &key[..key.len().min(i16::MAX as usize)];
+            let lengths = ((key.len() as u16).to_be_bytes(), (value.len() as u32).to_be_bytes());
+            frame.out.extend([&lengths.0, key, &lengths.1, value].concat());
+        }
+        frame.finish(request.body);
+    }
+
     /// For more fields in a frame that one of these wrote, and whose header `out` ends with. `fields_length` is what
     /// its fields take in binary.
     pub(crate) fn reopen(

@@ -2,6 +2,7 @@
 //! sent when it is first polled.
 
 mod borrowing;
+mod inspecting;
 mod replicas;
 mod running;
 
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use kerolox_store::{Handle, KeyQuery, LogId, Role};
 
+pub use inspecting::{Surveyed, Vitals};
 pub use running::Broker;
 
 use crate::calls;
@@ -23,8 +25,9 @@ use crate::message::{
     CONTROL_CORE, Command, Edit, Message, MessageRequest, Outbox, QueueRequest, Reply,
 };
 use crate::{
-    Addressee, Catalog, Change, Claimant, Destination, Error, GroupId, GroupSettings, Membership,
-    Outcome, PeerId, Place, Pull, Pulled, Sender, StoredMessage, Subscription, TopicSettings,
+    Addressee, Catalog, Change, Claimant, Client, Destination, Error, GroupId, GroupSettings,
+    Membership, Outcome, Overrides, PeerId, Place, Pull, Pulled, Sender, StoredMessage,
+    Subscription, TopicSettings, User,
 };
 
 /// A connection that the broker may have something to tell.
@@ -101,7 +104,15 @@ impl Broker {
 
     /// When the message at an offset was stored, if there is one.
     pub async fn time_at_offset(&self, place: Place, offset: u64) -> Result<Option<u64>, Error> {
-        self.ask_queue(place, |reply| QueueRequest::TimeAtOffset(offset, reply)).await
+        Ok(self.message_at(place, offset).await?.map(|message| message.stored_ms))
+    }
+
+    pub async fn message_at(
+        &self,
+        place: Place,
+        offset: u64,
+    ) -> Result<Option<StoredMessage>, Error> {
+        self.ask_queue(place, |reply| QueueRequest::MessageAt(offset, reply)).await
     }
 
     /// Of the first message stored at or after the time, or else the end of the queue.
@@ -144,6 +155,20 @@ impl Broker {
         }
     }
 
+    /// Like [`Broker::settle`], for an operator. It returns once that is written, or returns false because the
+    /// transaction already had an outcome.
+    pub async fn resolve(&self, handle: Handle, outcome: Outcome) -> Result<bool, Error> {
+        self.check_writable()?;
+        let Some(core) = self.owner(handle.log()) else { return Ok(false) };
+        let request = |reply| Message::Stored(handle, MessageRequest::Resolve(outcome, reply));
+        let is_first = self.ask(core, request).await?;
+        while is_first && self.find(handle).await?.is_some_and(|half| !half.hold_has_ended) {
+            self.inspect_blockage(core, handle.log()).await?;
+            kerolox_runtime::next_tick().await;
+        }
+        Ok(is_first)
+    }
+
     /// Calls `ask` each time that a transaction on this core's logs is due a check.
     pub fn watch_undecided(&self, ask: impl Fn(Handle) + 'static) {
         self.checker.replace(Some(Box::new(ask)));
@@ -164,6 +189,14 @@ impl Broker {
 
 /// Reaching clients.
 impl Broker {
+    pub fn introduce(&self, peer: PeerId, client: Client) {
+        self.mesh.send(CONTROL_CORE, Message::Control(Command::Introduce(peer, client.into())));
+    }
+
+    pub fn tell_peer(&self, peer: PeerId, request: Vec<u8>) {
+        self.mesh.send(peer.core, Message::Tell { peer, request });
+    }
+
     /// Until the peer is detached, or stops.
     pub fn answer_to(&self, peer: PeerId, name: Addressee) {
         self.mesh.send(CONTROL_CORE, Message::Control(Command::AnswerTo(peer, name)));
@@ -271,8 +304,42 @@ impl Broker {
         self.edit(Edit::PutInterest { group, topic: topic.into(), shared }).await
     }
 
+    /// A group with an offset in a topic reads it, whether or not it has ever subscribed.
+    pub async fn ensure_interest(&self, group: GroupId, topic: &str) -> Result<(), Error> {
+        if self.catalog().interest(group, topic).is_some() {
+            return Ok(());
+        }
+        self.put_interest(group, topic, None).await
+    }
+
     pub async fn delete_group(&self, name: &str, keep_offsets: bool) -> Result<(), Error> {
         self.edit(Edit::DeleteGroup { name: name.into(), keep_offsets }).await
+    }
+
+    /// `edit` is given the user as every earlier edit has left them, and `None` is no user.
+    pub async fn edit_user(
+        &self,
+        name: &str,
+        edit: impl FnOnce(Option<User>) -> Result<Option<User>, Error> + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        let name = Arc::<str>::from(name);
+        self.edit(Edit::Planned(Box::new(move |catalog| {
+            let user = edit(catalog.users.get(&name).map(|user| User::clone(user)))?;
+            Ok(Change::SetUser(name, user.map(Arc::new)))
+        })))
+        .await
+    }
+
+    pub async fn edit_overrides(
+        &self,
+        edit: impl FnOnce(&mut Overrides) + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        self.edit(Edit::Planned(Box::new(|catalog| {
+            let mut overrides = catalog.overrides.clone();
+            edit(&mut overrides);
+            Ok(Change::Overrides(overrides))
+        })))
+        .await
     }
 }
 

@@ -38,6 +38,7 @@ pub struct Broker {
     pub(super) borrowing: Borrowing,
     pub(super) peers: RefCell<HashMap<PeerId, Rc<dyn Peer>>>,
     pub(super) peers_attached: Cell<u64>,
+    pub(super) denials: Cell<u64>,
     pub(super) watchers: RefCell<Vec<Watcher>>,
     pub(super) checker: RefCell<Option<Checker>>,
 
@@ -78,6 +79,7 @@ impl BrokerPort {
                 borrowing: Borrowing::default(),
                 peers: RefCell::default(),
                 peers_attached: Cell::new(0),
+                denials: Cell::new(0),
                 watchers: RefCell::default(),
                 log_wakes: RefCell::default(),
                 logs_changed: Condition::default(),
@@ -174,6 +176,11 @@ impl Broker {
                     updates.iter().for_each(|update| self.show_watchers(update))
                 }
                 Message::Lacking(share, lack) => self.borrowing.handle_lacking(share, lack),
+                Message::Inspect(look) => {
+                    let mut out = Outbox::default();
+                    look(self, &mut out);
+                    out.0.into_iter().for_each(|(core, answer)| self.mesh.send(core, answer));
+                }
                 Message::Drained => self.drained_cores.update(|count| count + 1),
                 _ => {}
             }

@@ -76,6 +76,14 @@ impl Share {
         self.leases.first_key_value().map_or(self.cursor, |(&offset, _)| offset)
     }
 
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    pub fn lent_count(&self) -> u64 {
+        self.leases.len() as u64
+    }
+
     pub fn ran_out_between(&self, since_ms: u64, until_ms: u64) -> bool {
         self.deadlines
             .range((since_ms, 0)..)

@@ -66,7 +66,12 @@ impl Host {
             self.share_changed(key, now);
         }
         match lent {
-            Ok(Ok(lent)) => self.lending.owed.push(Owed::Lent(lent, reply)),
+            Ok(Ok(lent)) => {
+                let bytes = lent.parts.iter().map(|part| part.bytes().len() as u64).sum();
+                let tally = crate::Tally { messages: lent.messages.len() as u64, bytes };
+                self.waits.handouts.handle_given(key, 0, tally, now.steady_ms);
+                self.lending.owed.push(Owed::Lent(lent, reply))
+            }
             Ok(Err(lack)) => {
                 self.lending.wanting.entry(key).or_default().insert(reply.core());
                 out.send(reply.core(), Message::Lacking(key, Some((borrow.declined_token, lack))));

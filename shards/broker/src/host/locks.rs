@@ -49,6 +49,10 @@ impl Locks {
         self.0.contains_key(key)
     }
 
+    pub fn holder(&self, key: &LockKey) -> Option<Arc<str>> {
+        Some(self.0.get(key)?.client_id.clone())
+    }
+
     pub fn claim(&mut self, key: LockKey, claimant: Claimant, now_ms: u64) -> Claim {
         let client_id = claimant.client_id.clone();
         let lock = self.0.entry(key).or_insert(Lock {

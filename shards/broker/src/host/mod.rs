@@ -1,5 +1,6 @@
 //! One log of messages with all that belongs to its queues, on the core that owns it.
 
+mod handouts;
 mod leases;
 mod ledger;
 mod lending;
@@ -8,6 +9,7 @@ mod lookups;
 mod offsets;
 mod releases;
 mod requests;
+mod standing;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -18,7 +20,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, Committed, Log, LogId, Role};
+use kerolox_store::{Batch, Committed, IdMap, Log, LogId, QueueId, Role};
 
 pub use leases::{Borrow, Lent};
 pub(crate) use leases::{Lack, ShareKey};
@@ -30,12 +32,13 @@ pub use locks::Claimant;
 use locks::LockKey;
 use lookups::Errand;
 use releases::Releases;
+pub use standing::{Fate, Standing};
 pub use transactions::CheckPolicy;
 use waits::Waits;
 pub use waits::{MAX_WAIT_MS, Pull, Pulled};
 
 use crate::message::{Message, Outbox, Reply};
-use crate::{Change, Error, PeerId, RetentionPolicy};
+use crate::{Catalog, Change, Error, PeerId, RetentionPolicy, Tally};
 
 const LOCK_EXPIRY_CHECK_MS: u64 = 250;
 
@@ -62,6 +65,10 @@ pub(crate) struct Host {
     pub log: Log<Waiting>,
     ledger: Ledger,
     policies: Policies,
+    /// With the catalog's overrides.
+    pub retention: RetentionPolicy,
+    received: IdMap<QueueId, Tally>,
+    pub received_in_all: Tally,
     waits: Waits,
     releases: Releases,
     lending: Lending,
@@ -79,7 +86,7 @@ impl Host {
         ledger: Ledger,
         policies: Policies,
     ) -> Self {
-        let (waits, releases, lending, errands) = Default::default();
+        let (received, received_in_all, waits, releases, lending, errands) = Default::default();
         Self {
             id,
             core,
@@ -87,6 +94,9 @@ impl Host {
             log,
             ledger,
             policies,
+            retention: policies.retention,
+            received,
+            received_in_all,
             waits,
             releases,
             lending,
@@ -103,23 +113,42 @@ impl Host {
     pub fn handle_change(&mut self, change: &Change, now: Now, out: &mut Outbox) {
         match change {
             Change::PutTopic(topic) => {
-                let retention = self.policies.retention.apply(&topic.settings);
+                let retention = self.retention.apply(&topic.settings);
                 topic.queues_on(self.id).for_each(|queue| self.log.add_queue(queue, retention));
             }
             Change::DeleteTopic(topic) => {
                 for queue in topic.queues_on(self.id) {
                     self.log.remove_queue(queue);
+                    self.received.remove(&queue);
                     self.ledger.offsets.forget_queue(queue);
                     self.ledger.shares.0.retain(|&(shared, _), _| shared != queue);
                     self.announce(|_| true, queue, out);
                     self.waits.wake(&mut self.log, queue, now.steady_ms, out);
                 }
+                self.waits
+                    .handouts
+                    .by_share
+                    .retain(|&(queue, _), _| self.log.span(queue).is_some());
             }
-            Change::DeleteGroup(_, deleted) => self.ledger.retain(|_, group| group != *deleted),
+            Change::DeleteGroup(_, deleted) => {
+                self.ledger.retain(|_, group| group != *deleted);
+                self.waits.handouts.by_share.retain(|(_, group), _| group != deleted);
+            }
             Change::Logs(_)
             | Change::UsedIds { .. }
             | Change::PutGroup(..)
-            | Change::PutInterest(..) => {}
+            | Change::PutInterest(..)
+            | Change::SetUser(..)
+            | Change::Overrides(_) => {}
+        }
+    }
+
+    pub fn handle_overrides(&mut self, catalog: &Catalog) {
+        let retention = self.policies.retention.in_force(&catalog.overrides);
+        if std::mem::replace(&mut self.retention, retention) != retention {
+            for (queue, settings) in catalog.queues_on(self.id) {
+                self.log.add_queue(queue, retention.apply(settings));
+            }
         }
     }
 
@@ -195,6 +224,11 @@ impl Host {
                     .held()
                     .filter(|_| written.is_ok())
                     .for_each(|(value, number)| self.ledger.add(value, number, uptime_ms));
+                for (queue, messages, bytes) in batch.stored().filter(|_| written.is_ok()) {
+                    let tally = Tally { messages: messages.into(), bytes: bytes as u64 };
+                    *self.received.entry(queue).or_default() += tally;
+                    self.received_in_all += tally;
+                }
                 out.send(core, Message::Appended { log: self.id, batch, result });
             }
             Waiting::Reply(reply) => out.answer_if_asked(reply, written),

@@ -72,13 +72,19 @@ impl Host {
                 };
                 self.look_up(self.log.look_up(number), describe, reply, out);
             }
-            MessageRequest::Recall(reply) if let Some(error) = self.log.blockage() => {
+            MessageRequest::Recall(reply) | MessageRequest::Resolve(_, reply)
+                if let Some(error) = self.log.blockage() =>
+            {
                 out.answer(reply, Err(error.into()))
             }
             MessageRequest::Recall(reply) if self.ledger.timers.take(number) => {
                 self.discard(number, Some(reply))
             }
             MessageRequest::Recall(reply) => out.answer(reply, Ok(false)),
+            MessageRequest::Resolve(outcome, reply) => {
+                out.answer(reply, Ok(self.ledger.transactions.answers(number).is_some()));
+                self.handle_message_request(number, MessageRequest::Settle(outcome), out);
+            }
             MessageRequest::Settle(Outcome::Unknown) if self.log.blockage().is_some() => {}
             MessageRequest::Settle(Outcome::Unknown) => self.count_answer(number),
             MessageRequest::Settle(_) if !self.ledger.transactions.decide(number) => {}
@@ -120,7 +126,7 @@ impl Host {
             tracing::warn!(
                 handle,
                 answers,
-                "a transaction stays undecided; it is kept, and no longer checked"
+                "a transaction stays undecided; it is kept, and no longer checked. End it with `kerolox message resolve`"
             );
         }
     }

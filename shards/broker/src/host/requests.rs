@@ -52,12 +52,9 @@ impl Host {
             QueueRequest::OffsetAtTime(time_ms, reply) => {
                 self.search_by_time(queue, time_ms, reply)
             }
-            QueueRequest::TimeAtOffset(offset, reply) => self.look_up(
-                self.log.look_up_at(queue, offset),
-                |stored| stored.stored_ms,
-                reply,
-                out,
-            ),
+            QueueRequest::MessageAt(offset, reply) => {
+                self.look_up(self.log.look_up_at(queue, offset), Into::into, reply, out)
+            }
             QueueRequest::GroupOffset { group, zero_if_young, reply } => {
                 let zero =
                     (zero_if_young && is_young(&span, now.wall_ms)).then_some(span.offsets.start);
@@ -65,6 +62,7 @@ impl Host {
             }
             QueueRequest::Commit { group, offset, reply } => {
                 offsets.commit(queue, group, offset, now.steady_ms);
+                self.waits.handouts.handle_commit((queue, group), offset, now.steady_ms);
                 self.announce(|(_, wanting)| wanting == group, queue, out);
                 if let Some(reply) = reply {
                     self.answer_once_offsets_are_written(reply, now, out);
@@ -78,6 +76,7 @@ impl Host {
                     self.announce(|_| true, queue, out);
                 }
                 self.ledger.offsets.reset(queue, group, offset, now.steady_ms);
+                self.waits.handouts.handle_reset((queue, group), offset, now.steady_ms);
                 self.waits.end_in(
                     &mut self.log,
                     queue,

@@ -52,6 +52,10 @@ impl Transactions {
         self.halves.keys().copied().collect()
     }
 
+    pub fn count(&self) -> u64 {
+        self.halves.len() as u64
+    }
+
     pub fn contains(&self, number: u64) -> bool {
         self.halves.contains_key(&number)
     }

@@ -6,8 +6,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 use kerolox_store::{Found, Limits, Log, QueueId, TagFilter};
 
+use super::handouts::Handouts;
 use crate::message::{Outbox, Reply};
-use crate::{Error, GroupId, PeerId};
+use crate::{Error, GroupId, PeerId, Tally};
 
 const MAX_WAITING: usize = 200_000;
 /// Bounds how long a read outlives a client that has gone.
@@ -48,6 +49,7 @@ pub(crate) struct Waits {
     waiting: usize,
     /// Nothing waits for a message once the broker is stopping.
     released: bool,
+    pub(super) handouts: Handouts,
 }
 
 impl Waits {
@@ -136,6 +138,18 @@ impl Waits {
     ) {
         let patient = now_ms < waiter.deadline_ms && !self.released;
         if let Some(answer) = read(log, queue, &mut waiter, patient).transpose() {
+            if let Ok(Pulled { found: Ok(found), .. }) = &answer
+                && !found.records.is_empty()
+            {
+                let (messages, bytes) = (found.records.len() as u64, found.length_bytes as u64);
+                let key = (queue, waiter.pull.group);
+                self.handouts.handle_given(
+                    key,
+                    found.next_offset,
+                    Tally { messages, bytes },
+                    now_ms,
+                );
+            }
             return out.answer(waiter.reply, answer);
         }
         let (waiters, earliest_ms) = self.by_queue.entry(queue).or_insert((Vec::new(), u64::MAX));

@@ -39,6 +39,29 @@ pub struct Membership {
     pub group: Arc<str>,
     pub client_id: Arc<str>,
     pub subscriptions: BTreeMap<String, Subscription>,
+    pub profile: Arc<Profile>,
+}
+
+/// What a member says of itself, in its protocol's words. It is only shown to operators.
+#[derive(Debug, Default, PartialEq)]
+pub struct Profile {
+    pub manner: &'static str,
+    pub start: &'static str,
+    /// For each topic, its filter's kind and text.
+    pub filters: BTreeMap<String, (&'static str, String)>,
+}
+
+/// A mistake in a group's set-up that makes it miss or repeat messages.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Conflict {
+    #[error(
+        "two members have the same client id, so they read the same queues. Give each its own instance name"
+    )]
+    RepeatedClientId,
+    #[error(
+        "its members subscribe differently, and each sees only its own queues. Give each subscription its own group"
+    )]
+    Subscriptions,
 }
 
 /// Something about a group that has changed.
@@ -118,17 +141,16 @@ impl Members {
         self.members(group).map(|(peer, _)| peer)
     }
 
-    /// A mistake in the group's set-up that makes it miss or repeat messages.
-    pub fn conflict(&self, group: &str) -> Option<&'static str> {
+    pub fn conflict(&self, group: &str) -> Option<Conflict> {
         let (_, first) = self.members(group).next()?;
         fn wants(member: &Membership) -> impl Iterator<Item = impl PartialEq> {
             member.subscriptions.iter().map(|(topic, wanted)| (topic, &wanted.filter))
         }
         if self.client_ids(group).len() < self.size(group) {
-            return Some("two members have the same client id, so they read the same queues");
+            return Some(Conflict::RepeatedClientId);
         }
         let differ = self.members(group).any(|(_, member)| !wants(member).eq(wants(first)));
-        differ.then_some("its members subscribe differently, and each sees only its own queues")
+        differ.then_some(Conflict::Subscriptions)
     }
 
     fn leave_all(&mut self, leaving: Vec<(PeerId, Arc<str>)>) -> Vec<GroupChange> {
@@ -144,7 +166,7 @@ impl Members {
         changed.into_iter().map(|group| self.describe(group, true)).collect()
     }
 
-    fn members(&self, group: &str) -> impl Iterator<Item = (PeerId, &Membership)> {
+    pub fn members(&self, group: &str) -> impl Iterator<Item = (PeerId, &Membership)> {
         let members = self.groups.get(group).into_iter().flat_map(|roster| &roster.members);
         members.map(|(&peer, (member, _))| (peer, member))
     }
@@ -173,7 +195,12 @@ mod tests {
 
     fn member(client_id: &str, subscription: Subscription) -> Membership {
         let subscriptions = [("topic".to_owned(), subscription)].into();
-        Membership { group: "g".into(), client_id: client_id.into(), subscriptions }
+        Membership {
+            group: "g".into(),
+            client_id: client_id.into(),
+            subscriptions,
+            profile: Arc::default(),
+        }
     }
 
     #[test]
@@ -196,7 +223,7 @@ mod tests {
             both.subscriptions["topic"].filter,
             Ok(crate::TagFilter::any_of(["x", "y"]).into())
         );
-        assert!(members.conflict("g").unwrap().contains("subscribe differently"));
+        assert_eq!(members.conflict("g"), Some(Conflict::Subscriptions));
         let alone = members.leave(B, "g".into()).unwrap();
         assert_eq!(members.conflict("g"), None);
         assert_eq!(alone.subscriptions["topic"], wanting("x", 1));
@@ -225,7 +252,7 @@ mod tests {
         members.renew(A, member("a", wanting("x", 1)), 0);
         members.renew(B, member("a", wanting("x", 1)), 30_000);
         assert_eq!(members.client_ids("g"), ["a".into()].into());
-        assert!(members.conflict("g").unwrap().contains("same client id"));
+        assert_eq!(members.conflict("g"), Some(Conflict::RepeatedClientId));
         assert_eq!(members.expire(119_999), []);
         assert!(members.expire(120_000)[0].rebalance);
         assert!(members.peers("g").eq([B]));

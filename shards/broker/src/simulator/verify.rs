@@ -150,10 +150,8 @@ impl World {
         let query = KeyQuery::new(b"", &record.serial.to_bytes(), 0..=u64::MAX, 4);
         let by_id =
             self.call(place.log, |reply| Message::Search(place.log, query.clone(), reply)).unwrap();
-        let time_ms = self
-            .call(place.log, |reply| {
-                Message::Queue(place, QueueRequest::TimeAtOffset(offset, reply))
-            })
+        let by_offset = self
+            .call(place.log, |reply| Message::Queue(place, QueueRequest::MessageAt(offset, reply)))
             .unwrap();
         // A pass of expiry may have been under way.
         if self
@@ -170,7 +168,7 @@ impl World {
                 by_id.iter().any(|found| Record::of(found.record.bytes()) == *record),
                 "an id finds nothing: {record:?}"
             );
-            assert_eq!(time_ms, Some(record.stored_ms.get()));
+            assert_eq!(by_offset.map(|found| found.stored_ms), Some(record.stored_ms.get()));
         }
     }
 

@@ -150,6 +150,16 @@ impl Routes {
         self.topics.keys().cloned().collect()
     }
 
+    pub fn topics_of(&self, cluster: &str) -> Vec<String> {
+        let is_member =
+            |name: &String| self.brokers[name].values().any(|node| node.cluster == cluster);
+        self.topics
+            .iter()
+            .filter(|(_, on)| on.keys().any(is_member))
+            .map(|(topic, _)| topic.clone())
+            .collect()
+    }
+
     fn check_node(&self, name: &str, id: u64, node: &Node) -> Result<(), &'static str> {
         [name, &node.cluster, &node.address, &node.replication_address]
             .into_iter()

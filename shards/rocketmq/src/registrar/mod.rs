@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures_channel::oneshot;
 use futures_util::future::select;
-use kerolox_broker::{Catalog, Change, TopicSettings};
+use kerolox_broker::{Catalog, Change, Setting, Topic, TopicSettings};
 use kerolox_runtime::{Now, next_tick};
 use kerolox_wire::body::{BrokerData, Route, TopicConfig, permission};
 use kerolox_wire::names::AUTO_CREATE_TOPIC;
@@ -74,12 +74,9 @@ impl Registrar {
     }
 
     pub(crate) fn start(&self, settings: &Settings, identity: Identity, catalog: &Catalog) {
-        let template = TopicSettings {
-            template: true,
-            ..TopicSettings::with_queues(settings.default_topic_queues)
-        };
-        let template = settings.auto_create_topics.then(|| describe(AUTO_CREATE_TOPIC, template));
-        let topics = catalog.topics().map(|topic| describe(&topic.name, topic.settings));
+        let template = Some(template(settings, catalog)).filter(|template| template.perm != 0);
+        let topics =
+            catalog.topics().map(|topic| offer(&topic.name, topic.settings, settings, catalog));
         let topics: Vec<_> = topics.chain(template).filter(|_| identity.is_master()).collect();
         let start = |name_server: &NameServer| {
             let (sender, events) = channel();
@@ -91,10 +88,15 @@ impl Registrar {
         self.links.get_or_init(|| self.name_servers.iter().map(start).collect());
     }
 
-    pub(crate) fn handle_change(&self, change: &Change) {
+    pub(crate) fn handle_change(&self, change: &Change, settings: &Settings, catalog: &Catalog) {
+        let put = |topic: &Topic| {
+            self.tell(|| Event::Put(offer(&topic.name, topic.settings, settings, catalog)))
+        };
         match change {
-            Change::PutTopic(topic) => {
-                self.tell(|| Event::Put(describe(&topic.name, topic.settings)))
+            Change::PutTopic(topic) => put(topic),
+            Change::Overrides(_) => {
+                catalog.topics().for_each(|topic| put(topic));
+                self.tell(|| Event::Put(template(settings, catalog)));
             }
             Change::DeleteTopic(topic) => self.tell(|| Event::Delete(topic.name.to_string())),
             _ => {}
@@ -154,6 +156,21 @@ impl Registrar {
             let _ = link.send(event());
         }
     }
+}
+
+/// The topic as routes have it.
+fn offer(name: &str, topic: TopicSettings, settings: &Settings, catalog: &Catalog) -> TopicConfig {
+    let allowed = settings.in_force(Setting::Permission, &catalog.overrides) as u32;
+    let config = describe(name, topic);
+    TopicConfig { perm: config.perm & (allowed | permission::INHERIT), ..config }
+}
+
+/// A name server cannot be made to forget it, so it loses its permissions when topics are not to be created.
+fn template(settings: &Settings, catalog: &Catalog) -> TopicConfig {
+    let is_on = settings.in_force(Setting::CreatesTopics, &catalog.overrides) != 0;
+    let queues = TopicSettings::with_queues(settings.default_topic_queues);
+    let template = TopicSettings { template: is_on, readable: is_on, writable: is_on, ..queues };
+    offer(AUTO_CREATE_TOPIC, template, settings, catalog)
 }
 
 pub(crate) fn describe(name: &str, settings: TopicSettings) -> TopicConfig {

@@ -28,7 +28,9 @@ impl Disk for RealDisk {
     fn make_directory(&self, path: &Path) -> io::Result<()> {
         let path = std::path::absolute(path)?;
         let missing = path.ancestors().take_while(|directory| !directory.exists()).count();
-        fs::create_dir_all(&path)?;
+        // A store has its users' secrets, as well as their messages.
+        std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
+            .create(&path)?;
         path.ancestors().skip(1).take(missing).try_for_each(|parent| self.sync_directory(parent))
     }
 

@@ -27,6 +27,9 @@ pub(crate) const KEY_WEIGHT_BYTES: usize = 1024;
 /// What recovery, which takes no snapshots, keeps in memory.
 const FULL_KEYS: usize = 256 << 10;
 
+/// Ids are found whatever their record's scope, so that one search gives every copy of a message.
+const ID_SCOPE: &[u8] = b"";
+
 const HASH_BITS: u32 = 37;
 const TIME_BITS: u32 = 42;
 const NUMBER_BITS: u32 = 48;
@@ -50,8 +53,10 @@ impl Key {
             | u128::from(number)
             | if held { HELD } else { 0 };
         let (scope, keys) = (xxh3_64(record.key_scope), record.keys.split(|&byte| byte == b' '));
-        let keys = [record.id].into_iter().chain(keys).filter(|key| !key.is_empty());
-        keys.map(move |key| Self(u128::from(hash(scope, key)) << HASH_SHIFT | place))
+        let keys =
+            [(xxh3_64(ID_SCOPE), record.id)].into_iter().chain(keys.map(move |key| (scope, key)));
+        let keys = keys.filter(|(_, key)| !key.is_empty());
+        keys.map(move |(scope, key)| Self(u128::from(hash(scope, key)) << HASH_SHIFT | place))
     }
 
     fn hash(self) -> u64 {
@@ -91,6 +96,11 @@ impl KeyQuery {
     /// For the newest `limit` messages. It compares hashes, so the caller checks what it finds.
     pub fn new(scope: &[u8], key: &[u8], times_ms: RangeInclusive<u64>, limit: usize) -> Self {
         Self { hash: hash(xxh3_64(scope), key), times_ms, limit, with_held: false, accepts: None }
+    }
+
+    /// Like [`KeyQuery::new`], for a unique id.
+    pub fn by_id(id: &[u8], times_ms: RangeInclusive<u64>, limit: usize) -> Self {
+        Self::new(ID_SCOPE, id, times_ms, limit)
     }
 
     /// Also finds records that are or were held.

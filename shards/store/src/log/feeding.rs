@@ -207,7 +207,11 @@ impl<T> Feeding for Log<T> {
     fn progress(&self, now: Now) -> Vec<(ReplicaId, Progress)> {
         let progress = |(&replica, feed): (_, &Feed)| {
             let lag_ms = now.steady_ms.saturating_sub(feed.reached_ms?);
-            Some((replica, Progress { lag_ms, has_all_confirmed: feed.stored >= self.settled() }))
+            let behind_bytes = self.durability.written.saturating_sub(feed.stored);
+            Some((
+                replica,
+                Progress { lag_ms, behind_bytes, has_all_confirmed: feed.stored >= self.settled() },
+            ))
         };
         self.feeds.open.iter().filter_map(progress).collect()
     }

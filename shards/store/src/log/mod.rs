@@ -242,6 +242,11 @@ impl<T> Log<T> {
         self.options.role
     }
 
+    /// Its volume's, when it last looked.
+    pub fn space(&self) -> kerolox_runtime::disk::Space {
+        self.room.space
+    }
+
     pub fn has_blocks(&self) -> bool {
         self.end.tip.position > 0
     }

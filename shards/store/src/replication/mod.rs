@@ -96,6 +96,7 @@ pub struct FeedId {
 pub struct Progress {
     /// How long ago the log ended where the replica does now.
     pub lag_ms: u64,
+    pub behind_bytes: u64,
     pub has_all_confirmed: bool,
 }
 

@@ -36,14 +36,8 @@ fn link_to(address: SocketAddr, topics: &[&str]) -> Link {
     let settings = Settings {
         cluster: "cluster".into(),
         broker_name: "broker".into(),
-        store_ip: None,
         port: 1,
-        max_message_bytes: 1,
-        default_topic_queues: 1,
-        auto_create_topics: false,
-        auto_create_groups: false,
-        delay_levels_ms: vec![1],
-        transaction_timeout_ms: 1,
+        ..Settings::default()
     };
     let identity =
         Identity { id: 0, epoch: 0, replication_port: None, on_master: Arc::new(|_| {}) };

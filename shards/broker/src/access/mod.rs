@@ -1,0 +1,94 @@
+//! Who may do what. A front end proves who is asking, and a [`Caller`] then says what they may do.
+
+mod rules;
+mod users;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+pub use rules::{Actions, Kind, Pattern, Rule};
+pub use users::{User, Users};
+
+/// What the configuration says.
+#[derive(Clone, Default)]
+pub struct Access {
+    /// The super users that it names. With none, nobody is asked who they are.
+    pub founders: Vec<Arc<User>>,
+    /// Otherwise any user may do anything but manage users.
+    pub checks_rules: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Denied(pub String);
+
+impl Access {
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.founders.is_empty()
+    }
+
+    pub fn founder(&self, name: &str) -> Option<&Arc<User>> {
+        self.founders.iter().find(|user| *user.name == *name)
+    }
+
+    /// One that may log in.
+    #[inline]
+    pub fn user<'a>(&'a self, stored: &'a Users, name: &str) -> Option<&'a Arc<User>> {
+        self.founder(name).or_else(|| stored.get(name)).filter(|user| user.is_enabled)
+    }
+
+    /// For a user who has shown that they know their secret.
+    pub fn caller(&self, user: Arc<User>, address: IpAddr) -> Caller {
+        Caller(Some(Login {
+            user,
+            address: address.to_canonical(),
+            checks_rules: self.checks_rules,
+        }))
+    }
+}
+
+#[derive(Clone)]
+pub struct Caller(Option<Login>);
+
+#[derive(Clone)]
+struct Login {
+    user: Arc<User>,
+    address: IpAddr,
+    checks_rules: bool,
+}
+
+impl Caller {
+    /// Where access is open.
+    pub const ANYONE: Self = Self(None);
+
+    pub fn user(&self) -> Option<&Arc<User>> {
+        self.0.as_ref().map(|login| &login.user)
+    }
+
+    /// Any one of the actions will do.
+    #[inline]
+    pub fn may(&self, actions: Actions, kind: Kind, name: &str) -> bool {
+        self.0.as_ref().is_none_or(|Login { user, address, checks_rules }| {
+            user.is_super || !checks_rules || user.is_granted(actions, kind, name, *address)
+        })
+    }
+
+    #[inline]
+    pub fn check(&self, actions: Actions, kind: Kind, name: &str) -> Result<(), Denied> {
+        if self.may(actions, kind, name) {
+            return Ok(());
+        }
+        Err(self.denied(format_args!("needs the right to {actions} on {kind:?}:{name}")))
+    }
+
+    pub fn check_super(&self) -> Result<(), Denied> {
+        let is_super = self.user().is_none_or(|user| user.is_super);
+        is_super.then_some(()).ok_or_else(|| self.denied(format_args!("is not a super user")))
+    }
+
+    #[cold]
+    fn denied(&self, reason: std::fmt::Arguments) -> Denied {
+        Denied(format!("the user {} {reason}", self.user().map_or("", |user| &user.name)))
+    }
+}

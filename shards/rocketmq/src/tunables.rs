@@ -1,0 +1,124 @@
+//! The settings that may be changed remotely. None is a path or a secret.
+
+use std::fmt::Write;
+
+use kerolox_broker::{Override, Overrides, Setting};
+use kerolox_wire::Frame;
+use kerolox_wire::body::permission::{INHERIT, READ, WRITE};
+use kerolox_wire::code::response;
+
+use crate::Settings;
+use crate::durations::{age_ms, show_age};
+use crate::refused::Refused;
+use crate::session::Session;
+
+const TUNABLES: [(&str, Setting); 5] = [
+    ("brokerPermission", Setting::Permission),
+    ("fileReservedTime", Setting::AgeMs),
+    ("deadLetterReservedTime", Setting::DeadLetterAgeMs),
+    ("autoCreateTopicEnable", Setting::CreatesTopics),
+    ("autoCreateSubscriptionGroup", Setting::CreatesGroups),
+];
+const MAX_BODY_BYTES: usize = 64 << 10;
+
+impl Settings {
+    #[inline]
+    pub(crate) fn configured(&self, setting: Setting) -> u64 {
+        match setting {
+            Setting::Permission => self.permission.into(),
+            Setting::AgeMs => self.retention.age_ms,
+            Setting::DeadLetterAgeMs => self.retention.dead_letter_age_ms,
+            Setting::CreatesTopics => self.auto_create_topics.into(),
+            Setting::CreatesGroups => self.auto_create_groups.into(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn in_force(&self, setting: Setting, overrides: &Overrides) -> u64 {
+        let configured = self.configured(setting);
+        match setting {
+            Setting::DeadLetterAgeMs => self.retention.in_force(overrides).dead_letter_age_ms,
+            _ => overrides.get(setting, configured).unwrap_or(configured),
+        }
+    }
+}
+
+pub(crate) fn show(Override { setting, value, .. }: Override) -> String {
+    let key = TUNABLES.iter().find(|(_, known)| *known == setting).map_or("", |(key, _)| key);
+    match setting {
+        Setting::Permission => format!("{key}={value}"),
+        Setting::AgeMs | Setting::DeadLetterAgeMs => format!("{key}={}", show_age(value)),
+        Setting::CreatesTopics | Setting::CreatesGroups => format!("{key}={}", value != 0),
+    }
+}
+
+pub fn parse_permission(text: &str) -> Result<u32, String> {
+    let permission = text.parse().ok().filter(|&bits| bits <= READ | WRITE | INHERIT);
+    permission.ok_or_else(|| "expected 6, or 4 for reading only, or 2 for writing only".to_owned())
+}
+
+impl Session {
+    #[inline]
+    pub fn in_force(&self, setting: Setting) -> u64 {
+        self.front.settings.in_force(setting, &self.front.broker.catalog().overrides)
+    }
+
+    pub fn show_settings(&self, frame: &Frame) -> Result<(), Refused> {
+        let mut text = self.front.settings.shown.clone();
+        for (_, setting) in TUNABLES {
+            let _ = writeln!(
+                text,
+                "{}",
+                show(Override { setting, value: self.in_force(setting), configured: 0 })
+            );
+        }
+        self.reply(frame.head, response::SUCCESS, |reply| {
+            reply.text("version", "{}").finish(text.as_bytes())
+        });
+        Ok(())
+    }
+
+    /// All of them change, or none.
+    pub async fn change_settings(&self, frame: &Frame<'_>) -> Result<(), Refused> {
+        if frame.body.len() > MAX_BODY_BYTES {
+            return Err(Refused::new(
+                response::INVALID_PARAMETER,
+                "the settings have at most 64 KiB",
+            ));
+        }
+        let (text, mut changes) = (String::from_utf8_lossy(frame.body), Vec::new());
+        for line in text.lines().filter(|line| !line.trim().is_empty()) {
+            let (key, text) =
+                line.split_once('=').map_or((line, ""), |(key, text)| (key.trim(), text.trim()));
+            let &(_, setting) = TUNABLES.iter().find(|(known, _)| *known == key).ok_or_else(|| {
+                let known = TUNABLES.map(|(key, _)| key).join(", ");
+                Refused::forbidden(format!("{key} changes only in the configuration file. These can be changed here: {known}"))
+            })?;
+            let value = match setting {
+                Setting::Permission => parse_permission(text).map(u64::from),
+                Setting::AgeMs | Setting::DeadLetterAgeMs => age_ms(text),
+                Setting::CreatesTopics | Setting::CreatesGroups => text
+                    .to_lowercase()
+                    .parse::<bool>()
+                    .map(u64::from)
+                    .map_err(|_| "expected true or false".to_owned()),
+            };
+            let value = value.map_err(|problem| {
+                Refused::new(response::INVALID_PARAMETER, format!("{key}: {problem}"))
+            })?;
+            changes.push(Override {
+                setting,
+                value,
+                configured: self.front.settings.configured(setting),
+            });
+        }
+        let shown = Vec::from_iter(changes.iter().copied().map(show)).join(" ");
+        self.front
+            .broker
+            .edit_overrides(|all| changes.into_iter().for_each(|it| all.put(it)))
+            .await?;
+        tracing::info!(peer = %self.connection.peer, "settings have been changed: {shown}");
+        self.front.registrar.flush().await;
+        self.succeed(frame.head)
+    }
+}
