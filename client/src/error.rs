@@ -90,7 +90,7 @@ impl Error {
         match self {
             // The code is also that of a broker that is closed to everyone's sends, while another may be open.
             Self::Refused(Refusal { code: response::NO_PERMISSION, remark }) => {
-                !remark.contains("forbidden")
+                !remark.contains("is forbidden")
             }
             _ => matches!(self, Self::Tls { .. }),
         }

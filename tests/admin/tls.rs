@@ -1,5 +1,6 @@
 //! TLS between the real binary and the Rust and Java clients.
 
+mod java;
 mod nodes;
 mod settings;
 
@@ -17,6 +18,12 @@ use crate::KEROLOX;
 
 const ENFORCING: &str = "tls.server.mode=enforcing";
 const MUTUAL: &str = "tls.server.need.client.auth=require";
+const GUARDED: [&str; 4] = [
+    MUTUAL,
+    "authenticationEnabled=true",
+    "authorizationEnabled=true",
+    r#"initAuthenticationUser={"username":"operator","password":"a long secret"}"#,
+];
 
 /// It trusts the authority, and has a certificate from it for loopback. It has not been started.
 fn server_of(authority: &Authority, name: &str, settings: &[&str]) -> Result<Server> {
@@ -131,6 +138,21 @@ async fn mutual_tls_lets_in_only_the_authoritys_clients_on_every_port() -> Resul
         assert_denied(there(presenting(&authority, &outsider)?), "does not accept").await?;
     }
     assert_mentions(&server.log(), &["it uses plain text"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_rust_client_signs_and_a_wrong_secret_is_not_tried_again() -> Result<()> {
+    let authority = Authority::new()?;
+    let server = started(&authority, &GUARDED)?;
+    let member = client(&server).tls(presenting(&authority, &authority.issue("member", &[])?)?);
+    round_trip(member.clone().credentials("operator", "a long secret"), "t", &[1, 1, 1, 100_000])
+        .await?;
+    for denied in [member.clone(), member.credentials("operator", "a guess")] {
+        assert_denied(denied.clone(), "code 16").await?;
+        let consumer = denied.consumer("g").subscribe("t", Filter::all()).stream().await;
+        assert!(consumer.is_err_and(|error| error.is_denial()));
+    }
     Ok(())
 }
 

@@ -3,13 +3,12 @@
 use anyhow::Result;
 use kerolox_harness::{Authority, Identity, RawClient};
 use kerolox_loadgen::Target;
+use kerolox_wire::code::request;
 use kerolox_wire::signature::Credentials;
 use serde_json::json;
 
 use super::Shape;
 
-const AUTH_CREATE_USER: i32 = 3001;
-const AUTH_CREATE_ACL: i32 = 3006;
 const OPERATOR: &str = "operator";
 const SECRET: &str = "known only to the benchmark";
 
@@ -84,9 +83,10 @@ fn add_sender(target: &Target, operator: &Credentials) -> Result<Credentials> {
     let entry = json!({ "resource": resource, "actions": ["Pub"], "decision": "Allow" });
     let acl = json!({ "subject": subject, "policies": [{ "entries": [entry] }] });
     let mut client = RawClient::connect(&target.address.to_string())?;
-    for (code, key, value, body) in
-        [(AUTH_CREATE_USER, "username", name, user), (AUTH_CREATE_ACL, "subject", &subject, acl)]
-    {
+    for (code, key, value, body) in [
+        (request::AUTH_CREATE_USER, "username", name, user),
+        (request::AUTH_CREATE_ACL, "subject", &subject, acl),
+    ] {
         client.request(code).text(key, value).finish(body.to_string().as_bytes());
         operator.sign(&mut client.output, 0);
         client.reply()?.success()?;

@@ -51,7 +51,7 @@ fn output_of_every_kind_reaches_a_slow_reader_in_order() {
 
     let listener = net::listen("127.0.0.1:0".parse().unwrap()).unwrap();
     let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    let port = net::server(vec![listener], 1).remove(0);
+    let port = net::server(vec![listener], 1, None).remove(0);
     let (stop, stopped) = mpsc::channel::<()>();
     let (sent_ranges, memory) = (ranges.clone(), bytes::Bytes::from(contents.clone()));
     let shard = Shard::light("server".into()).unwrap().run(async move || {
@@ -114,7 +114,7 @@ fn a_shard_ends_only_after_its_helpers() {
 fn what_a_peer_sent_before_it_hung_up_is_read_even_if_a_write_has_failed() {
     let listener = net::listen("127.0.0.1:0".parse().unwrap()).unwrap();
     TcpStream::connect(listener.local_addr().unwrap()).unwrap().write_all(b"last words").unwrap();
-    let port = net::server(vec![listener], 1).remove(0);
+    let port = net::server(vec![listener], 1, None).remove(0);
     let shard = Shard::light("server".into()).unwrap().run(async move || {
         let (report, reports) = mpsc::channel();
         let server = port.open(move |connection| {
