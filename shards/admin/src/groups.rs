@@ -124,7 +124,10 @@ impl Operator {
             Conflict::Subscriptions => Obstacle::ConflictingSubscriptions,
         }));
         obstacles.extend((!group.group.settings.may_consume).then_some(Obstacle::Disabled));
-        obstacles.extend((group.members == 0 && lag > 0).then_some(Obstacle::NoMembers));
+        // Consumers need not make themselves known to a slave.
+        let is_master = self.broker.role() != kerolox_broker::Role::Slave;
+        obstacles
+            .extend((is_master && group.members == 0 && lag > 0).then_some(Obstacle::NoMembers));
         for (queue, &age_ms) in group.queues.iter().zip(&ages_ms) {
             if obstacles.len() < MAX_OBSTACLES
                 && let Some(obstacle) = self.obstacle(queue, age_ms, group.members > 0).await?

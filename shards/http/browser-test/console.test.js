@@ -122,6 +122,9 @@ test("a slave says what it is, preferences last, and stale data is marked", () =
   withPage("en-GB", async (page) => {
     const { main, press } = partsOf(page);
     const banners = page.locator(".banners");
+    await page.goto(`${SLAVE}#/groups`);
+    await shows(main, "billing-en");
+    assert.equal(await main.getByText(en.obstacles.noMembers.name).count(), 0);
     await page.goto(`${SLAVE}#/topic?name=sensor-10`);
     await shows(banners, "is a slave", "Its master is 127.0.0.1:");
     await shows(main, "20 °C");
