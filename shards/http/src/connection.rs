@@ -107,7 +107,7 @@ impl Server {
         let exchanges = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(READ_TIME)
-            .max_buf_size(MAX_HEAD_BYTES)
+            .max_header_size(MAX_HEAD_BYTES)
             .keep_alive(refusal.is_none())
             .serve_connection(TokioIo::new(&mut stream), service);
         let stall = async { while timeout(EXCHANGE_TIME, requests.notified()).await.is_ok() {} };

@@ -200,7 +200,7 @@ fn what_is_too_large_is_refused() -> Result<()> {
         assert_eq!(response.status, 413);
         assert_mentions(&response.body, &["1048576 bytes"]);
     }
-    assert_eq!(get(&server, "/", &[&format!("Cookie: {}", "c".repeat(100_000))])?.status, 431);
+    assert_eq!(get(&server, "/", &[&format!("Cookie: {}", "c".repeat(32 << 10))])?.status, 431);
     Ok(())
 }
 
