@@ -1,21 +1,17 @@
 //! The `kerolox` command.
 
 mod config;
-mod consume;
 mod doctor;
-mod send;
+mod logs;
 mod serve;
 mod store;
+mod tools;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use config::{Config, Role};
 
@@ -27,10 +23,20 @@ const PURGE_DELAY_MS: std::ffi::c_long = 50;
 
 /// A durable message broker for RocketMQ clients.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = tools::EXIT_CODES)]
 struct CommandLine {
     #[command(subcommand)]
     command: Command,
+    /// How to write the log, which goes to standard error
+    #[arg(
+        long,
+        global = true,
+        env = "KEROLOX_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT",
+        help_heading = "Output"
+    )]
+    log_format: logs::Format,
 }
 
 #[derive(Subcommand)]
@@ -47,13 +53,13 @@ enum Command {
     Namesrv(ConfigSource),
     /// Check this machine and a configuration, and say what to change
     Doctor(ConfigSource),
-    /// Send messages to a topic
-    Send(send::Arguments),
-    /// Print a topic's messages
-    Consume(consume::Arguments),
+    #[command(flatten)]
+    Tools(tools::Command),
     /// Check or repair a store that no broker has open
     #[command(subcommand)]
     Store(store::Command),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -69,20 +75,6 @@ struct ConfigSource {
     settings: Vec<String>,
 }
 
-/// How the client commands find the broker.
-#[derive(Args)]
-struct NameServers {
-    /// The name servers to ask
-    #[arg(
-        short = 'n',
-        long = "namesrv",
-        env = "NAMESRV_ADDR",
-        value_name = "HOST:PORT;...",
-        default_value = "127.0.0.1:9876"
-    )]
-    addresses: String,
-}
-
 fn main() -> ExitCode {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     // In any build. A panic would otherwise end one core's thread and leave the rest serving.
@@ -91,16 +83,8 @@ fn main() -> ExitCode {
         report(panic);
         std::process::abort()
     }));
-    let command = CommandLine::parse().command;
-    let terminal = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_ansi(terminal)
-        .with_target(false)
-        .finish()
-        // It narrates every election, and warns of each message to a voter that is down.
-        .with(Targets::new().with_default(Level::INFO).with_target("openraft", Level::ERROR))
-        .init();
+    let CommandLine { command, log_format } = CommandLine::parse();
+    logs::start(log_format);
     let result = match command {
         Command::Serve { name_servers, mut source } => {
             source
@@ -110,15 +94,23 @@ fn main() -> ExitCode {
         }
         Command::Namesrv(source) => start(Role::NameServer, &source),
         Command::Doctor(source) => doctor::run(source.file.as_deref(), &source.settings),
-        Command::Send(arguments) => on_tokio(send::run(arguments)),
-        Command::Consume(arguments) => on_tokio(consume::run(arguments)),
+        Command::Tools(command) => tools::run(command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut CommandLine::command(), "kerolox", &mut script);
+            std::io::Write::write_all(&mut std::io::stdout(), &script).map_err(Into::into)
+        }
         Command::Store(command) => store::run(&command),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("kerolox: {error:#}");
-            ExitCode::FAILURE
+            let lines = Vec::from_iter(format!("{error:#}").lines().map(tools::printable));
+            match log_format {
+                logs::Format::Text => eprintln!("kerolox: {}", lines.join("\n")),
+                logs::Format::Json => tracing::error!("{error:#}"),
+            }
+            tools::exit_code(&error).into()
         }
     }
 }
@@ -132,6 +124,7 @@ fn start(role: Role, source: &ConfigSource) -> Result<()> {
     serve::run(&config)
 }
 
-fn on_tokio(command: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+#[test]
+fn no_two_options_clash() {
+    CommandLine::command().debug_assert();
 }

@@ -56,7 +56,7 @@ mod source;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-pub use admin::*;
+pub use admin::Admin;
 pub use client::Client;
 pub use compression::Compression;
 pub use consumer::{Allocation, Consumer, ConsumerBuilder, Deliveries, HandlerError};

@@ -11,8 +11,6 @@ use crate::json;
 use crate::refused::Refused;
 use crate::session::Session;
 
-const SUBJECT_PREFIX: &str = "User:";
-
 impl Session {
     /// What it leaves out stays as it is.
     pub async fn put_user(&self, frame: &Frame<'_>) -> Result<(), Refused> {
@@ -174,13 +172,12 @@ fn acl(user: &User, part: &str) -> Option<Acl> {
     let policies =
         user.rules().chunk_by(|one, other| one.is_default == other.is_default).map(policy);
     let policies = Vec::from_iter(policies.filter(|policy| !policy.entries.is_empty()));
-    (!policies.is_empty())
-        .then(|| Acl { subject: format!("{SUBJECT_PREFIX}{}", user.name), policies })
+    (!policies.is_empty()).then(|| Acl { subject: Acl::subject_of(&user.name), policies })
 }
 
 fn subject<'a>(frame: &Frame<'a>) -> Result<&'a str, Refused> {
-    let name = frame.fields.text("subject")?.strip_prefix(SUBJECT_PREFIX);
-    name.ok_or_else(|| invalid(format!("a subject is {SUBJECT_PREFIX}NAME")))
+    let name = frame.fields.text("subject")?.strip_prefix(Acl::SUBJECT_PREFIX);
+    name.ok_or_else(|| invalid(format!("a subject is {}", Acl::subject_of("NAME"))))
 }
 
 /// Whether it is the first of the two words, if it is there.

@@ -25,10 +25,17 @@ impl UserInfo {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Acl {
-    /// `User:NAME`.
     #[serde(deserialize_with = "null_as_default")]
     pub subject: String,
     pub policies: Vec<Policy>,
+}
+
+impl Acl {
+    pub const SUBJECT_PREFIX: &str = "User:";
+
+    pub fn subject_of(user: &str) -> String {
+        format!("{}{user}", Self::SUBJECT_PREFIX)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -5,10 +5,11 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
 use clap::Args;
-use kerolox_client::{Client, Delivery, Filter, Position, Reader};
+use kerolox_client::{Delivery, Filter, Position, Reader};
 use tokio::task::JoinSet;
 
-use crate::NameServers;
+use super::connection::Connection;
+use super::printable;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -29,12 +30,12 @@ pub struct Arguments {
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
-    name_servers: NameServers,
+    connection: Connection,
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { topic, follow, group, from_end, tags, verbose, name_servers } = arguments;
-    let client = Client::new(&name_servers.addresses);
+    let Arguments { topic, follow, group, from_end, tags, verbose, connection } = arguments;
+    let client = connection.client()?;
     let start = if from_end { Position::End } else { Position::Beginning };
     let mut queues = JoinSet::new();
     for queue in client.readable_queues(&topic).await? {
@@ -80,29 +81,11 @@ fn print(queue: u32, deliveries: impl Iterator<Item = Delivery>, verbose: bool) 
             write!(out, "queue {queue} offset {offset} {properties:?} ")?;
         }
         if terminal {
-            out.write_all(printable(body).as_bytes())?;
+            out.write_all(printable(&String::from_utf8_lossy(body)).as_bytes())?;
         } else {
             out.write_all(body)?;
         }
         out.write_all(b"\n")?;
     }
     out.flush()
-}
-
-/// A body must not be able to give orders to a terminal.
-fn printable(body: &[u8]) -> String {
-    let mut text = String::new();
-    for character in String::from_utf8_lossy(body).chars() {
-        if character.is_control() {
-            text.extend(character.escape_default());
-        } else {
-            text.push(character);
-        }
-    }
-    text
-}
-
-#[test]
-fn control_characters_are_shown_and_not_obeyed() {
-    assert_eq!(printable("订单 \"1\"\x1b[2J\n\u{9b}".as_bytes()), r#"订单 "1"\u{1b}[2J\n\u{9b}"#);
 }

@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader, Read, Write};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use kerolox_client::{Client, Message, Producer, QueueChoice};
+use kerolox_client::{Message, Producer, QueueChoice};
 use kerolox_wire::{MAX_FRAME_BYTES, names};
 
-use crate::NameServers;
+use super::connection::Connection;
 
 /// Lines that are already waiting share a request, and so a disk write, up to these limits.
 const BATCH_BYTES: usize = 64 << 10;
@@ -28,13 +28,13 @@ pub struct Arguments {
     #[arg(short, long, default_value_t = 0)]
     queue: usize,
     #[command(flatten)]
-    name_servers: NameServers,
+    connection: Connection,
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { topic, bodies, tag, key, queue, name_servers } = arguments;
+    let Arguments { topic, bodies, tag, key, queue, connection } = arguments;
     names::check_topic(&topic)?;
-    let client = Client::new(&name_servers.addresses);
+    let client = connection.client()?;
     let queues = client.writable_queues(&topic).await?;
     ensure!(queue < queues.len(), "{topic} has queues 0 to {}", queues.len() - 1);
     let producer = client.producer().queue_choice(QueueChoice::by(move |_, _| queue)).build();
