@@ -7,7 +7,6 @@ mod serve;
 mod store;
 mod tools;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -47,12 +46,12 @@ enum Command {
         #[arg(short = 'n', long = "namesrv", value_name = "HOST:PORT;...")]
         name_servers: Option<String>,
         #[command(flatten)]
-        source: ConfigSource,
+        options: Start,
     },
     /// Run a name server alone
-    Namesrv(ConfigSource),
+    Namesrv(Start),
     /// Check this machine and a configuration, and say what to change
-    Doctor(ConfigSource),
+    Doctor(config::Source),
     #[command(flatten)]
     Tools(tools::Command),
     /// Check or repair a store that no broker has open
@@ -63,16 +62,12 @@ enum Command {
 }
 
 #[derive(Args)]
-struct ConfigSource {
-    /// A broker.conf
-    #[arg(short = 'c', long = "config", value_name = "FILE")]
-    file: Option<PathBuf>,
+struct Start {
+    #[command(flatten)]
+    source: config::Source,
     /// Print the settings that would be used, and exit
     #[arg(short = 'p', long)]
     print: bool,
-    /// Settings that override the file's
-    #[arg(value_name = "KEY=VALUE")]
-    settings: Vec<String>,
 }
 
 fn main() -> ExitCode {
@@ -86,13 +81,14 @@ fn main() -> ExitCode {
     let CommandLine { command, log_format } = CommandLine::parse();
     logs::start(log_format);
     let result = match command {
-        Command::Serve { name_servers, mut source } => {
-            source
+        Command::Serve { name_servers, mut options } => {
+            options
+                .source
                 .settings
                 .extend(name_servers.map(|addresses| format!("namesrvAddr={addresses}")));
-            start(Role::Broker, &source)
+            start(Role::Broker, &options)
         }
-        Command::Namesrv(source) => start(Role::NameServer, &source),
+        Command::Namesrv(options) => start(Role::NameServer, &options),
         Command::Doctor(source) => doctor::run(source.file.as_deref(), &source.settings),
         Command::Tools(command) => tools::run(command),
         Command::Completions { shell } => {
@@ -115,9 +111,9 @@ fn main() -> ExitCode {
     }
 }
 
-fn start(role: Role, source: &ConfigSource) -> Result<()> {
+fn start(role: Role, Start { source, print }: &Start) -> Result<()> {
     let config = Config::load(role, source.file.as_deref(), &source.settings)?;
-    if source.print {
+    if *print {
         print!("{config}");
         return Ok(());
     }

@@ -2,16 +2,16 @@
 
 use std::cell::Cell;
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressStyle};
 use kerolox_broker::{Audit, Damage, Directory, OpenError, Topic, TopicRetention};
 use kerolox_runtime::disk::{Disk, RealDisk};
 
+use crate::config::Source;
 use crate::serve::FORMATS;
 
 const ASIDE: &str = "damaged";
@@ -21,19 +21,9 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Subcommand)]
 pub enum Command {
     /// Read the whole store and report any damage, changing nothing
-    Check(Location),
+    Check(Source),
     /// Set damaged runs aside, and keep everything else
-    Repair(Location),
-}
-
-#[derive(Args)]
-pub struct Location {
-    /// The broker.conf that has the store's storePathRootDir
-    #[arg(short = 'c', long = "config", value_name = "FILE")]
-    file: Option<PathBuf>,
-    /// Settings that override the file's, such as storePathRootDir=DIRECTORY
-    #[arg(value_name = "KEY=VALUE")]
-    settings: Vec<String>,
+    Repair(Source),
 }
 
 pub fn run(command: &Command) -> Result<()> {

@@ -2,17 +2,13 @@
 
 use std::io::{self, Read, Write};
 
+use kerolox_wire::compression::{LZ4, ZLIB, ZSTD, decompress};
 use kerolox_wire::record::sys_flag;
 
 /// Far above any broker's limit on a compressed body, but still a bound.
 const MAX_INFLATED_BYTES: u64 = 256 << 20;
 /// Java's. Less is seldom worth it.
 const LEAST_BYTES: usize = 4 << 10;
-
-/// Values of a record's codec bits. Old clients write none, and mean zlib.
-const LZ4: i32 = 0x100;
-const ZSTD: i32 = 0x200;
-const ZLIB: i32 = 0x300;
 
 /// For bodies of 4 KiB or more that it makes smaller.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -55,13 +51,11 @@ impl Compression {
 
 /// An error finishes a sentence about the body.
 pub(crate) fn inflate(body: &[u8], flags: i32) -> Result<Vec<u8>, &'static str> {
-    let invalid = |_| "cannot be decompressed";
-    let decoder: Box<dyn Read> = match flags & sys_flag::CODEC {
-        0 | ZLIB => Box::new(flate2::read::ZlibDecoder::new(body)),
-        LZ4 => Box::new(lz4_flex::frame::FrameDecoder::new(body)),
-        ZSTD => Box::new(zstd::Decoder::with_buffer(body).map_err(invalid)?),
-        _ => return Err("is compressed in an unknown way"),
+    let invalid = |error: io::Error| match error.kind() {
+        io::ErrorKind::Unsupported => "is compressed in an unknown way",
+        _ => "cannot be decompressed",
     };
+    let decoder = decompress(body, flags).map_err(invalid)?;
     let (mut inflated, mut decoder) = (Vec::new(), decoder.take(MAX_INFLATED_BYTES));
     decoder.read_to_end(&mut inflated).map_err(invalid)?;
     if decoder.limit() == 0 { Err("inflates to over 256 MiB") } else { Ok(inflated) }

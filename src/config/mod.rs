@@ -43,6 +43,16 @@ pub enum Role {
     NameServer,
 }
 
+#[derive(clap::Args)]
+pub struct Source {
+    /// A broker.conf
+    #[arg(short = 'c', long = "config", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Settings that override the file's, such as storePathRootDir=DIRECTORY
+    #[arg(value_name = "KEY=VALUE")]
+    pub settings: Vec<String>,
+}
+
 pub struct Config {
     pub network: Network,
     pub access: Access,
@@ -241,6 +251,7 @@ fn path(text: &str) -> Result<PathBuf, String> {
 impl fmt::Display for Config {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.cluster.show(self.broker.as_ref().map(|broker| &broker.replica), out)?;
+        self.network.tls.iter().try_for_each(|tls| tls.fmt(out))?;
         let mut line = |key, value: &dyn fmt::Display| writeln!(out, "{key}={value}");
         line("bindAddress", &self.network.listen_on[0])?;
         line("authenticationEnabled", &!self.access.is_open())?;

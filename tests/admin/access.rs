@@ -238,15 +238,21 @@ fn a_slave_has_its_masters_users_and_relays_a_signed_member() -> Result<()> {
     let slave = guarded(&["brokerName=pair", "brokerRole=SLAVE", "brokerId=1", &name_server])?;
     let root = Tool::new(&master, ROOT);
     root.create_user("shop", &["Topic:orders Pub,Sub", "Group:billing Sub"])?;
-    let mut shop = Signer::connect(&slave.ports.broker_address(), "shop")?;
     let heartbeat = r#"{"clientID":"relayed","consumerDataSet":[{"groupName":"billing"}]}"#;
     eventually("the slave follows", || {
         Ok(root.json("cluster status").is_ok_and(|it| it[1]["status"]["master"].is_string()))
     })?;
-    eventually("the slave has the user", || {
-        Ok(shop.call(HEART_BEAT, &[], heartbeat)?.head.code == SUCCESS)
+    // It hangs up each time that it opens its store again, as it does for its first copy.
+    let join_and_send = || {
+        let mut shop = Signer::connect(&slave.ports.broker_address(), "shop")?;
+        shop.call(HEART_BEAT, &[], heartbeat)?.success()?;
+        shop.send("orders", "", "relayed").map(|_| shop)
+    };
+    let mut member = None;
+    eventually("the slave relays", || {
+        member = join_and_send().ok();
+        Ok(member.is_some())
     })?;
-    shop.send("orders", "", "relayed")?;
     eventually("the master has the member", || {
         Ok(root.run("group show billing").is_ok_and(|it| it.contains("relayed")))
     })?;
@@ -255,7 +261,7 @@ fn a_slave_has_its_masters_users_and_relays_a_signed_member() -> Result<()> {
     // The master would see the slave's address, and could not apply this.
     root.run("user grant shop Topic:menu Pub --from 10.0.0.0/8")?;
     eventually("relaying stops", || {
-        Ok(Signer::connect(&slave.ports.broker_address(), "shop")?.send("orders", "", "x").is_err())
+        Ok(join_and_send().is_err_and(|error| error.to_string().contains("is a slave")))
     })
 }
 

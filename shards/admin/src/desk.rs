@@ -113,9 +113,8 @@ impl Desk {
     ) -> Result<T, Failure> {
         let (reply, replied) = oneshot::channel();
         // An errand that nobody takes is dropped, and its reply with it.
-        let _ = lock(&self.0.errands)
-            .as_ref()
-            .map(move |errands| errands.unbounded_send(errand(reply)));
+        let errand = errand(reply);
+        drop(lock(&self.0.errands).as_ref().map(move |errands| errands.unbounded_send(errand)));
         let closed = "the store is not open: the broker is starting, stopping or changing its role";
         replied.await.unwrap_or_else(|_| Err(Failure::Unavailable(closed.into())))
     }

@@ -11,6 +11,8 @@ use kerolox_wire::names::DEAD_LETTER_PREFIX;
 use crate::Operator;
 
 pub type Named = (Arc<str>, Group);
+/// A group's topics, and how many queues of dead letters follow theirs in a survey.
+type Plan = (Vec<Arc<Topic>>, usize);
 
 const GROUPS_PER_TURN: usize = 128;
 /// Each may take a read from the disk. A lag's age is that of the oldest among so many of its longest queues.
@@ -97,12 +99,7 @@ impl Operator {
         Ok(())
     }
 
-    /// For each group, its topics and how many queues of dead letters follow theirs.
-    fn plan_survey(
-        &self,
-        groups: &[Named],
-        only: Option<&Arc<str>>,
-    ) -> (Vec<(Vec<Arc<Topic>>, usize)>, Vec<Surveyed>) {
+    fn plan_survey(&self, groups: &[Named], only: Option<&Arc<str>>) -> (Vec<Plan>, Vec<Surveyed>) {
         let (catalog, mut plans, mut wanted) = (self.broker.catalog(), Vec::new(), Vec::new());
         for (name, group) in groups {
             let names =

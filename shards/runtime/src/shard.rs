@@ -22,9 +22,10 @@ pub enum StartError {
     )]
     LockedMemory { limit_kib: u64 },
     #[error(
-        "io_uring is not available: {0}. Under Docker, add `--security-opt seccomp=unconfined` or \
-         a profile that allows io_uring_setup, io_uring_enter and io_uring_register. On a host, \
-         set `sysctl kernel.io_uring_disabled=0`"
+        "io_uring is not available: {0}. Under Docker, add `--security-opt seccomp=seccomp.json` with \
+         the profile that comes with Kerolox, which allows io_uring_setup, io_uring_enter and \
+         io_uring_register. On a host, set `sysctl kernel.io_uring_disabled=0`. `kerolox doctor` says \
+         which applies"
     )]
     IoUring(io::Error),
     #[error("cannot start an executor")]

@@ -71,6 +71,11 @@ fn the_whole_job_needs_no_call_that_the_profile_lacks() -> Result<()> {
         let mut send = client("send orders -n localhost:9876");
         send.stdin(fs::File::open("bodies")?);
         confined(send)?;
+        for command in
+            ["topic list", "cluster status --json", "message list orders", "user create shop"]
+        {
+            confined(client(command))?;
+        }
         confined(client("doctor storePathRootDir=store"))?;
         assert!(broker.terminate(PATIENCE)?.success());
         confined(client("store check storePathRootDir=store"))?;

@@ -1,5 +1,6 @@
 //! Fetches Java packages, and compiles the programs that use them.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
@@ -14,13 +15,24 @@ pub fn classpath(directory: &str, rocketmq_version: &str) -> Result<String> {
     // Two Mavens that fill one empty cache can corrupt it.
     static MAVEN: Mutex<()> = Mutex::new(());
     let _alone = MAVEN.lock().unwrap_or_else(PoisonError::into_inner);
+    // Maven takes seconds to say the same again.
+    let wanted = (std::fs::read(repository().join(directory).join("pom.xml"))?, rocketmq_version);
+    let known = scratch()?.join(format!(
+        "{:x}.classpath",
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(wanted)
+    ));
+    let is_there = |jars: &String| jars.split(':').all(|jar| Path::new(jar).exists());
+    if let Some(jars) = std::fs::read_to_string(&known).ok().filter(is_there) {
+        return Ok(jars);
+    }
     let listing = tempfile::NamedTempFile::new_in(scratch()?)?;
     run(Command::new("mvn")
         .args(["--quiet", "--batch-mode", "dependency:build-classpath"])
         .arg(format!("-Drocketmq.version={rocketmq_version}"))
         .arg(format!("-Dmdep.outputFile={}", listing.path().display()))
         .current_dir(repository().join(directory)))?;
-    Ok(std::fs::read_to_string(listing.path())?)
+    listing.persist(&known)?;
+    Ok(std::fs::read_to_string(known)?)
 }
 
 /// Compiles every file in `directories` (relative to the repository) into `classes`, with warnings
