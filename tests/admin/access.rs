@@ -317,7 +317,10 @@ fn listening_off_loopback_needs_credentials_or_consent() -> Result<()> {
         &["authenticationEnabled=true", "allowAnonymous=true"],
     );
     assert_mentions(&complaint(&mut print(&GUARDED[1..]))?, &["allowAnonymous=true"]);
-    assert_mentions(&complaint(&mut print(&GUARDED[..1]))?, &["initAuthenticationUser"]);
+    assert_mentions(
+        &complaint(&mut print(&["authenticationEnabled=TRUE"]))?,
+        &["initAuthenticationUser"],
+    );
     assert_mentions(
         &complaint(&mut print(&["authorizationEnabled=true"]))?,
         &["authenticationEnabled"],

@@ -5,9 +5,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use kerolox_harness::{Ports, Process, Server, run};
+use kerolox_harness::{Ports, Process, Server, complaint_with, run};
 
-use crate::{KEROLOX, assert_mentions, broker, complaint};
+use crate::{KEROLOX, assert_mentions, broker};
 
 fn kerolox(server: &Server, arguments: &[&str]) -> Command {
     let mut command = Command::new(KEROLOX);
@@ -57,14 +57,14 @@ fn following_prints_what_arrives() -> Result<()> {
 fn failures_say_what_is_wrong() -> Result<()> {
     let (server, unused) = (broker(&["autoCreateTopicEnable=false"])?, Ports::reserve()?);
     let nowhere = unused.name_server_address();
-    let cases: [(&[&str], &str); 4] = [
-        (&["consume", "missing"], "no broker has the topic missing"),
-        (&["send", "missing", "body"], "no broker has the topic missing"),
-        (&["send", "a.b", "body"], "topic name"),
-        (&["send", "t", "body", "-n", &nowhere], "cannot connect"),
+    let cases: [(&[&str], i32, &str); 4] = [
+        (&["consume", "missing"], 3, "no broker has the topic missing"),
+        (&["send", "missing", "body"], 3, "no broker has the topic missing"),
+        (&["send", "a.b", "body"], 1, "topic name"),
+        (&["send", "t", "body", "-n", &nowhere], 5, "cannot connect"),
     ];
-    for (arguments, reason) in cases {
-        assert_mentions(&complaint(&mut kerolox(&server, arguments))?, &[reason]);
+    for (arguments, code, reason) in cases {
+        assert_mentions(&complaint_with(code, &mut kerolox(&server, arguments))?, &[reason]);
     }
     Ok(())
 }

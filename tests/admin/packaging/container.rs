@@ -128,7 +128,7 @@ fn a_container_admits_nobody_without_a_password() -> Result<()> {
         };
         assert_eq!(status_for("admin:5f2c9a7e41d8b360")?, "200");
         assert_eq!(status_for("admin:")?, "401");
-        complaint(&mut client("send orders unsigned"))?;
+        kerolox_harness::complaint_with(4, &mut client("send orders unsigned"))?;
         assert!(broker.terminate(PATIENCE)?.success());
         Ok(())
     })

@@ -9,11 +9,15 @@ use crate::Process;
 
 /// What a command that must exit with 1 says.
 pub fn complaint(command: &mut Command) -> Result<String> {
+    complaint_with(1, command)
+}
+
+pub fn complaint_with(code: i32, command: &mut Command) -> Result<String> {
     let errors = tempfile::NamedTempFile::new()?;
     let mut process = Process::spawn(command.stderr(errors.reopen()?))?;
     let status = process.wait(Duration::from_secs(60))?;
     let said = std::fs::read_to_string(errors.path())?;
-    ensure!(status.code() == Some(1), "{status}: {said}");
+    ensure!(status.code() == Some(code), "{status}: {said}");
     Ok(said)
 }
 
