@@ -166,7 +166,7 @@ impl Node {
             };
             if self.heartbeat.send_if_modified(has_changed) && is_stalled {
                 tracing::warn!(
-                    "a log has made no progress for 10 s; another replica may take over"
+                    "a log has made no progress for 10 s; another replica may take over. Check the disk"
                 );
             }
         }

@@ -180,7 +180,7 @@ pub async fn accept_each<F>(
                     let mut warned = warned.lock().await;
                     if warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
                         *warned = Some(Instant::now());
-                        tracing::warn!(%peer, "refusing a node: {error}");
+                        tracing::warn!(%peer, "refusing a node: {error}. Check that clusterSecret is the same on both");
                     }
                 }
                 Err(_) => {}

@@ -24,7 +24,10 @@ pub fn keep_sessions(
                 let Err(error) =
                     converse(&voters, &address, &heartbeat, &group, &mut complaint).await;
                 if complaint.replace(error.kind()) != Some(error.kind()) {
-                    tracing::warn!(address, "cannot reach a controller; trying on: {error}");
+                    tracing::warn!(
+                        address,
+                        "cannot reach a controller; trying on: {error}. Check that it is running, and controllerAddr"
+                    );
                 }
                 tokio::time::sleep(RETRY).await;
             }

@@ -95,7 +95,9 @@ impl Voter {
         let running = voter.clone();
         tokio::spawn(async move {
             let Err(error) = running.run().await;
-            tracing::error!("this controller has stopped voting: {error}");
+            tracing::error!(
+                "this controller has stopped voting: {error}. Check its disk, and restart it"
+            );
         });
         Ok(voter)
     }

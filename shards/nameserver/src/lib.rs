@@ -40,7 +40,7 @@ pub fn start(port: ServerPort, guard: Guard, is_adrift: Arc<AtomicBool>) -> Serv
         let (routes, guard, is_adrift) = (routes.clone(), guard.clone(), is_adrift.clone());
         async move {
             if let Err(error) = serve(&connection, caller, &routes, &guard, &is_adrift).await {
-                tracing::warn!(peer = %connection.peer, %error, "closing a connection");
+                tracing::warn!(peer = %connection.peer, %error, "closing a connection; check that client's address and TLS setting");
             }
             routes.borrow_mut().disconnect(caller.connection);
         }

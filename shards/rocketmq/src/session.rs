@@ -79,7 +79,7 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
     });
     let (mut inbox, mut relay) = (Inbox::default(), Relay::default());
     let master = session.read_requests(&mut inbox, &mut relay).await.unwrap_or_else(|error| {
-        tracing::warn!(peer = %session.connection.peer, %error, "closing a connection");
+        tracing::warn!(peer = %session.connection.peer, %error, "closing a connection; check that client's address and TLS setting");
         None
     });
     if session.has_unanswered() {

@@ -82,7 +82,7 @@ impl Shard {
                     // Pinned only now, so that the helpers did not inherit it.
                     let pin = |id| core_affinity::set_for_current(core_affinity::CoreId { id });
                     if cpu.is_some_and(|id| !pin(id)) {
-                        tracing::warn!(cpu, "cannot pin a core's thread to its CPU");
+                        tracing::warn!(cpu, "cannot pin a core's thread to its CPU; check the cpuset, or lower `cores`");
                     }
                     jobs.into_iter().for_each(|job| job(&executor));
                 }

@@ -221,7 +221,10 @@ fn gather(wanted: Vec<(u64, Lookup)>) -> Gathered {
         }
         match lookup.run() {
             Ok(None) => {
-                tracing::error!(number, "a held message is missing from the log");
+                tracing::error!(
+                    number,
+                    "a held message is missing from the log; stop the broker and run `kerolox store check`"
+                );
                 gathered.copied.push(number);
             }
             Ok(Some(stored)) => {

@@ -80,7 +80,7 @@ impl Link {
             if let Err(error) = self.catch_up() {
                 if !std::mem::replace(&mut self.failing, true) {
                     let address = &self.name_server.address;
-                    tracing::warn!(address, %error, "cannot register with a name server; trying on");
+                    tracing::warn!(address, %error, "cannot register with a name server; trying on. Check namesrvAddr, and that the nodes share credentials and TLS settings");
                 }
                 (self.stream, self.due) = (None, Instant::now() + RETRY);
             }

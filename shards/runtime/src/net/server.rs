@@ -174,7 +174,7 @@ impl Round {
                 ..
             } = std::mem::take(self)
         {
-            tracing::warn!(stalled_handshakes, stalled_frames, unread_replies, %example, "closing stalled connections");
+            tracing::warn!(stalled_handshakes, stalled_frames, unread_replies, %example, "closing stalled connections; see whether those clients are paused or overloaded");
         }
     }
 

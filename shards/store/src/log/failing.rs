@@ -43,7 +43,7 @@ impl<T> Log<T> {
             return;
         }
         let directory = &self.files.home.directory;
-        tracing::error!(?directory, %error, "cannot write; this log refuses sends until a restart");
+        tracing::error!(?directory, %error, "cannot write; this log refuses sends until a restart. Check the disk first");
         self.stop_writing(Some(Arc::new(error)));
     }
 

@@ -77,7 +77,7 @@ impl<T> Log<T> {
             Err(error) => {
                 if self.indexing.hindrance.is_none() {
                     let directory = &self.files.home.directory;
-                    tracing::error!(?directory, %error, "cannot write the index; refusing sends until that works");
+                    tracing::error!(?directory, %error, "cannot write the index; refusing sends until that works. Check the disk");
                 }
                 self.indexing.hindrance = Some(WriteError::passing(error));
                 self.indexing.failed = Some((write, now.steady_ms + WRITE_RETRY_MS));
@@ -92,7 +92,9 @@ impl<T> Log<T> {
         }
         match error {
             ReadError::Index => self.indexing.is_damaged |= !self.indexing.is_rebuilding,
-            _ => tracing::error!(%error, "cannot serve a read"),
+            _ => {
+                tracing::error!(%error, "cannot serve a read; check the disk, and run `kerolox store check` if it goes on")
+            }
         }
     }
 
@@ -118,7 +120,7 @@ impl<T> Log<T> {
             let wait_ms = &mut self.indexing.rebuild_wait_ms;
             *wait_ms = (*wait_ms * 2).clamp(WRITE_RETRY_MS, MAX_REBUILD_RETRY_MS);
             self.indexing.rebuild_ms = now.steady_ms + *wait_ms;
-            return tracing::error!(%error, "cannot rebuild the index");
+            return tracing::error!(%error, "cannot rebuild the index; stop the broker and run `kerolox store check`");
         }
         self.indexing.rebuild_wait_ms = 0;
         tracing::info!(directory = ?self.files.home.directory, "the index has been rebuilt");

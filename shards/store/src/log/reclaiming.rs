@@ -196,7 +196,7 @@ impl<T> Log<T> {
                 let directory = &self.files.home.directory;
                 tracing::warn!(
                     ?directory,
-                    "the disk is nearly full; deleting the oldest messages, which have not expired"
+                    "the disk is nearly full; deleting the oldest messages, which have not expired. Add disk, or turn off cleanFileForciblyEnable"
                 );
                 self.expiring.forced_to = oldest.end;
             }
@@ -321,7 +321,7 @@ fn delete(disk: &dyn Disk, segments: &mut Vec<Arc<Segment>>, mut bytes: u64, is_
             return;
         }
         if let Err(error) = disk.remove(path) {
-            tracing::warn!(?path, %error, "cannot delete a segment until the next start");
+            tracing::warn!(?path, %error, "cannot delete a segment until the next start; check the store's permissions");
         }
         bytes = bytes.saturating_sub(length);
         segments.pop();
