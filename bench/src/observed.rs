@@ -97,7 +97,8 @@ fn watch(address: &str, ended: &Receiver<Infallible>) -> Result<()> {
         let request = agent.post(format!("http://{address}/api")).content_type("application/json");
         Ok(request.send(serde_json::to_vec(&operation)?)?.body_mut().read_to_vec()?)
     };
-    let listing = || Listing { filter: String::new(), internal: false, skip: 0, limit: ROWS };
+    let listing =
+        || Listing { filter: String::new(), internal: false, after: None, skip: 0, limit: ROWS };
     let (started, mut after_ms) = (Instant::now(), 0);
     for second in 0.. {
         let due = started + Duration::from_secs(second);

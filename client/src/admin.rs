@@ -37,9 +37,12 @@ impl Client {
     pub async fn forget_topic(&self, topic: &str, cluster: &str) -> Result<(), Error> {
         let (fields, mut outcome) = ([("topic", topic), ("clusterName", cluster)], Ok(()));
         for address in &self.name_servers.addresses {
-            outcome = outcome.and(
-                self.admin(address).order(request::DELETE_TOPIC_IN_NAMESRV, &fields, &[]).await,
-            );
+            let told =
+                self.admin(address).order(request::DELETE_TOPIC_IN_NAMESRV, &fields, &[]).await;
+            // A refusal matters more than a server that is down.
+            if told.is_err() && matches!(outcome, Ok(()) | Err(Error::Connect { .. })) {
+                outcome = told;
+            }
         }
         outcome
     }

@@ -24,7 +24,7 @@ pub struct Cluster {
     secret: Secret,
     voters: Option<Voters>,
     pub vote: Option<Vote>,
-    is_exposed: bool,
+    needs_secret: bool,
 }
 
 pub struct Vote {
@@ -35,7 +35,8 @@ pub struct Vote {
 }
 
 impl Cluster {
-    pub fn take(entries: &mut Entries, network: &Network) -> Result<Self> {
+    /// `is_open` if clients need no credentials.
+    pub fn take(entries: &mut Entries, network: &Network, is_open: bool) -> Result<Self> {
         // Judged here, since the usual message about a value would show it.
         let secret = entries.take_secret("clusterSecret")?.unwrap_or_default();
         ensure!(
@@ -55,8 +56,14 @@ impl Cluster {
             "enableControllerInNamesrv needs controllerListenPort and controllerAddr"
         );
         let vote = port.map(|port| Vote::find(voters.clone(), port, network)).transpose()?;
-        let cluster =
-            Self { secret, voters, vote, is_exposed: !network.listen_on[0].is_loopback() };
+        // A slave is given every message and password, so that port must be no easier to use than the clients'.
+        let is_guarded = !is_open || network.tls.as_ref().is_some_and(|tls| tls.is_required);
+        let cluster = Self {
+            secret,
+            voters,
+            vote,
+            needs_secret: is_guarded || !network.listen_on[0].is_loopback(),
+        };
         cluster.vote.iter().try_for_each(|_| cluster.check_secret("controllerListenPort"))?;
         Ok(cluster)
     }
@@ -132,8 +139,8 @@ impl Cluster {
 
     fn check_secret(&self, what: &str) -> Result<()> {
         ensure!(
-            !self.is_exposed || !self.secret.is_empty(),
-            "off loopback, {what} needs clusterSecret, with the same value on every node"
+            !self.needs_secret || !self.secret.is_empty(),
+            "off loopback, or with access control or enforced TLS, {what} needs clusterSecret, with the same value on every node"
         );
         Ok(())
     }

@@ -89,7 +89,7 @@ impl Config {
         let credentials = own_user.map(|user| Credentials::new(&user.name, &user.secret));
         let network = Network::take(&mut entries, access.is_open())?;
         let mut name_server_port = entries.number("namesrvListenPort", 1..=u16::MAX)?;
-        let cluster = Cluster::take(&mut entries, &network)?;
+        let cluster = Cluster::take(&mut entries, &network, access.is_open())?;
         let store = (role == Role::Broker || cluster.vote.is_some())
             .then(|| take_store_path(&mut entries))
             .transpose()?;

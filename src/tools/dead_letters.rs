@@ -34,7 +34,9 @@ pub async fn run(command: Command, site: &Site) -> Result<()> {
         ),
         Command::List { group: None, .. } => {
             let all = ListOptions { filter: String::new(), all: false, limit: usize::MAX };
-            let mut groups: Vec<Of<GroupRow>> = site.list(&all, Operation::Groups).await?;
+            let mut groups: Vec<Of<GroupRow>> = site
+                .list(&all, Operation::Groups, |it: &GroupRow| (it.dead_letters, &it.group))
+                .await?;
             groups.retain(|row| row.it.dead_letters > 0);
             site.table(&groups, ["GROUP", "DEAD"], |it| {
                 [it.group.clone(), it.dead_letters.to_string()]

@@ -82,9 +82,11 @@ fn target(text: &str) -> Result<Target, jiff::Error> {
 
 pub async fn run(command: Command, site: &Site) -> Result<()> {
     match command {
-        Command::List(options) => {
-            site.table(&site.list(&options, Operation::Groups).await?, HEADING, cells)
-        }
+        Command::List(options) => site.table(
+            &site.list(&options, Operation::Groups, |it: &GroupRow| (it.lag, &it.group)).await?,
+            HEADING,
+            cells,
+        ),
         Command::Show { group } => show(site, group).await,
         Command::Create(settings) => {
             let created = site.change(async |admin| match admin.group(&settings.group).await {

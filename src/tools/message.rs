@@ -172,7 +172,7 @@ fn tell(event: &Event) -> String {
         Event::RolledBack => "rolled back".into(),
         Event::Waiting => "waiting to be consumed".into(),
         Event::Leased { deliveries } => format!("with a consumer, on delivery {deliveries}"),
-        Event::Delivered => "delivered".into(),
+        Event::Delivered => "delivered, unless a filter or a reset passed it over".into(),
         Event::Retried { attempt, due_ms: Some(due_ms) } => {
             format!("failed; retry {attempt} at {}", time(*due_ms))
         }

@@ -34,7 +34,7 @@ struct Account {
     group_perms: Option<Vec<String>>,
 }
 
-pub fn parse(text: &str) -> Result<Vec<(UserInfo, Acl)>> {
+pub fn parse(text: &str, cluster: &str) -> Result<Vec<(UserInfo, Acl)>> {
     // A snippet could show a secret.
     let file: File =
         serde_saphyr::from_str(text).map_err(|error| anyhow!("{}", error.without_snippet()))?;
@@ -53,19 +53,21 @@ pub fn parse(text: &str) -> Result<Vec<(UserInfo, Acl)>> {
     let convert = |account: Account| {
         let name = account.access_key.clone();
         ensure!(seen.insert(name.clone()), "the account {name} is there twice");
-        account.convert().with_context(|| format!("the account {name}"))
+        account.convert(cluster).with_context(|| format!("the account {name}"))
     };
     accounts.into_iter().map(convert).collect()
 }
 
 impl Account {
-    fn convert(self) -> Result<(UserInfo, Acl)> {
+    fn convert(self, cluster: &str) -> Result<(UserInfo, Acl)> {
         User::new(&self.access_key, &self.secret_key).check().map_err(anyhow::Error::msg)?;
         ensure!(
             ![&self.access_key, &self.secret_key].iter().any(|it| it.contains('\u{fffd}')),
             "save the file as UTF-8"
         );
-        let (mut custom, mut defaults) = (Vec::new(), Vec::new());
+        // 4.x lets any account answer a request.
+        let replying = entry(format!("Topic:{}", names::reply_topic(cluster)), "PUB")?;
+        let (mut custom, mut defaults) = (vec![replying], Vec::new());
         let kinds = [
             ("Topic", self.default_topic_perm, self.topic_perms),
             ("Group", self.default_group_perm, self.group_perms),

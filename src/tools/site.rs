@@ -137,21 +137,32 @@ impl Site {
         Ok(spread_pages(self.ask(operation).await?))
     }
 
+    /// `key` gives a row's rank, where the greatest comes first, and its name.
     pub async fn list<T: DeserializeOwned>(
         &self,
         options: &ListOptions,
         operation: fn(Listing) -> Operation,
+        key: fn(&T) -> (u64, &str),
     ) -> Result<Vec<Of<T>>> {
+        let listing = |after| {
+            let (filter, limit) = (options.filter.clone(), options.limit);
+            operation(Listing { filter, internal: options.all, after, skip: 0, limit })
+        };
+        if options.limit <= MAX_ROWS {
+            return self.page(listing(None)).await;
+        }
         let pages = self.each(async |admin| {
             let mut rows = Vec::new();
             loop {
-                let (filter, skip) = (options.filter.clone(), rows.len());
-                let listing =
-                    Listing { filter, internal: options.all, skip, limit: options.limit - skip };
-                let page: Page<T> = admin.operate(&operation(listing)).await?;
+                let after = rows.last().map_or("", |row| key(row).1).to_owned();
+                let page: Page<T> = admin.operate(&listing(Some(after))).await?;
+                let is_last = page.rows.len() < MAX_ROWS;
                 rows.extend(page.rows);
-                if rows.len() == skip || rows.len() >= options.limit.min(page.total as usize) {
-                    return Ok(Page { rows, ..page });
+                if is_last {
+                    let total = rows.len() as u64;
+                    rows.sort_by_key(|row| std::cmp::Reverse(key(row).0));
+                    rows.truncate(options.limit);
+                    return Ok(Page { rows, total });
                 }
             }
         });

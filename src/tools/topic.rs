@@ -1,6 +1,6 @@
 //! `kerolox topic`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand, ValueEnum};
 use kerolox_rocketmq::durations::duration_ms;
 use kerolox_wire::body::{TopicConfig, permission};
@@ -41,7 +41,7 @@ pub struct Settings {
     #[arg(short, long, value_parser = retention, value_name = "AGE")]
     retention: Option<String>,
     /// An attribute, such as dedup.window.seconds=600. With no value, it is removed
-    #[arg(long = "set", value_name = "NAME=VALUE")]
+    #[arg(long = "set", value_delimiter = ',', value_name = "NAME=VALUE")]
     attributes: Vec<String>,
 }
 
@@ -66,10 +66,12 @@ fn retention(text: &str) -> Result<String, &'static str> {
 
 impl Settings {
     fn attributes(&self) -> String {
-        let change = |attribute: &String| match attribute.split_once('=') {
-            Some((name, "")) => format!("-{name}"),
-            Some(_) => format!("+{attribute}"),
-            None => format!("-{attribute}"),
+        let change = |attribute: &String| {
+            let (name, value) = attribute.split_once('=').unwrap_or((attribute, ""));
+            match (name.trim().trim_start_matches(['+', '-']).trim(), value.trim()) {
+                (name, "") => format!("-{name}"),
+                (name, value) => format!("+{name}={value}"),
+            }
         };
         Vec::from_iter(self.retention.iter().chain(&self.attributes).map(change)).join(",")
     }
@@ -92,9 +94,11 @@ impl Settings {
 
 pub async fn run(command: Command, site: &Site) -> Result<()> {
     match command {
-        Command::List(options) => {
-            site.table(&site.list(&options, Operation::Topics).await?, HEADING, cells)
-        }
+        Command::List(options) => site.table(
+            &site.list(&options, Operation::Topics, |it: &TopicRow| (0, &it.topic)).await?,
+            HEADING,
+            cells,
+        ),
         Command::Show { topic } => show(site, topic).await,
         Command::Create(settings) => create(site, &settings).await,
         Command::Update(settings) => update(site, &settings).await,
@@ -115,7 +119,16 @@ pub async fn delete(site: &Site, topic: &str) -> Result<()> {
         "a name server forgets a topic for a whole cluster at once, so leave out --broker"
     );
     site.change(async |admin| admin.delete_topic(topic).await).await?;
-    Ok(site.client.forget_topic(topic, &site.brokers[0].cluster).await?)
+    match site.client.forget_topic(topic, &site.brokers[0].cluster).await {
+        // One that is down has no routes when it comes back.
+        Err(error @ kerolox_client::Error::Connect { .. }) => {
+            eprintln!("a name server has not been told: {error}")
+        }
+        told => told.with_context(|| {
+            format!("{topic} is deleted, but a name server still has its route")
+        })?,
+    }
+    Ok(())
 }
 
 async fn create(site: &Site, settings: &Settings) -> Result<()> {
@@ -148,11 +161,12 @@ async fn update(site: &Site, settings: &Settings) -> Result<()> {
             "Give {name} fewer queues? What is in the others will not be consumed."
         ))?;
     }
+    // A topic keeps its messages for at least its window.
     let limits = |change: &str| {
-        (change[1..].starts_with("retention.") || change[1..].starts_with("reserve."))
+        ["retention.", "reserve.", "dedup.window"].iter().any(|name| change[1..].starts_with(name))
             && change != "+retention.ms=-1"
     };
-    if attributes.split_terminator(',').filter(|it| it.starts_with(['+', '-'])).any(limits) {
+    if attributes.split_terminator(',').any(limits) {
         site.screen.confirm(&format!(
             "Change how much {name} keeps? Messages past the new limit are deleted."
         ))?;

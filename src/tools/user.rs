@@ -74,7 +74,7 @@ struct Listed {
 pub async fn run(command: Command, site: &Site) -> Result<()> {
     let set_status = async |username: String, status: &str| {
         let user = UserInfo { username, user_status: Some(status.into()), ..UserInfo::default() };
-        find(site, &user.username).await?;
+
         site.change(async |admin| admin.put_user(&user, false).await).await?;
         site.screen.say(&format!("{status}d the user {}", user.username))
     };
@@ -109,7 +109,6 @@ pub async fn run(command: Command, site: &Site) -> Result<()> {
             site.screen.say(&format!("deleted the user {name}"))
         }
         Command::Grant(Grant { name, resource, actions, from, deny }) => {
-            find(site, &name).await?;
             let decision = if deny { PolicyEntry::DENY } else { PolicyEntry::ALLOW }.into();
             let entries = vec![PolicyEntry { resource, actions, source_ips: from, decision }];
             let acl = Acl {
@@ -136,8 +135,8 @@ pub async fn run(command: Command, site: &Site) -> Result<()> {
             site.screen.say(&format!("removed the rule of {name} for {resource}"))
         }
         Command::Import { file } => {
-            let accounts =
-                plain_acl::parse(&read_text(&file)?).with_context(|| file.display().to_string())?;
+            let accounts = plain_acl::parse(&read_text(&file)?, &site.brokers[0].cluster)
+                .with_context(|| file.display().to_string())?;
             import(site, &accounts).await
         }
     }
@@ -149,6 +148,14 @@ async fn set_password(
     Login { name, password_file }: Login,
     kind: Option<&str>,
 ) -> Result<()> {
+    let holders = list(site).await?.iter().filter(|row| row.it.user.username == name).count();
+    if kind.is_some() {
+        ensure!(holders < site.brokers.len(), "the user {name} already exists");
+        ensure!(
+            holders == 0 || password_file.is_some(),
+            "some brokers have {name}. To add the user to the rest, give the same password with --password-file"
+        );
+    }
     let password = match &password_file {
         Some(path) => read_text(path)?.trim_end_matches(['\r', '\n']).to_owned(),
         None => {
@@ -167,7 +174,21 @@ async fn set_password(
         user_type: kind.map(Into::into),
         user_status: None,
     };
-    site.change(async |admin| admin.put_user(&user, kind.is_some()).await).await?;
+    let is_taken = std::cell::Cell::new(false);
+    let changed = site.change(async |admin| {
+        if kind.is_none() || admin.users().await?.iter().all(|it| it.username != name) {
+            admin.put_user(&user, kind.is_some()).await?;
+            is_taken.set(true);
+        }
+        Ok(())
+    });
+    if let Err(error) = changed.await {
+        made_up
+            .iter()
+            .filter(|_| is_taken.get())
+            .for_each(|it| eprintln!("on the brokers before this one, the password is now {it}"));
+        return Err(error);
+    }
     site.screen.show(&serde_json::json!({ "username": name, "password": made_up }), |sheet| {
         match &made_up {
             Some(password) => sheet.line(&format!("the password of {name} is {password}")),
@@ -190,9 +211,7 @@ async fn import(site: &Site, accounts: &[(UserInfo, Acl)]) -> Result<()> {
         for (user, acl) in accounts {
             admin.put_user(user, known.iter().all(|it| it.username != user.username)).await?;
             admin.delete_rules(&user.username, None).await?;
-            if !acl.policies.is_empty() {
-                admin.put_rules(acl).await?;
-            }
+            admin.put_rules(acl).await?;
         }
         Ok(())
     })

@@ -84,6 +84,7 @@ fn every_request_is_refused_without_a_right_but_for_looking_up_routes() -> Resul
         );
         assert_eq!(served(RawClient::connect(&name_server)?, credentials.as_ref(), &id)?, look_ups);
     }
+    assert!(RawClient::connect(&format!("127.0.0.1:{}", server.ports.replication())).is_err());
     assert_mentions(&server.log(), &["denied a request"]);
     assert!(!server.log().contains("secret"));
     Ok(())
@@ -219,7 +220,7 @@ fn a_right_on_one_topic_reaches_no_message_of_another() -> Result<()> {
         NO_PERMISSION
     );
 
-    // A group's producers are asked in turn, so by the third check the spy has had one.
+    // A group's producers are asked in turn, so by the third check the spy would have had one.
     spy.call(HEART_BEAT, &[], r#"{"clientID":"spy","producerDataSet":[{"groupName":"shop"}]}"#)?
         .success()?;
     root.send("orders", "TRAN_MSG\u{1}true\u{2}PGROUP\u{1}shop", "secret")?;
@@ -228,14 +229,33 @@ fn a_right_on_one_topic_reaches_no_message_of_another() -> Result<()> {
     }
     spy.0.request(UNREGISTER_CLIENT).finish(&[]);
     assert!(spy.0.next_frame()?.is_some_and(|it| it.head.is_reply()));
+
+    // Nor does it get the replies for a client whose id it claims, or a deleted user anything at all.
+    Tool::new(&server, ROOT).create_user("gone", &["Topic:* Pub"])?;
+    let mut gone = Signer::connect(&address, "gone")?;
+    gone.call(HEART_BEAT, &[], r#"{"clientID":"gone"}"#)?.success()?;
+    Tool::new(&server, ROOT).run("user delete gone --yes")?;
+    let mut asker = Signer::connect(&address, ROOT)?;
+    for client in [&mut asker, &mut spy] {
+        client.call(HEART_BEAT, &[], r#"{"clientID":"asker"}"#)?.success()?;
+    }
+    let reply = |from: &mut Signer, to: &str| {
+        let fields = [("b", "own"), ("e", "0"), ("i", &*format!("REPLY_TO_CLIENT\u{1}{to}"))];
+        from.call(SEND_REPLY_MESSAGE_V2, &fields, "secret").map(|it| it.head.code)
+    };
+    assert_eq!([reply(&mut root, "gone")?, reply(&mut root, "asker")?], [1, SUCCESS]);
+    assert_eq!(asker.0.next_frame()?.map(|it| it.body), Some(b"secret".into()));
+    assert_eq!(reply(&mut spy, "asker")?, NO_PERMISSION);
     Ok(())
 }
 
 #[test]
 fn a_slave_has_its_masters_users_and_relays_a_signed_member() -> Result<()> {
-    let master = guarded(&["brokerName=pair"])?;
+    let secret = "clusterSecret=known to both of them";
+    let master = guarded(&["brokerName=pair", secret])?;
     let name_server = format!("namesrvAddr={}", master.ports.name_server_address());
-    let slave = guarded(&["brokerName=pair", "brokerRole=SLAVE", "brokerId=1", &name_server])?;
+    let slave =
+        guarded(&["brokerName=pair", "brokerRole=SLAVE", "brokerId=1", secret, &name_server])?;
     let root = Tool::new(&master, ROOT);
     root.create_user("shop", &["Topic:orders Pub,Sub", "Group:billing Sub"])?;
     let heartbeat = r#"{"clientID":"relayed","consumerDataSet":[{"groupName":"billing"}]}"#;
@@ -260,6 +280,9 @@ fn a_slave_has_its_masters_users_and_relays_a_signed_member() -> Result<()> {
 
     // The master would see the slave's address, and could not apply this.
     root.run("user grant shop Topic:menu Pub --from 10.0.0.0/8")?;
+    eventually("the relay ends", || {
+        Ok(member.as_mut().is_some_and(|it| it.send("orders", "", "x").is_err()))
+    })?;
     eventually("relaying stops", || {
         Ok(join_and_send().is_err_and(|error| error.to_string().contains("is a slave")))
     })
@@ -355,6 +378,17 @@ fn only_a_broker_with_credentials_can_join_a_guarded_name_server() -> Result<()>
     let root = Tool::new(&first, ROOT);
     eventually("the second has joined", || Ok(root.run("cluster status")?.contains("second")))?;
     root.run("topic create orders")?;
+    root.run("user create shop --broker second")?;
+    assert_mentions(&root.exits(1, "user create shop")?, &["--password-file"]);
+    root.run("user password shop --yes")?;
+    root.create_user("shop", &["Topic:orders Pub"])?;
+    assert_eq!(root.run("user list")?.matches("Pub on Topic:orders").count(), 2);
+    let down = format!("{};127.0.0.1:1", first.ports.name_server_address());
+    root.run("group create gone")?;
+    assert_mentions(
+        &root.run(&format!("group delete gone --yes -n {down}"))?,
+        &["not been told", "deleted the group"],
+    );
     let listed = root.json("topic list")?;
     assert_eq!([&listed[0]["broker"], &listed[1]["broker"]], ["broker-a", "second"]);
     assert!(listed[2].is_null());

@@ -11,7 +11,13 @@ use crate::rig::{ROOT, guarded, secret_of};
 fn mqadmin_and_the_dashboards_requests_work_with_access_control_and_tls() -> Result<()> {
     let (authority, home) = (Authority::new()?, temporary_directory()?);
     let [certificate, key] = authority.issue("broker", &["127.0.0.1"])?.server_settings();
-    let server = guarded(&[&certificate, &key, "tls.server.mode=enforcing"])?;
+    let server = guarded(&[
+        &certificate,
+        &key,
+        "tls.server.mode=enforcing",
+        "transactionTimeOut=0",
+        "messageDelayLevel=0s",
+    ])?;
     std::fs::create_dir(home.path().join("conf"))?;
     std::fs::write(
         home.path().join("conf/tools.yml"),

@@ -27,7 +27,10 @@ const GUARDED: [&str; 4] = [
 
 /// It trusts the authority, and has a certificate from it for loopback. It has not been started.
 fn server_of(authority: &Authority, name: &str, settings: &[&str]) -> Result<Server> {
-    let mut server = Server::new(&[KEROLOX], &[&["cores=1"], settings].concat())?;
+    let mut server = Server::new(
+        &[KEROLOX],
+        &[&["cores=1", "clusterSecret=known to every node"], settings].concat(),
+    )?;
     server.settings.extend(authority.issue(name, &["127.0.0.1"])?.server_settings());
     let trusted = authority.own.certificate.display();
     server.settings.push(format!("tls.server.trustCertPath={trusted}"));

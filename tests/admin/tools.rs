@@ -55,6 +55,8 @@ fn topics_are_managed_and_nothing_is_destroyed_unasked() -> Result<()> {
         "update orders --queues 2",
         "update orders --retention 1s",
         "update orders --set retention.bytes=1",
+        "update orders --set dedup.key=KEYS,retention.ms=1000",
+        "update orders --set dedup.window.seconds=",
     ] {
         assert_mentions(&tool.exits(6, &format!("topic {command}"))?, &["--yes"]);
     }
@@ -97,7 +99,7 @@ fn a_long_list_is_whole_and_in_order() -> Result<()> {
     assert!(listed.as_array().into_iter().flatten().map(|row| &row["topic"]).eq(&names));
     assert_mentions(&tool.run("topic list T10 --limit 2")?, &["t1001", "showing 2 of 100"]);
     let id = client.send("t0007", "KEYS\u{1}k", "x")?;
-    assert_mentions(&tool.exits(1, "message find k")?, &["name the topic"]);
+    assert_mentions(&tool.exits(3, "message find k")?, &["name the topic"]);
     assert_eq!([story(&tool, "k --topic t0007")?, story(&tool, &id)?], ["sent"; 2]);
     Ok(())
 }
@@ -122,8 +124,16 @@ fn a_stuck_group_says_why_and_can_be_moved() -> Result<()> {
     let lock = r#"{"consumerGroup":"ordered","clientId":"one","mqSet":[{"topic":"orders","brokerName":"broker-a","queueId":0}]}"#;
     client.call(LOCK_BATCH_MQ, &[], lock)?.success()?;
     commit(&mut client, "ordered", "orders", "1")?;
+    client.ask(|it| it.pull("orders", 0, 1, |pull| pull.group = "ordered"))?.success()?;
+    let broadcaster = r#"{"clientID":"two","consumerDataSet":[{"groupName":"radio","messageModel":"BROADCASTING","subscriptionDataSet":[{"topic":"orders"}]}]}"#;
+    other.call(HEART_BEAT, &[], broadcaster)?.success()?;
     let listed = tool.json("group list")?;
-    assert_eq!([0, 1, 2].map(|row| &listed[row]["group"]), ["mixed", "ordered", "offline"]);
+    assert_eq!(
+        [0, 1, 2, 3].map(|row| &listed[row]["group"]),
+        ["mixed", "ordered", "offline", "radio"]
+    );
+    assert_eq!([0, 1, 2, 3].map(|row| &listed[row]["lag"]), [5, 4, 3, 0]);
+    assert_eq!(tool.json("group list --limit 1001")?[0]["group"], "mixed");
 
     assert_eq!(
         tool.json("group reset offline orders --to earliest --dry-run")?[0],
@@ -189,6 +199,7 @@ fn dead_letters_go_back_to_their_group_alone_and_once() -> Result<()> {
         let printed = tool.run(command)?;
         assert!(printed.contains("[2J") && !printed.contains(['\x1b', '\u{9b}']), "{printed}");
     }
+    tool.run("group reset billing %DLQ%billing --to earliest --yes")?;
     tool.exits(6, "dlq redrive billing")?;
     assert_eq!(tool.json("dlq redrive billing --limit 1 --yes")?["redriven"], 1);
     server.kill();
@@ -209,12 +220,16 @@ fn dead_letters_go_back_to_their_group_alone_and_once() -> Result<()> {
         "%RETRY%billing",
         "3",
     )?;
+    assert_eq!(tool.json("group show billing")?[0]["lag"], 3);
     tokio::runtime::Runtime::new()?.block_on(async {
         let client =
             Client::new(&server.ports.name_server_address()).credentials(ROOT, &secret_of(ROOT));
         let (sender, mut received) = tokio::sync::mpsc::unbounded_channel();
-        let consumer =
-            client.consumer("billing").subscribe("orders", Filter::tags("*")).concurrency(1);
+        let consumer = client
+            .consumer("billing")
+            .subscribe("orders", Filter::tags("*"))
+            .concurrency(1)
+            .pop(std::time::Duration::from_secs(30));
         let _consumer = consumer
             .handle(move |it| std::future::ready(sender.send(it).map_err(Into::into)))
             .await?;
@@ -276,7 +291,7 @@ fn timers_are_cancelled_and_transactions_resolved_once() -> Result<()> {
 }
 
 #[test]
-fn a_remote_setting_takes_effect_and_lasts_until_the_configuration_changes() -> Result<()> {
+fn a_remote_setting_lasts_but_never_overrules_a_longer_age_in_a_changed_file() -> Result<()> {
     let (mut server, tool, mut client) = start(&[])?;
     client.send("orders", "", "old")?;
     for setting in [
@@ -301,11 +316,21 @@ fn a_remote_setting_takes_effect_and_lasts_until_the_configuration_changes() -> 
     tool.exits(6, "cluster config fileReservedTime=1s")?;
     tool.run("cluster config fileReservedTime=1s --yes")?;
     eventually("the messages expire", || Ok(tool.json("topic list")?[0]["messages"] == 0))?;
-    for (configured, in_force_ms) in [("72", 1_000), ("2", 7_200_000), ("72", 259_200_000)] {
+    let steps = [
+        ("72", None, 1),
+        ("2", None, 7_200),
+        ("2", Some("2"), 7_200),
+        ("1", None, 7_200),
+        ("1", Some("default"), 3_600),
+    ];
+    for (configured, remote, in_force_seconds) in steps {
         server.kill();
         server.settings.push(format!("fileReservedTime={configured}"));
         server.start()?;
-        assert_eq!(tool.json("topic list")?[0]["retentionMs"], in_force_ms);
+        remote
+            .map(|it| tool.run(&format!("cluster config fileReservedTime={it} --yes")))
+            .transpose()?;
+        assert_eq!(tool.json("topic list")?[0]["retentionMs"], in_force_seconds * 1_000);
     }
     assert_mentions(&server.log(), &["autoCreateTopicEnable=false was set remotely"]);
     Ok(())

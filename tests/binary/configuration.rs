@@ -112,7 +112,7 @@ fn keys_that_do_nothing_are_each_warned_of_once() -> Result<()> {
 
 #[test]
 fn a_bad_or_unsafe_setting_stops_start_up_and_names_its_key_and_line() -> Result<()> {
-    let cases: [(&[u8], &str); 18] = [
+    let cases: [(&[u8], &str); 17] = [
         (b"fileReservedTime=1.5", "whole number of hours"),
         (b"fileReservedTime=-1", "whole number of hours"),
         (b"deleteWhen=24", "from 00 to 23"),

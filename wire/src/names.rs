@@ -7,6 +7,7 @@ pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
 pub const TRACE_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
 pub const RETRY_PREFIX: &str = "%RETRY%";
 pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
+const REPLY_SUFFIX: &str = "_REPLY_TOPIC";
 
 /// The longest name that a version 1 record holds.
 pub const MAX_TOPIC_BYTES: usize = 127;
@@ -21,10 +22,14 @@ pub struct InvalidName {
     limit: usize,
 }
 
+pub fn reply_topic(cluster: &str) -> String {
+    format!("{cluster}{REPLY_SUFFIX}")
+}
+
 /// Whether it is one that a broker of this name and cluster has for its own purposes.
 pub fn is_system(topic: &str, cluster: &str, broker: &str) -> bool {
     [cluster, broker, AUTO_CREATE_TOPIC, TRACE_TOPIC].contains(&topic)
-        || topic.strip_suffix("_REPLY_TOPIC") == Some(cluster)
+        || topic.strip_suffix(REPLY_SUFFIX) == Some(cluster)
 }
 
 /// Like [`is_system`], with groups' retry and dead-letter topics.

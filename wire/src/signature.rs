@@ -37,7 +37,11 @@ impl Key {
         }
         let mut given = [0; 21];
         STANDARD.decode_slice(signature, &mut given).is_ok_and(|length| {
-            self.over(&mut fields[..count], frame.body).verify_slice(&given[..length]).is_ok()
+            let mac = self.over(&mut fields[..count], frame.body);
+            let is_ambiguous = fields[..count]
+                .array_windows()
+                .any(|[one, next]| one.0 == next.0 && one.1 != next.1);
+            !is_ambiguous && mac.verify_slice(&given[..length]).is_ok()
         })
     }
 
@@ -50,7 +54,8 @@ impl Key {
         // By bytes, and not by a call to `memcmp`: most keys differ in their first.
         fields.sort_by(|(one, _), (other, _)| one.iter().cmp(other.iter()));
         let mut mac = self.0.clone();
-        fields.iter().for_each(|(_, value)| mac.update(value));
+        // Java's binary headers have most fields twice.
+        fields.chunk_by(|one, next| one.0 == next.0).for_each(|same| mac.update(same[0].1));
         mac.chain_update(body)
     }
 }
@@ -114,6 +119,15 @@ fn a_signature_covers_every_value_and_the_body_in_both_encodings() {
                 }
             }
         }
+    }
+    for (repeat, holds) in [("orders", true), ("other", false)] {
+        let mut out = Vec::new();
+        FrameWriter::new(&mut out, Head::request(Encoding::Binary, 10, 1))
+            .text("b", "orders")
+            .text("b", repeat)
+            .finish(&[]);
+        Credentials::new("alice", "secret").sign(&mut out, 0);
+        assert_eq!(is_signed(&out, "secret"), holds);
     }
     assert!(Key::new("secret").is_of("secret") && !Key::new("secret").is_of("secre"));
 }

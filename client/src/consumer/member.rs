@@ -57,7 +57,7 @@ impl Member {
             Mode::Pop { .. } => ("CONSUME_POP", false),
             _ => (if has_handler { "CONSUME_PASSIVELY" } else { "CONSUME_ACTIVELY" }, true),
         };
-        if has_handler && is_pulled && !settings.is_broadcast {
+        if has_handler && !settings.is_broadcast {
             settings
                 .subscriptions
                 .insert(format!("{RETRY_PREFIX}{}", settings.group), Filter::all().into());
@@ -161,6 +161,13 @@ impl Member {
 
     pub fn claim(&self, queue: &Queue) -> Option<Arc<Claim>> {
         lock(&self.claims).get(queue).cloned()
+    }
+
+    /// For how long, if the topic is popped. As in Java the retry topic is always pulled. Re-driven dead letters
+    /// come through it.
+    pub fn invisible_in(&self, topic: &str) -> Option<Duration> {
+        let Mode::Pop { invisible } = self.settings.mode else { return None };
+        (!topic.starts_with(RETRY_PREFIX)).then_some(invisible)
     }
 
     /// For a queue in which the group has no offset.
@@ -267,8 +274,8 @@ impl Member {
     }
 
     async fn share_of(&self, route: &Route) -> Result<Vec<Queue>, Error> {
-        let Settings { mode, is_broadcast, allocation, .. } = &self.settings;
-        if let Mode::Pop { .. } = mode {
+        let Settings { is_broadcast, allocation, .. } = &self.settings;
+        if self.invisible_in(&route.topic).is_some() {
             return Ok(route.readable.iter().filter(|queue| queue.id == 0).cloned().collect());
         } else if *is_broadcast || route.readable.is_empty() {
             return Ok(route.readable.clone());

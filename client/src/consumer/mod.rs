@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use kerolox_wire::names;
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
@@ -164,12 +165,12 @@ impl ConsumerBuilder {
     {
         let member = self.join(true).await?;
         let handling = Arc::new(Handling::new(handler, &member.settings));
-        Ok(match member.settings.mode {
-            Mode::Pop { invisible } => Consumer::start(member, move |claim| {
-                popping::run(claim, handling.clone(), invisible)
-            }),
-            _ => Consumer::start(member, move |claim| pulling::run(claim, handling.clone())),
-        })
+        Ok(Consumer::start(member, move |claim| {
+            match claim.member.invisible_in(&claim.queue().topic) {
+                Some(invisible) => popping::run(claim, handling.clone(), invisible).left_future(),
+                None => pulling::run(claim, handling.clone()).right_future(),
+            }
+        }))
     }
 
     /// Leaves it to the caller to take messages, and to commit. Nothing is retried.

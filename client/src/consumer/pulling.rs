@@ -120,7 +120,7 @@ pub(super) async fn within_grace(claim: &Claim, calls: impl Future) {
 async fn work<S: Sink>(claim: &Arc<Claim>, sink: &S, finished_to: &AtomicU64) -> End {
     let settings = &claim.member.settings;
     let most_running =
-        if S::FINISHES && settings.mode == Mode::Concurrent { settings.concurrency } else { 1 };
+        if S::FINISHES && settings.mode != Mode::Ordered { settings.concurrency } else { 1 };
     let mut progress = Progress { next_offset: finished_to.load(Relaxed), ..Progress::default() };
     let (mut running, mut replica) = (FuturesUnordered::new(), 0);
     let mut pulling = pin!(Fuse::terminated());

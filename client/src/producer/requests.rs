@@ -93,8 +93,8 @@ impl Producer {
     ) -> Result<(), SendError> {
         let needed =
             |name| request.get(name).ok_or(Error::Invalid("that message is not a request"));
-        let mut reply =
-            Message::new(format!("{}_REPLY_TOPIC", needed(CLUSTER)?), body).with(MSG_TYPE, "reply");
+        let mut reply = Message::new(kerolox_wire::names::reply_topic(needed(CLUSTER)?), body)
+            .with(MSG_TYPE, "reply");
         for name in [CORRELATION_ID, REPLY_TO_CLIENT, TTL] {
             reply = reply.with(name, needed(name)?);
         }

@@ -30,6 +30,8 @@ impl Operator {
         let _alone = self.broker.take_turn(("redrive", name)).await?;
         let settings = TopicSettings::with_queues(group.settings.retry_queues.max(1));
         let redrive = async |from: Place, batch: &[Instance]| {
+            // First, so that the copies are owed to the group, and show as its lag until it reads them.
+            self.broker.ensure_interest(group.id, &retries).await?;
             self.broker.ensure_topic(&retries, settings).await?;
             let to = *self.topic(&retries)?.places.first().ok_or(Error::Deleted)?;
             self.broker.credit().await;
@@ -39,7 +41,8 @@ impl Operator {
             };
             try_join_all(batch.iter().map(store).collect::<Result<Vec<_>, _>>()?).await?;
             if let Some(last) = batch.last() {
-                self.broker.commit(from, group.id, last.record().queue_offset + 1).await?;
+                // A commit would be ignored after an operator's reset.
+                self.broker.reset(from, group.id, last.record().queue_offset + 1).await?;
             }
             Ok(batch.iter().map(Instance::id).collect())
         };

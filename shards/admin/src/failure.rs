@@ -25,7 +25,7 @@ impl From<Denied> for Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
-            Error::Deleted => Self::NotFound(error.to_string()),
+            Error::Deleted | Error::NoUser(_) => Self::NotFound(error.to_string()),
             Error::Invalid(_) | Error::TooMany { .. } | Error::TooManyQueues => {
                 Self::Invalid(error.to_string())
             }

@@ -11,7 +11,7 @@ use kerolox_wire::operation::{
 };
 
 use crate::lag::{GroupLag, Named, QueueProgress, lag_of, longest};
-use crate::topics::is_listed;
+use crate::listing::{first_by_name, is_listed};
 use crate::{Failure, Operator, READ};
 
 /// Clients commit every 5 s. One that consumes in order is held up by less than one that does not.
@@ -26,13 +26,19 @@ impl Operator {
         caller: &Caller,
         listing: Listing,
     ) -> Result<Page<GroupRow>, Failure> {
-        let filter = listing.filter.to_ascii_lowercase();
         let is_wanted = |name: &str| {
-            is_listed(name, &filter)
+            is_listed(name, &listing)
                 && (listing.internal || name != TOOLS_GROUP)
                 && caller.may(READ | Actions::LIST, Kind::Group, name)
         };
         let groups = self.named_groups(is_wanted);
+        let total = groups.len() as u64;
+        if listing.after.is_some() {
+            let page = kerolox_runtime::on_helper(move || {
+                first_by_name(groups, |(name, _)| name, &listing)
+            });
+            return Ok(Page { rows: self.group_rows(&page.await, None).await?, total });
+        }
         let mut ranked = Vec::new();
         self.visit_lags(&groups, None, |it| {
             let urgency = Reverse((it.conflict.is_some(), lag_of(&it.queues), it.dead_letters));
@@ -46,7 +52,7 @@ impl Operator {
             let page = ranked.into_iter().skip(listing.skip).take(listing.limit.min(MAX_ROWS));
             Vec::from_iter(page.map(|(_, group)| group))
         });
-        Ok(Page { rows: self.group_rows(&page.await, None).await?, total: groups.len() as u64 })
+        Ok(Page { rows: self.group_rows(&page.await, None).await?, total })
     }
 
     pub(crate) fn named_groups(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Named> {
@@ -157,7 +163,8 @@ impl Operator {
             return Ok(Some(Obstacle::Unreadable { topic: topic.name.to_string() }));
         }
         let still_ms = standing.still_ms.min(age_ms);
-        let blocker = standing.locked_by.filter(|_| still_ms >= BLOCKED_MS);
+        let blocker =
+            standing.locked_by.filter(|_| standing.in_flight > 0 && still_ms >= BLOCKED_MS);
         let is_unfinished = standing.in_flight > 0 && still_ms >= UNFINISHED_MS
             || standing.deliveries >= UNFINISHED_DELIVERIES;
         if !has_members || blocker.is_none() && !is_unfinished {

@@ -104,10 +104,10 @@ impl Operator {
         for (name, group) in groups {
             let names =
                 only.into_iter().chain(catalog.interests(group.id).take_while(|_| only.is_none()));
+            let dead = format!("{DEAD_LETTER_PREFIX}{name}");
+            let names = names.filter(|topic| only.is_some() || ***topic != *dead);
             let topics = Vec::from_iter(names.filter_map(|topic| catalog.topic(topic).cloned()));
-            let dead = catalog
-                .topic(&format!("{DEAD_LETTER_PREFIX}{name}"))
-                .map_or(&[][..], |it| &it.places);
+            let dead = catalog.topic(&dead).map_or(&[][..], |it| &it.places);
             let places = topics.iter().flat_map(|topic| topic.readable_places()).chain(dead);
             wanted.extend(places.map(|&place| (place, Some((group.id, name.clone())))));
             plans.push((topics, dead.len()));
@@ -124,18 +124,13 @@ impl Operator {
         let queues = topics
             .iter()
             .flat_map(|topic| (0..topic.settings.read_queues).map(move |queue| (topic, queue)));
-        let queues = Vec::from_iter(queues.zip(standings));
-        // A group that broadcasts keeps its offsets to itself, so nothing is known to be owed to it.
-        let keeps_offsets = queues.iter().any(|(_, standing)| standing.offset.is_some());
         let catalog = self.broker.catalog();
         let progress = |((topic, queue), standing): ((&Arc<Topic>, u32), Standing)| {
-            let is_owed_all = || {
-                let interest = catalog.interest(group.id, &topic.name);
-                keeps_offsets
-                    && interest.is_some_and(|it| it.predates(topic.places[queue as usize]))
-            };
+            // A group that broadcasts keeps its offsets to itself, so nothing is known to be owed to it.
+            let broadcasts =
+                || catalog.interest(group.id, &topic.name).is_some_and(|it| it.broadcast);
             let unread =
-                || if is_owed_all() { standing.offsets.start } else { standing.offsets.end };
+                || if broadcasts() { standing.offsets.end } else { standing.offsets.start };
             QueueProgress {
                 topic: topic.clone(),
                 queue,
@@ -143,7 +138,7 @@ impl Operator {
                 standing,
             }
         };
-        queues.into_iter().map(progress).collect()
+        queues.zip(standings).map(progress).collect()
     }
 
     /// The age of each one's oldest message.

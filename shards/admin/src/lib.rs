@@ -8,6 +8,7 @@ mod failure;
 mod groups;
 mod history;
 mod lag;
+mod listing;
 mod messages;
 mod metrics;
 mod pending;

@@ -88,7 +88,10 @@ impl Operator {
         let what = if kind == Held::Timer { "timed message" } else { "transaction" };
         let copy =
             copy.ok_or_else(|| Failure::NotFound(format!("no {what} has that offset id")))?;
-        check_topic(caller, Actions::UPDATE, copy.topic())?;
+        // The answer has the message in it.
+        [Actions::UPDATE, READ]
+            .into_iter()
+            .try_for_each(|it| check_topic(caller, it, copy.topic()))?;
         Ok(copy)
     }
 }

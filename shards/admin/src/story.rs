@@ -36,7 +36,7 @@ impl Operator {
             let vague = format!(
                 "no message has that id. To search by key among over {MAX_SEARCHED_TOPICS} topics, name the topic"
             );
-            return Some(stories).filter(|it| !it.is_empty()).ok_or(Failure::Invalid(vague));
+            return Some(stories).filter(|it| !it.is_empty()).ok_or(Failure::NotFound(vague));
         }
         let mut ids = vec![id];
         for topic in topics {

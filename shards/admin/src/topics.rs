@@ -9,18 +9,10 @@ use kerolox_runtime::on_helper;
 use kerolox_wire::names::is_internal;
 use kerolox_wire::operation::{Listing, MAX_ROWS, Page, Queue, Topic, TopicRow};
 
+use crate::listing::{first_by_name, is_listed};
 use crate::{Failure, Operator, READ, check_topic};
 
 type Stored = Arc<kerolox_broker::Topic>;
-
-/// `filter` is in lower case.
-pub fn is_listed(name: &str, filter: &str) -> bool {
-    filter.is_empty()
-        || name
-            .as_bytes()
-            .windows(filter.len())
-            .any(|it| it.eq_ignore_ascii_case(filter.as_bytes()))
-}
 
 impl Operator {
     pub(crate) async fn topic_page(
@@ -32,22 +24,14 @@ impl Operator {
         let (caller, cluster, broker) =
             (caller.clone(), self.settings.cluster.clone(), self.settings.broker_name.clone());
         let (page, total) = on_helper(move || {
-            let filter = listing.filter.to_ascii_lowercase();
             topics.retain(|topic| {
-                is_listed(&topic.name, &filter)
+                is_listed(&topic.name, &listing)
                     && (listing.internal || !is_internal(&topic.name, &cluster, &broker))
                     && check_topic(&caller, READ | Actions::LIST | Actions::PUB, &topic.name)
                         .is_ok()
             });
-            let (total, end) =
-                (topics.len(), listing.skip.saturating_add(listing.limit.min(MAX_ROWS)));
-            let by_name = |one: &Stored, other: &Stored| one.name.cmp(&other.name);
-            if end < total {
-                topics.select_nth_unstable_by(end, by_name);
-                topics.truncate(end);
-            }
-            topics.sort_unstable_by(by_name);
-            (topics.split_off(listing.skip.min(topics.len())), total as u64)
+            let total = topics.len() as u64;
+            (first_by_name(topics, |topic| &topic.name, &listing), total)
         })
         .await;
         let mut rows = Vec::new();

@@ -127,6 +127,15 @@ pub struct Interest {
     first_new_queue: u64,
     /// Whether its members share every queue through leases, instead of dividing the queues.
     pub shared: bool,
+    /// Whether each of its members reads everything, and keeps its own offsets.
+    pub broadcast: bool,
+}
+
+/// What to change in an [`Interest`].
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Manner {
+    pub shared: Option<bool>,
+    pub broadcast: Option<bool>,
 }
 
 impl Interest {
@@ -215,12 +224,16 @@ impl Catalog {
         &self,
         group: GroupId,
         topic: Arc<str>,
-        shared: Option<bool>,
+        manner: Manner,
     ) -> Option<Change> {
         let old = self.interest(group, &topic);
-        let mut new =
-            old.unwrap_or(Interest { first_new_queue: self.used_queue_ids, shared: false });
-        new.shared = shared.unwrap_or(new.shared);
+        let mut new = old.unwrap_or(Interest {
+            first_new_queue: self.used_queue_ids,
+            shared: false,
+            broadcast: false,
+        });
+        new.shared = manner.shared.unwrap_or(new.shared);
+        new.broadcast = manner.broadcast.unwrap_or(new.broadcast);
         (old != Some(new)).then_some(Change::PutInterest(group, topic, new))
     }
 
@@ -419,7 +432,9 @@ mod tests {
             ),
             (
                 &|catalog, n| {
-                    catalog.plan_interest(GroupId(0), n.to_string().into(), None).unwrap()
+                    catalog
+                        .plan_interest(GroupId(0), n.to_string().into(), Manner::default())
+                        .unwrap()
                 },
                 MAX_INTERESTS,
             ),
@@ -445,11 +460,11 @@ mod tests {
         let group = catalog.group("g").unwrap().id;
         put(&mut catalog, "grown", 2);
         for topic in ["grown", "later"] {
-            catalog.change(&catalog.plan_interest(group, topic.into(), None).unwrap());
+            catalog.change(&catalog.plan_interest(group, topic.into(), Manner::default()).unwrap());
         }
         for (topic, expected) in [("grown", [false, false, true]), ("later", [true; 3])] {
             put(&mut catalog, topic, 3);
-            assert!(catalog.plan_interest(group, topic.into(), None).is_none());
+            assert!(catalog.plan_interest(group, topic.into(), Manner::default()).is_none());
             let interest = catalog.interest(group, topic).unwrap();
             let places = &catalog.topic(topic).unwrap().places;
             let owed: Vec<_> = places.iter().map(|&place| interest.predates(place)).collect();

@@ -14,7 +14,7 @@ use crate::members::{GroupChange, Members};
 use crate::message::{Command, Edit, Message, Outbox, Reply, Update};
 use crate::notices::Notices;
 use crate::producers::Producers;
-use crate::{Catalog, Change, Error, MAX_QUEUES};
+use crate::{Actions, Caller, Catalog, Change, Error, Kind, MAX_QUEUES};
 
 const EXPIRY_CHECK_MS: u64 = 1_000;
 
@@ -72,10 +72,18 @@ impl Control {
                 (self.members.disconnect(peer), None)
             }
             Command::Introduce(peer, client) => return self.producers.introduce(peer, client),
-            Command::AnswerTo(peer, name) => return self.producers.add(peer, name),
+            Command::AnswerTo(peer, name, caller) => {
+                self.producers.callers.insert(peer, caller);
+                return self.producers.add(peer, name);
+            }
             Command::StopAnsweringTo(peer, name) => return self.producers.remove(peer, &name),
-            Command::Tell(name, request, reply) => {
-                let peer = self.producers.choose(&name);
+            Command::Tell(name, topic, request, reply) => {
+                let may_send = |caller: Caller| {
+                    topic.iter().all(|it| caller.may(Actions::PUB, Kind::Topic, it))
+                };
+                let peer = self.producers.choose(&name, |caller| {
+                    caller.renewed(&self.written.users).is_some_and(may_send)
+                });
                 if let Some(peer) = peer {
                     out.send(peer.core, Message::Tell { peer, request });
                 }
@@ -139,8 +147,8 @@ impl Control {
             Edit::PutTopic { name, settings, replace } => (replace
                 || catalog.topic(&name).is_none())
             .then(|| catalog.plan_topic(name, settings)),
-            Edit::PutInterest { group, topic, shared } => {
-                catalog.plan_interest(group, topic, shared)
+            Edit::PutInterest { group, topic, manner } => {
+                catalog.plan_interest(group, topic, manner)
             }
             Edit::DeleteTopic(name) => catalog.topic(&name).cloned().map(Change::DeleteTopic),
             Edit::PutGroup { name, settings, replace } => (replace

@@ -18,6 +18,8 @@ pub enum Error {
     TooMany { what: &'static str, limit: usize },
     #[error("{0}")]
     Invalid(String),
+    #[error("the user {0} does not exist")]
+    NoUser(String),
     #[error("too many reads are waiting; try again")]
     TooManyWaits,
     #[error("the broker is shutting down")]

@@ -37,8 +37,8 @@ pub use appends::{Destination, Sender};
 pub use audit::Audit;
 pub use broker::{Broker, Peer, Surveyed, Turn, Vitals};
 pub use catalog::{
-    Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, MAX_QUEUES, Place,
-    Topic, TopicSettings,
+    Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, MAX_QUEUES, Manner,
+    Place, Topic, TopicSettings,
 };
 pub use error::Error;
 pub use filter::Filter;

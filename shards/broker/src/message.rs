@@ -11,9 +11,9 @@ use kerolox_store::{Batch, Handle, KeyQuery, LogId, WriteError};
 use crate::host::{Lack, ShareKey};
 use crate::members::Subscriptions;
 use crate::{
-    Addressee, Borrow, Broker, Catalog, Change, Claimant, Client, Error, Extension, GroupId,
-    GroupSettings, Lent, Membership, Outcome, PeerId, Place, Pull, Pulled, StoredMessage,
-    TopicSettings,
+    Addressee, Borrow, Broker, Caller, Catalog, Change, Claimant, Client, Error, Extension,
+    GroupId, GroupSettings, Lent, Manner, Membership, Outcome, PeerId, Place, Pull, Pulled,
+    StoredMessage, TopicSettings,
 };
 
 /// The core that owns the metadata log and the group members.
@@ -134,35 +134,19 @@ pub(crate) enum Command {
     Leave(PeerId, Arc<str>, Reply<()>),
     Disconnect(PeerId),
     Introduce(PeerId, Arc<Client>),
-    AnswerTo(PeerId, Addressee),
+    AnswerTo(PeerId, Addressee, Caller),
     StopAnsweringTo(PeerId, Addressee),
-    Tell(Addressee, Vec<u8>, Reply<bool>),
+    Tell(Addressee, Option<Arc<str>>, Vec<u8>, Reply<bool>),
     ClientIds(Arc<str>, Reply<BTreeSet<Arc<str>>>),
 }
 
 /// Without `replace`, what already exists is left as it is.
 pub(crate) enum Edit {
-    PutTopic {
-        name: Arc<str>,
-        settings: TopicSettings,
-        replace: bool,
-    },
+    PutTopic { name: Arc<str>, settings: TopicSettings, replace: bool },
     DeleteTopic(Arc<str>),
-    PutGroup {
-        name: Arc<str>,
-        settings: GroupSettings,
-        replace: bool,
-    },
-    DeleteGroup {
-        name: Arc<str>,
-        keep_offsets: bool,
-    },
-    /// Without `shared`, an interest that exists is left as it is.
-    PutInterest {
-        group: GroupId,
-        topic: Arc<str>,
-        shared: Option<bool>,
-    },
+    PutGroup { name: Arc<str>, settings: GroupSettings, replace: bool },
+    DeleteGroup { name: Arc<str>, keep_offsets: bool },
+    PutInterest { group: GroupId, topic: Arc<str>, manner: Manner },
     Planned(Plan),
 }
 

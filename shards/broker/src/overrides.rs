@@ -1,6 +1,7 @@
 //! The few settings that an operator may change on a running broker.
 //!
-//! A change lasts through restarts, until the configuration itself is changed: the newer wish wins.
+//! A change holds on every replica until it is taken back. But a configuration that has since been made to keep
+//! messages longer is obeyed too, so that neither wish can cost messages.
 
 use rkyv::{Archive, Deserialize, Serialize};
 
@@ -27,12 +28,18 @@ pub struct Overrides(pub Vec<Override>);
 impl Overrides {
     #[inline]
     pub fn get(&self, setting: Setting, configured: u64) -> Option<u64> {
-        let is_in_force = |it: &&Override| (it.setting, it.configured) == (setting, configured);
-        self.0.iter().find(is_in_force).map(|it| it.value)
+        let found = self.0.iter().find(|it| it.setting == setting)?;
+        let is_age = matches!(setting, Setting::AgeMs | Setting::DeadLetterAgeMs);
+        Some(if is_age && found.configured != configured {
+            found.value.max(configured)
+        } else {
+            found.value
+        })
     }
 
-    pub fn put(&mut self, new: Override) {
-        self.0.retain(|old| old.setting != new.setting);
-        self.0.extend((new.value != new.configured).then_some(new));
+    /// `None` takes the change back.
+    pub fn set(&mut self, setting: Setting, new: Option<Override>) {
+        self.0.retain(|old| old.setting != setting);
+        self.0.extend(new);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::PeerId;
+use crate::{Caller, PeerId};
 
 /// A name by which a connection can be reached.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,6 +27,8 @@ pub struct Client {
 #[derive(Default)]
 pub(crate) struct Producers {
     clients: HashMap<PeerId, Arc<Client>>,
+    /// Who last gave each a name.
+    pub callers: HashMap<PeerId, Caller>,
     /// By ticket, so in the order that they came or last had a turn.
     peers: HashMap<Addressee, BTreeMap<u64, PeerId>>,
     tickets: HashMap<PeerId, BTreeMap<Addressee, u64>>,
@@ -73,18 +75,30 @@ impl Producers {
 
     pub fn disconnect(&mut self, peer: PeerId) {
         self.clients.remove(&peer);
+        self.callers.remove(&peer);
         for (name, ticket) in self.tickets.remove(&peer).unwrap_or_default() {
             self.withdraw(&name, ticket);
         }
     }
 
-    /// A group's members take turns. A client is reached on its newest connection.
-    pub fn choose(&mut self, name: &Addressee) -> Option<PeerId> {
-        let mut peers = self.peers.get(name)?.values().copied();
-        if let Addressee::Client(_) = name {
-            return peers.next_back();
-        }
+    /// Among those that `may_hear`, a group's members take turns. Anyone can claim a client's id, so it is reached on
+    /// the newest connection of the user who claimed it first.
+    pub fn choose(
+        &mut self,
+        name: &Addressee,
+        may_hear: impl Fn(&Caller) -> bool,
+    ) -> Option<PeerId> {
+        let user = |peer| self.callers.get(&peer).and_then(Caller::user).map(|user| &user.name);
+        let mut peers = self
+            .peers
+            .get(name)?
+            .values()
+            .copied()
+            .filter(|peer| self.callers.get(peer).is_none_or(&may_hear));
         let peer = peers.next()?;
+        if let Addressee::Client(_) = name {
+            return peers.rfind(|&newer| user(newer) == user(peer)).or(Some(peer));
+        }
         self.remove(peer, name);
         self.add(peer, name.clone());
         Some(peer)
@@ -109,8 +123,8 @@ fn a_group_takes_turns_a_client_is_its_newest_peer_and_leavers_leave_nothing() {
     }
     producers.remove(peer(2), &group);
     producers.disconnect(peer(4));
-    assert_eq!([(); 3].map(|()| producers.choose(&group).unwrap().serial), [1, 3, 1]);
-    assert_eq!(producers.choose(&client), Some(peer(3)));
+    assert_eq!([(); 3].map(|()| producers.choose(&group, |_| true).unwrap().serial), [1, 3, 1]);
+    assert_eq!(producers.choose(&client, |_| true), Some(peer(3)));
     (1..4).for_each(|serial| producers.disconnect(peer(serial)));
     assert!(producers.peers.is_empty() && producers.tickets.is_empty());
 }

@@ -17,6 +17,8 @@ use kerolox_wire::{Decoder, Frame, FrameError, Refusal, frame_length};
 use requests::Caller;
 use routes::Routes;
 
+const LONG_REPLY_BYTES: usize = 16 << 10;
+
 /// Judges each request that is more than a look-up, given where it comes from.
 pub type Guard = Arc<dyn Fn(&Frame, std::net::IpAddr) -> Result<(), Refusal> + Send + Sync>;
 
@@ -62,7 +64,17 @@ async fn serve(
             // A reply can be thousands of times the size of its request.
             connection.room_for_output().await;
             let now_ms = Now::read().steady_ms;
-            requests::answer(&mut routes.borrow_mut(), caller, &frame, now_ms, (connection, guard));
+            let made_bytes = requests::answer(
+                &mut routes.borrow_mut(),
+                caller,
+                &frame,
+                now_ms,
+                (connection, guard),
+            );
+            // Anyone may ask for a list, over and over, and must not hold up routes.
+            if made_bytes >= LONG_REPLY_BYTES {
+                next_tick().await;
+            }
             is_broker |= frame.head.code == request::REGISTER_BROKER;
             if frame.head.code == request::GET_ROUTEINFO_BY_TOPIC
                 && !is_broker

@@ -37,20 +37,22 @@ impl Reply {
     }
 }
 
+/// Returns the length of the body that it made.
 pub fn answer(
     routes: &mut Routes,
     caller: Caller,
     frame: &Frame,
     now_ms: u64,
     (to, guard): (&Connection, &Guard),
-) {
+) -> usize {
     if frame.head.is_reply() {
-        return;
+        return 0;
     }
     let reply = look_up(routes, caller, frame).transpose().unwrap_or_else(|| {
         guard(frame, to.peer.ip())?;
         change(routes, caller, frame, now_ms)
     });
+    let length = reply.as_ref().map_or(0, |reply| reply.body.len());
     let reply = reply.and_then(|reply| {
         let refusal =
             || Refusal::new(response::SERVICE_NOT_AVAILABLE, "earlier replies have not been read");
@@ -64,6 +66,7 @@ pub fn answer(
         }
         Err(refusal) => refusal.write(out, frame.head),
     });
+    length
 }
 
 /// What anyone may ask. `None` for any other request.

@@ -30,7 +30,9 @@ impl Session {
             return Err(Refused::forbidden("a retry topic is always pulled".to_owned()));
         }
         let group = self.group(&consumer_group).await?.id;
-        self.front.broker.put_interest(group, &topic, Some(mode == RequestMode::Pop)).await?;
+        let manner =
+            kerolox_broker::Manner { shared: Some(mode == RequestMode::Pop), broadcast: None };
+        self.front.broker.put_interest(group, &topic, manner).await?;
         self.succeed(frame.head)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use kerolox_broker::{
-    Addressee, Client, Group, Membership, Profile, Setting, Subscription, TopicSettings,
+    Addressee, Client, Group, Manner, Membership, Profile, Setting, Subscription, TopicSettings,
 };
 use kerolox_runtime::Now;
 use kerolox_wire::body::{self, ClientConfig, Consumer, ConsumerList, Heartbeat};
@@ -68,13 +68,21 @@ impl Session {
                 created_topic |=
                     broker.ensure_topic(&retries, TopicSettings::with_queues(queues)).await.is_ok();
             }
-            let topics = membership.subscriptions.keys().map(String::as_str);
-            let is_new = |topic: &&str| {
-                broker.catalog().interest(group.id, topic).is_none()
+            let is_news = |(topic, wanted): &(&String, &Subscription)| {
+                broker
+                    .catalog()
+                    .interest(group.id, topic)
+                    .is_none_or(|old| old.broadcast != wanted.broadcast)
                     && names::check_topic(topic).is_ok()
             };
-            join_all(topics.filter(is_new).map(|topic| broker.put_interest(group.id, topic, None)))
-                .await;
+            join_all(membership.subscriptions.iter().filter(is_news).map(|(topic, wanted)| {
+                broker.put_interest(
+                    group.id,
+                    topic,
+                    Manner { shared: None, broadcast: Some(wanted.broadcast) },
+                )
+            }))
+            .await;
             memberships.push(membership);
         }
         let (head, refiltered) =
@@ -98,7 +106,7 @@ impl Session {
             self.transaction_group.take();
             broker.stop_answering_to(self.peer, silent);
         })?;
-        names.into_iter().for_each(|name| broker.answer_to(self.peer, name));
+        names.into_iter().for_each(|name| broker.answer_to(self.peer, name, self.caller()));
         Ok(())
     }
 

@@ -46,13 +46,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use kerolox_admin::Operator;
-use kerolox_broker::{
-    Access, Broker, Error, Override, RetentionPolicy, TopicSettings, Whereabouts,
-};
+use kerolox_broker::{Access, Broker, Error, RetentionPolicy, TopicSettings, Whereabouts};
 use kerolox_runtime::net::{Server, ServerPort};
 use kerolox_runtime::spawn;
 
-use kerolox_wire::names::TRACE_TOPIC;
+use kerolox_wire::names::{TRACE_TOPIC, reply_topic};
 
 pub use clients::Questions;
 pub use format::RocketMqFormat;
@@ -92,7 +90,7 @@ pub struct Settings {
 impl Settings {
     /// Clients expect these, and tools find a cluster's brokers through the first one's route.
     fn system_topics(&self) -> [String; 3] {
-        [self.cluster.clone(), self.broker_name.clone(), format!("{}_REPLY_TOPIC", self.cluster)]
+        [self.cluster.clone(), self.broker_name.clone(), reply_topic(&self.cluster)]
     }
 }
 
@@ -114,6 +112,7 @@ impl FrontEnd {
             self.broker.provide_topic(name, TopicSettings::with_queues(1)).await?;
         }
         let registrar = self.registrar.clone();
+        tunables::warn_of_overrides(&self.settings, &self.broker.catalog().overrides);
         let is_master = identity.is_master();
         registrar.start(&self.settings, identity, &self.broker.catalog());
         if is_master {
@@ -123,30 +122,9 @@ impl FrontEnd {
                     .upgrade()
                     .inspect(|it| registrar.handle_change(change, &settings, &it.catalog()));
             });
-            self.review_overrides().await;
         }
         self.registrar.flush().await;
         Ok(())
-    }
-
-    /// Names those that are in force, and drops those that the configuration has since overruled.
-    async fn review_overrides(&self) {
-        let overrides = self.broker.catalog().overrides.0.clone();
-        let (kept, overruled): (Vec<Override>, _) = overrides
-            .into_iter()
-            .partition(|it| it.configured == self.settings.configured(it.setting));
-        for setting in kept.into_iter().map(tunables::show) {
-            tracing::warn!(
-                "{setting} was set remotely, and holds until the configuration's own value changes"
-            );
-        }
-        if !overruled.is_empty() {
-            // They have no effect meanwhile, and the next start tries again.
-            let _ = self
-                .broker
-                .edit_overrides(move |all| all.0.retain(|it| !overruled.contains(it)))
-                .await;
-        }
     }
 
     /// Starts serving the connections dealt to this core.

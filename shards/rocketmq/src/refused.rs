@@ -63,6 +63,7 @@ impl From<Error> for Refused {
             | Error::CatchingUp => response::SERVICE_NOT_AVAILABLE,
             Error::Read(_) => response::SYSTEM_ERROR,
             Error::Deleted => response::TOPIC_NOT_EXIST,
+            Error::NoUser(_) => response::QUERY_NOT_FOUND,
             Error::TooManyQueues | Error::TooMany { .. } | Error::Invalid(_) => {
                 response::INVALID_PARAMETER
             }

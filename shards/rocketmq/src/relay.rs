@@ -43,6 +43,11 @@ fn is_meant_for_a_master(code: i32) -> bool {
     )
 }
 
+/// Not if rules depend on addresses, since the master would take this node's for the client's.
+fn may_relay(Session { front, .. }: &Session) -> bool {
+    !(front.settings.access.checks_rules && front.broker.catalog().users.depend_on_addresses())
+}
+
 #[derive(Default)]
 pub(crate) struct Relay {
     /// The client's last, as a request that gets no reply.
@@ -69,10 +74,7 @@ impl Relay {
                 || !whereabouts.is_settling(Now::read())
         };
         broker.until(is_settled).await;
-        // The master would take this node's address for the client's.
-        let hides_too_much = session.front.settings.access.checks_rules
-            && broker.catalog().users.depend_on_addresses();
-        whereabouts.master().filter(|_| !broker.is_stopping() && !hides_too_much)
+        whereabouts.master().filter(|_| !broker.is_stopping() && may_relay(session))
     }
 
     /// The session has been detached from the broker.
@@ -81,7 +83,7 @@ impl Relay {
         while session.has_unanswered() {
             next_tick().await;
         }
-        let is_wanted = || session.front.whereabouts.master() == Some(master);
+        let is_wanted = || session.front.whereabouts.master() == Some(master) && may_relay(session);
         if let Err(error) =
             session.connection.relay(master, (&self.heartbeat, inbox), is_wanted).await
         {

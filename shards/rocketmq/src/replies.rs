@@ -8,7 +8,7 @@ use kerolox_runtime::Now;
 use kerolox_wire::code::{request, response};
 use kerolox_wire::properties::{self, REPLY_TO_CLIENT};
 use kerolox_wire::send::{SendRequest, Stored};
-use kerolox_wire::{Encoding, Frame, FrameWriter, Head};
+use kerolox_wire::{Encoding, Frame, FrameWriter, Head, names};
 
 use crate::allowance::Allowance;
 use crate::intake;
@@ -27,7 +27,9 @@ impl Session {
     pub async fn send_reply(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let (head, reply, mut properties) =
             (frame.head, SendRequest::parse(frame.fields)?, Vec::new());
-        self.with_caller(|caller| check_topic(caller, Actions::PUB, reply.topic))?;
+        // Not the one that the sender names, which plays no part in where a reply goes.
+        let topic = names::reply_topic(&self.front.settings.cluster);
+        self.with_caller(|caller| check_topic(caller, Actions::PUB, &topic))?;
         self.check_size(frame.body)?;
         intake::admit(&reply, reply.properties, &self.front.settings, &mut properties)?;
         let text = String::from_utf8_lossy;
@@ -59,7 +61,12 @@ impl Session {
         let queue_id = reply.queue_id.try_into().unwrap_or(0);
         self.later(head, async move |session| {
             let _share = share;
-            if !session.front.broker.tell(Addressee::Client(client.as_str().into()), push).await? {
+            if !session
+                .front
+                .broker
+                .tell(Addressee::Client(client.as_str().into()), None, push)
+                .await?
+            {
                 return Err(Refused::new(
                     response::SYSTEM_ERROR,
                     format!("the client {client} is not connected"),

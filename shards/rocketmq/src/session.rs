@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::rc::Rc;
 
-use kerolox_admin::check_topic;
-use kerolox_broker::{Actions, Error, GroupId, Peer, PeerId};
+use kerolox_broker::{Error, GroupId, Peer, PeerId};
 use kerolox_runtime::net::{Connection, Inbox, Part};
 use kerolox_runtime::spawn;
 use kerolox_wire::code::{request, response};
@@ -38,7 +37,7 @@ pub(crate) struct Session {
     pub connection: Rc<Connection>,
     pub peer: PeerId,
     /// `None` where access is open, or the last request was not signed by a user.
-    pub login: Rc<RefCell<Option<Login>>>,
+    pub login: RefCell<Option<Login>>,
     pub store_host: SocketAddrV4,
     /// How many sends it has made. It also picks the queue for those that leave it to us.
     pub sends: Cell<u64>,
@@ -58,11 +57,9 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
         IpAddr::V4(ip) => ip,
         IpAddr::V6(_) => Ipv4Addr::LOCALHOST,
     };
-    let login = Rc::<RefCell<_>>::default();
-    let guard = (!front.settings.access.is_open()).then(|| login.clone());
     let session = Rc::new(Session {
-        peer: front.broker.attach(Rc::new(Notices(connection.clone(), guard))),
-        login,
+        peer: front.broker.attach(Rc::new(Notices(connection.clone()))),
+        login: RefCell::default(),
         store_host: SocketAddrV4::new(
             front.settings.store_ip.unwrap_or(local_ip),
             front.settings.port,
@@ -307,22 +304,7 @@ pub(crate) fn length_of(parts: &[Part]) -> usize {
 }
 
 /// The requests that the broker makes of a client.
-struct Notices(Rc<Connection>, Option<Rc<RefCell<Option<Login>>>>);
-
-impl Notices {
-    /// Any client can claim a producer group, and the check of a transaction has its message.
-    fn may_hear(&self, request: &[u8]) -> bool {
-        let (Some(login), mut decoder) = (&self.1, Decoder::default()) else { return true };
-        let (Some(login), Ok(Some(frame))) = (&*login.borrow(), decoder.decode(request)) else {
-            return false;
-        };
-        frame.head.code != request::CHECK_TRANSACTION_STATE
-            || frame
-                .fields
-                .text("topic")
-                .is_ok_and(|topic| check_topic(&login.caller, Actions::PUB, topic).is_ok())
-    }
-}
+struct Notices(Rc<Connection>);
 
 impl Peer for Notices {
     /// A client that misses one still rebalances on its own timer.
@@ -337,7 +319,7 @@ impl Peer for Notices {
 
     /// A check is made again later, and a reply's requester times out.
     fn tell(&self, request: &[u8]) {
-        if self.0.has_room_for(request.len()) && self.may_hear(request) {
+        if self.0.has_room_for(request.len()) {
             self.0.write(|out| out.extend_from_slice(request));
         }
     }

@@ -88,6 +88,7 @@ async fn ask(front: &FrontEnd, handle: Handle) -> Result<(), Refused> {
     .text("transactionId", &id)
     .text("offsetMsgId", &record.offset_id())
     .finish(half.record.bytes());
-    front.broker.tell(Addressee::ProducerGroup(group.into()), request).await?;
+    let topic = String::from_utf8_lossy(record.topic).into();
+    front.broker.tell(Addressee::ProducerGroup(group.into()), Some(topic), request).await?;
     Ok(())
 }

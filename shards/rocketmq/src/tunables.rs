@@ -19,6 +19,7 @@ const TUNABLES: [(&str, Setting); 5] = [
     ("autoCreateTopicEnable", Setting::CreatesTopics),
     ("autoCreateSubscriptionGroup", Setting::CreatesGroups),
 ];
+const FILES_VALUE: &str = "default";
 const MAX_BODY_BYTES: usize = 64 << 10;
 
 impl Settings {
@@ -43,8 +44,21 @@ impl Settings {
     }
 }
 
-pub(crate) fn show(Override { setting, value, .. }: Override) -> String {
-    let key = TUNABLES.iter().find(|(_, known)| *known == setting).map_or("", |(key, _)| key);
+pub(crate) fn warn_of_overrides(settings: &Settings, overrides: &Overrides) {
+    for &Override { setting, .. } in &overrides.0 {
+        let (key, shown) = (key_of(setting), show(setting, settings.in_force(setting, overrides)));
+        tracing::warn!(
+            "{shown} was set remotely. `kerolox cluster config {key}={FILES_VALUE}` goes back to the file's value"
+        );
+    }
+}
+
+fn key_of(setting: Setting) -> &'static str {
+    TUNABLES.iter().find(|(_, known)| *known == setting).map_or("", |(key, _)| key)
+}
+
+fn show(setting: Setting, value: u64) -> String {
+    let key = key_of(setting);
     match setting {
         Setting::Permission => format!("{key}={value}"),
         Setting::AgeMs | Setting::DeadLetterAgeMs => format!("{key}={}", show_age(value)),
@@ -66,11 +80,7 @@ impl Session {
     pub fn show_settings(&self, frame: &Frame) -> Result<(), Refused> {
         let mut text = self.front.settings.shown.clone();
         for (_, setting) in TUNABLES {
-            let _ = writeln!(
-                text,
-                "{}",
-                show(Override { setting, value: self.in_force(setting), configured: 0 })
-            );
+            let _ = writeln!(text, "{}", show(setting, self.in_force(setting)));
         }
         self.reply(frame.head, response::SUCCESS, |reply| {
             reply.text("version", "{}").finish(text.as_bytes())
@@ -94,6 +104,10 @@ impl Session {
                 let known = TUNABLES.map(|(key, _)| key).join(", ");
                 Refused::forbidden(format!("{key} changes only in the configuration file. These can be changed here: {known}"))
             })?;
+            if text == FILES_VALUE {
+                changes.push((setting, None));
+                continue;
+            }
             let value = match setting {
                 Setting::Permission => parse_permission(text).map(u64::from),
                 Setting::AgeMs | Setting::DeadLetterAgeMs => age_ms(text),
@@ -106,17 +120,18 @@ impl Session {
             let value = value.map_err(|problem| {
                 Refused::new(response::INVALID_PARAMETER, format!("{key}: {problem}"))
             })?;
-            changes.push(Override {
-                setting,
-                value,
-                configured: self.front.settings.configured(setting),
-            });
+            let configured = self.front.settings.configured(setting);
+            changes.push((setting, Some(Override { setting, value, configured })));
         }
-        let shown = Vec::from_iter(changes.iter().copied().map(show)).join(" ");
+        let changed = Vec::from_iter(changes.iter().map(|(setting, _)| *setting));
         self.front
             .broker
-            .edit_overrides(|all| changes.into_iter().for_each(|it| all.put(it)))
+            .edit_overrides(|all| {
+                changes.into_iter().for_each(|(setting, it)| all.set(setting, it))
+            })
             .await?;
+        let shown =
+            Vec::from_iter(changed.into_iter().map(|it| show(it, self.in_force(it)))).join(" ");
         tracing::info!(peer = %self.connection.peer, "settings have been changed: {shown}");
         self.front.registrar.flush().await;
         self.succeed(frame.head)

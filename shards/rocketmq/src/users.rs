@@ -25,7 +25,7 @@ impl Session {
                 Some(user) if is_new => {
                     return Err(Error::Invalid(format!("the user {} already exists", user.name)));
                 }
-                None if !is_new => return Err(no_user(&blank.name)),
+                None if !is_new => return Err(Error::NoUser(blank.name.to_string())),
                 old => old.unwrap_or(blank),
             };
             user.secret = info.password.filter(|it| !it.is_empty()).unwrap_or(user.secret);
@@ -57,7 +57,7 @@ impl Session {
         if !(1..=Users::MAX_RULES).contains(&rules.len()) {
             return Err(invalid(format!("give from 1 to {} rules", Users::MAX_RULES)));
         }
-        let missing = no_user(&name);
+        let missing = Error::NoUser(name.clone());
         self.edit_user(frame, &name, move |user| {
             let mut user = user.ok_or(missing)?;
             rules.into_iter().for_each(|rule| user.put_rule(rule));
@@ -76,7 +76,7 @@ impl Session {
             .map_err(invalid)?;
         let is_default =
             choose(fields.optional_text("policyType")?, Policy::DEFAULT, Policy::CUSTOM)?;
-        let missing = no_user(name);
+        let missing = Error::NoUser(name.into());
         self.edit_user(frame, name, move |user| {
             let mut user = user.ok_or(missing)?;
             user.remove_rules(|rule| {
@@ -188,10 +188,6 @@ fn choose(text: Option<&str>, yes: &str, no: &str) -> Result<Option<bool>, Refus
         text if text.eq_ignore_ascii_case(no) => Ok(Some(false)),
         text => Err(invalid(format!("{text:?} is neither {yes} nor {no}"))),
     }
-}
-
-fn no_user(name: &str) -> Error {
-    Error::Invalid(format!("the user {name} does not exist"))
 }
 
 fn invalid(remark: String) -> Refused {

@@ -96,6 +96,12 @@ final class Tour {
         mqadmin("resetOffsetByTime -g billing -t orders -s 1000", "broker-a");
         mqadmin("consumerProgress -g billing", "Consume Diff Total: 1");
 
+        mqadmin("updateTopic -t features -r 1 -w 1" + CLUSTER, "success");
+        mqadmin("createAcl -s User:shop -r Topic:features,Group:features-* -a Pub,Sub -d Allow" + at, "success");
+        mqadmin("createAcl -s User:shop -r Topic:DefaultCluster_REPLY_TOPIC -a Pub -d Allow" + at, "success");
+        mqadmin("setConsumeMode -t features -g features-pop -m POP" + CLUSTER, "success");
+        Features.use(shop);
+
         mqadmin("updateBrokerConfig -k fileReservedTime -v 48" + at, "success");
         mqadmin("getBrokerConfig" + at, "fileReservedTime", "=  48", "SYNC_FLUSH");
         mqadmin("exportMetadata -f export" + CLUSTER, "success");

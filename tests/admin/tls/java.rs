@@ -18,7 +18,7 @@ const EXPECTED: [&str; 6] = [
     "no-certificate: refused",
 ];
 
-fn check(release: &str) -> Result<()> {
+fn check(release: &str, headers: &str) -> Result<()> {
     let (authority, stranger, home) =
         (Authority::new()?, Authority::new()?, temporary_directory()?);
     let (server, member) = (started(&authority, &GUARDED)?, authority.issue("member", &[])?);
@@ -35,6 +35,7 @@ fn check(release: &str) -> Result<()> {
         .args(["-Dtls.test.mode.enable=false", "-Dtls.client.authServer=true"])
         // Where a client with no name server would look for one is a public host.
         .arg("-Drocketmq.namesrv.domain=127.0.0.1")
+        .arg(format!("-Drocketmq.serialize.type={headers}"))
         .args(paths.map(|(key, path)| format!("-D{key}={}", path.display())))
         .args(["-cp", &classes, "Secure", &server.ports.name_server_address()])
         .args(["orders", "operator", "a long secret"])
@@ -45,10 +46,10 @@ fn check(release: &str) -> Result<()> {
 
 #[test]
 fn java_5_signs_over_mutual_tls() -> Result<()> {
-    check("5.5.1")
+    check("5.5.1", "ROCKETMQ")
 }
 
 #[test]
 fn java_4_signs_over_mutual_tls() -> Result<()> {
-    check("4.9.8")
+    check("4.9.8", "JSON")
 }

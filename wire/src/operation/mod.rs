@@ -68,6 +68,9 @@ pub struct Listing {
     /// Whether retry, dead-letter and other topics that the broker makes for itself are listed.
     #[serde(default)]
     pub internal: bool,
+    /// Only names after this one, and then by name. Unlike `skip`, that misses none while lags change.
+    #[serde(default)]
+    pub after: Option<String>,
     #[serde(default)]
     pub skip: usize,
     pub limit: usize,

@@ -41,6 +41,7 @@ impl Access {
     /// For a user who has shown that they know their secret.
     pub fn caller(&self, user: Arc<User>, address: IpAddr) -> Caller {
         Caller(Some(Login {
+            is_founder: self.founder(&user.name).is_some(),
             user,
             address: address.to_canonical(),
             checks_rules: self.checks_rules,
@@ -54,6 +55,7 @@ pub struct Caller(Option<Login>);
 #[derive(Clone)]
 struct Login {
     user: Arc<User>,
+    is_founder: bool,
     address: IpAddr,
     checks_rules: bool,
 }
@@ -66,10 +68,21 @@ impl Caller {
         self.0.as_ref().map(|login| &login.user)
     }
 
+    /// With the rights that the user has now, unless they could no longer log in.
+    pub(crate) fn renewed(&self, stored: &Users) -> Option<Self> {
+        let Some(login) = self.0.as_ref().filter(|login| !login.is_founder) else {
+            return Some(self.clone());
+        };
+        let user = stored
+            .get(&login.user.name)
+            .filter(|it| it.is_enabled && it.secret == login.user.secret)?;
+        Some(Self(Some(Login { user: user.clone(), ..*login })))
+    }
+
     /// Any one of the actions will do.
     #[inline]
     pub fn may(&self, actions: Actions, kind: Kind, name: &str) -> bool {
-        self.0.as_ref().is_none_or(|Login { user, address, checks_rules }| {
+        self.0.as_ref().is_none_or(|Login { user, address, checks_rules, .. }| {
             user.is_super || !checks_rules || user.is_granted(actions, kind, name, *address)
         })
     }

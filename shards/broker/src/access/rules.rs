@@ -43,6 +43,10 @@ impl Actions {
         (all.0 > 0).then_some(all).ok_or_else(|| "a rule needs an action".to_owned())
     }
 
+    pub(super) fn each(self) -> impl Iterator<Item = Self> {
+        (0..Self::NAMES.len()).map(|bit| Self(1 << bit)).filter(move |one| one.0 & self.0 != 0)
+    }
+
     pub fn names(self) -> Vec<&'static str> {
         let named = Self::NAMES.into_iter().enumerate().filter(|(bit, _)| self.0 >> bit & 1 == 1);
         if self == Self::ALL { vec!["All"] } else { named.map(|(_, name)| name).collect() }

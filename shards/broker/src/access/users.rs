@@ -71,8 +71,9 @@ impl User {
         name: &str,
         from: IpAddr,
     ) -> bool {
-        let deciding = self.rules.iter().find(|rule| rule.applies(actions, kind, name, from));
-        deciding.is_some_and(|rule| rule.allows)
+        let deciding =
+            |action| self.rules.iter().find(|rule| rule.applies(action, kind, name, from));
+        actions.each().filter_map(deciding).any(|rule| rule.allows)
     }
 }
 
@@ -141,6 +142,7 @@ fn the_most_exact_rule_decides_and_nothing_is_granted_without_one() {
         ("Topic:eu-*", "Pub", true, false, None),
         ("Topic:eu-secret*", "All", false, false, None),
         ("Topic:eu-secret-menu", "Pub", true, false, Some("10.0.0.0/8")),
+        ("Topic:menu", "Pub", false, false, None),
         ("Group:billing", "Sub", true, false, Some("::1")),
     ];
     let cases = [
@@ -149,6 +151,8 @@ fn the_most_exact_rule_decides_and_nothing_is_granted_without_one() {
         (Actions::GET, Kind::Topic, "eu-secrets", "192.0.2.1", false),
         (Actions::PUB, Kind::Topic, "eu-secret-menu", "10.1.2.3", true),
         (Actions::PUB, Kind::Topic, "eu-secret-menu", "11.1.2.3", false),
+        (Actions::PUB, Kind::Topic, "menu", "::1", false),
+        (Actions::PUB | Actions::SUB, Kind::Topic, "menu", "::1", true),
         (Actions::SUB, Kind::Group, "billing", "::1", true),
         (Actions::SUB, Kind::Group, "billing2", "::1", false),
         (Actions::SUB | Actions::GET, Kind::Group, "other", "::1", true),

@@ -25,9 +25,9 @@ use crate::message::{
     CONTROL_CORE, Command, Edit, Message, MessageRequest, Outbox, QueueRequest, Reply,
 };
 use crate::{
-    Addressee, Catalog, Change, Claimant, Client, Destination, Error, GroupId, GroupSettings,
-    Membership, Outcome, Overrides, PeerId, Place, Pull, Pulled, Sender, StoredMessage,
-    Subscription, TopicSettings, User,
+    Addressee, Caller, Catalog, Change, Claimant, Client, Destination, Error, GroupId,
+    GroupSettings, Manner, Membership, Outcome, Overrides, PeerId, Place, Pull, Pulled, Sender,
+    StoredMessage, Subscription, TopicSettings, User,
 };
 
 /// A connection that the broker may have something to tell.
@@ -198,17 +198,23 @@ impl Broker {
     }
 
     /// Until the peer is detached, or stops.
-    pub fn answer_to(&self, peer: PeerId, name: Addressee) {
-        self.mesh.send(CONTROL_CORE, Message::Control(Command::AnswerTo(peer, name)));
+    pub fn answer_to(&self, peer: PeerId, name: Addressee, caller: Caller) {
+        self.mesh.send(CONTROL_CORE, Message::Control(Command::AnswerTo(peer, name, caller)));
     }
 
     pub fn stop_answering_to(&self, peer: PeerId, name: Addressee) {
         self.mesh.send(CONTROL_CORE, Message::Control(Command::StopAnsweringTo(peer, name)));
     }
 
-    /// Hands `request` to one peer that answers to the name, or returns false if none does.
-    pub async fn tell(&self, name: Addressee, request: Vec<u8>) -> Result<bool, Error> {
-        self.ask_control(|reply| Command::Tell(name, request, reply)).await
+    /// Hands `request` to one peer that answers to the name, or returns false if none does. If it is about a
+    /// `topic`, that is one whose user may send to the topic.
+    pub async fn tell(
+        &self,
+        name: Addressee,
+        topic: Option<Arc<str>>,
+        request: Vec<u8>,
+    ) -> Result<bool, Error> {
+        self.ask_control(|reply| Command::Tell(name, topic, request, reply)).await
     }
 }
 
@@ -294,14 +300,14 @@ impl Broker {
         self.edit(Edit::PutGroup { name: name.into(), settings, replace: false }).await
     }
 
-    /// Records that the group reads the topic, and with `shared` also how.
+    /// Records that the group reads the topic, and how.
     pub async fn put_interest(
         &self,
         group: GroupId,
         topic: &str,
-        shared: Option<bool>,
+        manner: Manner,
     ) -> Result<(), Error> {
-        self.edit(Edit::PutInterest { group, topic: topic.into(), shared }).await
+        self.edit(Edit::PutInterest { group, topic: topic.into(), manner }).await
     }
 
     /// A group with an offset in a topic reads it, whether or not it has ever subscribed.
@@ -309,7 +315,7 @@ impl Broker {
         if self.catalog().interest(group, topic).is_some() {
             return Ok(());
         }
-        self.put_interest(group, topic, None).await
+        self.put_interest(group, topic, Manner::default()).await
     }
 
     pub async fn delete_group(&self, name: &str, keep_offsets: bool) -> Result<(), Error> {
