@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
-# Runs every test, the real Java and Go clients among them. Arguments go to the test binaries, so
-# `./test.sh java_5` runs only the tests with that in their name.
+# Runs every test, the real Java and Go clients and a browser among them. Arguments go to the test binaries, so
+# `./test.sh java_5` runs only the tests with that in their name. `--prepare` only installs their tools.
 set -euo pipefail
 cd "$(dirname "$0")"
 
 # Each program, with the Debian package that has it. Maven and Go fetch the clients themselves.
 missing=()
 for need in cc:gcc javac:default-jdk-headless mvn:maven go:golang-go mount:mount ip:iproute2 \
+    npm:npm chromium:chromium curl:curl dpkg-shlibdeps:dpkg-dev strip:binutils adduser:adduser \
+    deb-systemd-helper:init-system-helpers shellcheck:shellcheck \
     {taskset,prlimit,setpriv,unshare,nsenter}:util-linux; do
     PATH=$PATH:/usr/sbin:/sbin command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
@@ -15,7 +17,7 @@ if [ "${#missing[@]}" -gt 0 ]; then
     as_root=()
     [ "$(id -u)" = 0 ] || as_root=(sudo)
     "${as_root[@]}" apt-get update
-    "${as_root[@]}" apt-get install --yes "${missing[@]}"
+    "${as_root[@]}" apt-get install --yes --no-install-recommends "${missing[@]}"
 fi
 
 # The distribution's may be too old.
@@ -30,6 +32,11 @@ require() {
 require go "$(sed -n 's/^go //p' tests/clients/go/go.mod)" https://go.dev/dl/ version
 require javac 25 https://adoptium.net/ --version
 require mvn 3.10 https://maven.apache.org/ --version
+require node 26 https://nodejs.org/ --version
+
+[ shards/http/node_modules/.package-lock.json -nt shards/http/package-lock.json ] ||
+    npm ci --prefix shards/http --no-audit --no-fund
+[ "${1:-}" != --prepare ] || exit 0
 
 # The client tests mostly wait, so more of them than there are CPUs can run at once.
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-4} exec cargo test --locked --workspace --no-fail-fast -- "$@"

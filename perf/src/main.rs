@@ -1,5 +1,6 @@
-//! The regression gate: runs an optimised build under callgrind, and compares the work that it does
-//! per message with `baselines.json`. It counts and never times, so a busy machine does not move it.
+//! The regression gate: runs the tests' build under callgrind, and compares the work that it does
+//! per message with `baselines.json`. It counts and never times, so a busy machine moves it by only a few
+//! percent.
 
 mod callgrind;
 mod costs;
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use kerolox_harness::{RawClient, build_kerolox, repository};
+use kerolox_harness::{RawClient, build_tested_kerolox, repository};
 
 use callgrind::Profiled;
 use costs::Costs;
@@ -28,7 +29,7 @@ struct Arguments {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let broker = Profiled::start(&arguments.kerolox.map_or_else(|| build_kerolox("gate"), Ok)?)?;
+    let broker = Profiled::start(&arguments.kerolox.map_or_else(build_tested_kerolox, Ok)?)?;
     let mut client = RawClient::connect(&broker.server.ports.broker_address())?;
     loads::warm_up(&mut client)?;
     let mut measured = BTreeMap::new();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use kerolox_harness::{Server, repository, run};
 
 use crate::KEROLOX;
-use crate::http::stage::{ACCESS_CONTROL, Stage, slave_of};
+use crate::http::stage::{ACCESS_CONTROL, SECRET, Stage, slave_of};
 
 const MARKUP: &str = "<img/src=x/onerror=alert(1)>";
 
@@ -15,6 +15,7 @@ fn every_page_and_action_works_and_another_site_can_do_nothing() -> Result<()> {
     let settings = [
         "brokerName=broker-a",
         "cores=2",
+        SECRET,
         "defaultTopicQueueNums=1",
         "transactionCheckInterval=3600000",
     ];
@@ -60,5 +61,5 @@ fn every_page_and_action_works_and_another_site_can_do_nothing() -> Result<()> {
         .env("KEROLOX_SLAVE", slave.ports.http_address());
     run(&mut node)
         .map(drop)
-        .context("it needs chromium on PATH, and the packages that shards/http/check.sh installs")
+        .context("it needs chromium on PATH, and the packages that test.sh installs")
 }

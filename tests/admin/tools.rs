@@ -338,7 +338,12 @@ fn a_remote_setting_lasts_but_never_overrules_a_longer_age_in_a_changed_file() -
 
 #[test]
 fn status_names_a_problem_and_the_log_can_be_json() -> Result<()> {
-    let (server, tool, _) = start(&["brokerRole=SYNC_MASTER", "tuning=none", "--log-format=json"])?;
+    let (server, tool, _) = start(&[
+        "brokerRole=SYNC_MASTER",
+        "clusterSecret=known to no slave",
+        "tuning=none",
+        "--log-format=json",
+    ])?;
     assert_mentions(
         &tool.exits(7, "cluster status")?,
         &["sync master", "too few replicas", "Start the missing"],

@@ -236,6 +236,9 @@ pub async fn a_stream_seeks_and_commits_only_when_told(client: Client) -> Result
     let topic = "streamed";
     let message = |sent| numbered(topic, sent).ordered_by(0);
     send_all(&client, topic, (0..300).map(message)).await?;
+    // Apache indexes a message after it has answered, and moves a consumer that is past its index.
+    expect(&mut client.consumer("first").subscribe(topic, Filter::all()).stream().await?, 0..300)
+        .await?;
     let (mut stream, queue) = (
         subscriber(&client, topic).stream().await?,
         client.readable_queues(topic).await?.remove(0),

@@ -208,7 +208,7 @@ fn a_lost_change_to_a_topics_limits_expires_nothing() -> Result<()> {
     rig.put_topic(queue.topic, 1, "+retention.ms=3600000,-retention.bytes")?.success()?;
     queue.send_singly(5, BODY_BYTES)?;
     // A later change, so that the damage is not taken for a torn write.
-    queue.commit(1)?;
+    rig.put_topic("later", 1, "")?.success()?;
     sleep(Duration::from_secs(1));
     rig.kill();
     let mut metadata = files::under(&rig.store().join("log-0"))?.into_iter();

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use kerolox_harness::{Server, eventually, repository};
 use kerolox_wire::operation::{MAX_ROWS, OTHERS};
 
-use super::stage::{Stage, slave_of};
+use super::stage::{SECRET, Stage, slave_of};
 use super::web::get;
 use crate::KEROLOX;
 
@@ -53,7 +53,7 @@ fn metrics_named_in(file: &str) -> Result<BTreeSet<String>> {
 
 #[test]
 fn an_offline_group_has_lag_and_every_metric_that_we_name_is_served() -> Result<()> {
-    let server = Server::started(&[KEROLOX], &["brokerName=broker-a", "cores=2"])?;
+    let server = Server::started(&[KEROLOX], &["brokerName=broker-a", "cores=2", SECRET])?;
     let _slave = slave_of(&server)?;
     let mut stage = Stage::on(&server)?;
     stage.send(&["orders"; 5], &[], "2 lamps")?;

@@ -12,10 +12,13 @@ pub const ACCESS_CONTROL: [&str; 3] = [
     r#"initAuthenticationUser={"username":"operator","password":"open:sesame"}"#,
 ];
 
+pub const SECRET: &str = "clusterSecret=known to both of them";
+
 /// With a name server of its own.
 pub fn slave_of(master: &Server) -> Result<Server> {
     let address = format!("haMasterAddress=127.0.0.1:{}", master.ports.replication());
-    let settings = ["brokerRole=SLAVE", "brokerId=1", "brokerName=broker-a", "cores=1", &address];
+    let settings =
+        ["brokerRole=SLAVE", "brokerId=1", "brokerName=broker-a", "cores=1", SECRET, &address];
     Server::started(&[KEROLOX], &settings)
 }
 

@@ -33,7 +33,9 @@ public final class Application {
         System.setProperty("rocketmq.client.rebalance.waitInterval", "1000");
         System.setProperty("com.rocketmq.remoting.client.connect.timeout", arguments[1]);
         int timeoutMs = Integer.parseInt(arguments[1]);
-        consume(arguments[0], timeoutMs);
+        while (!hasJoined(arguments[0], timeoutMs)) {
+            Thread.sleep(POLL_MS);
+        }
         var threads = new ArrayList<Thread>();
         // With a sender for each name server, one stays with a master that is cut off from its peers.
         for (String nameServer : arguments[0].split(";")) {
@@ -74,7 +76,8 @@ public final class Application {
         client.setPersistConsumerOffsetInterval(4 * POLL_MS);
     }
 
-    private static void consume(String nameServers, int timeoutMs) throws MQClientException {
+    /** A cold JVM can miss a short timeout. The consumer starts at the end, so this waits until it has its queues. */
+    private static boolean hasJoined(String nameServers, int timeoutMs) throws Exception {
         var consumer = new DefaultMQPushConsumer("readers");
         configure(consumer, nameServers, timeoutMs);
         consumer.setConsumeThreadMin(2);
@@ -87,7 +90,18 @@ public final class Application {
             }
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         });
-        consumer.start();
+        try {
+            consumer.start();
+        } catch (IllegalStateException | MQClientException failure) {
+            consumer.shutdown();
+            return false;
+        }
+        var queues = consumer.getDefaultMQPushConsumerImpl().getRebalanceImpl().getProcessQueueTable().keySet();
+        int count = consumer.fetchSubscribeMessageQueues(TOPIC).size();
+        while (queues.stream().filter(queue -> queue.getTopic().equals(TOPIC)).count() < count) {
+            Thread.sleep(PAUSE_MS);
+        }
+        return true;
     }
 
     private static void repeat(Callable<?> work) {

@@ -13,6 +13,12 @@ pub fn build_kerolox(profile: &str) -> Result<PathBuf> {
         .context("cargo built no executable")
 }
 
+/// The very binary that the tests run, so after them there is nothing to build.
+pub fn build_tested_kerolox() -> Result<PathBuf> {
+    let programs = build(&["--workspace", "--bin=kerolox", "--test=binary"])?;
+    programs.into_iter().find(|path| path.ends_with("kerolox")).context("cargo built no kerolox")
+}
+
 pub fn build_examples() -> Result<Vec<PathBuf>> {
     // With all packages, so that libraries have the features with which the tests built them.
     build(&["--workspace", "--examples"])

@@ -19,7 +19,7 @@ mod trio;
 use std::path::{Path, PathBuf};
 
 pub use apache::ApacheHome;
-pub use cargo::{build_examples, build_kerolox};
+pub use cargo::{build_examples, build_kerolox, build_tested_kerolox};
 pub use certificates::{Authority, Identity};
 pub use disk::{FaultyDisk, Lasting, Operation, SmallDisk, Stall};
 pub use expectations::{assert_mentions, complaint, complaint_with, eventually};
