@@ -38,5 +38,15 @@ require node 26 https://nodejs.org/ --version
     npm ci --prefix shards/http --no-audit --no-fund
 [ "${1:-}" != --prepare ] || exit 0
 
-# The client tests mostly wait, so more of them than there are CPUs can run at once.
-RUST_TEST_THREADS=${RUST_TEST_THREADS:-4} exec cargo test --locked --workspace --no-fail-fast -- "$@"
+# The tests mostly wait, so more of them than there are CPUs can run at once, and the clients' suite runs beside
+# the others. Only those that count on prompt answers run alone.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-4}
+cargo=(cargo test --locked --workspace --no-fail-fast)
+# shellcheck disable=SC2016
+the_rest='[[ ${0##*/} =~ ^(clients|cluster|overload|rust_client)- ]] || exec "$0" "$@"'
+failed=0
+"${cargo[@]}" --test clients -- "$@" &
+"${cargo[@]}" --config "target.'cfg(unix)'.runner = ['bash', '-c', '$the_rest']" -- "$@" || failed=1
+wait $! || failed=1
+"${cargo[@]}" --test cluster --test overload --test rust_client -- "$@" || failed=1
+exit "$failed"

@@ -53,7 +53,7 @@ enum Command {
     /// Check this machine and a configuration, and say what to change
     Doctor(config::Source),
     #[command(flatten)]
-    Tools(tools::Command),
+    Tools(Box<tools::Command>),
     /// Check or repair a store that no broker has open
     #[command(subcommand)]
     Store(store::Command),
@@ -90,7 +90,7 @@ fn main() -> ExitCode {
         }
         Command::Namesrv(options) => start(Role::NameServer, &options),
         Command::Doctor(source) => doctor::run(source.file.as_deref(), &source.settings),
-        Command::Tools(command) => tools::run(command),
+        Command::Tools(command) => tools::run(*command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut CommandLine::command(), "kerolox", &mut script);

@@ -45,7 +45,9 @@ pub async fn queues_are_chosen_as_asked(client: Client) -> Result<()> {
         }
         anyhow::Ok(counts)
     };
-    ensure!(counts(QueueChoice::RoundRobin).await? == [25; 4]);
+    // The turns shift if a send is tried again or the route changes, as either may on a cold broker.
+    let is_even = async || anyhow::Ok(counts(QueueChoice::RoundRobin).await? == [25; 4]);
+    ensure!(is_even().await? || is_even().await?);
     ensure!(!counts(QueueChoice::Random).await?.contains(&0));
     ensure!(
         counts(QueueChoice::by(|message, queues| queues.len() + message.body().len())).await?

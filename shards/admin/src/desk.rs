@@ -114,7 +114,7 @@ impl Desk {
         let (reply, replied) = oneshot::channel();
         // An errand that nobody takes is dropped, and its reply with it.
         let errand = errand(reply);
-        drop(lock(&self.0.errands).as_ref().map(move |errands| errands.unbounded_send(errand)));
+        lock(&self.0.errands).as_ref().and_then(move |errands| errands.unbounded_send(errand).ok());
         let closed = "the store is not open: the broker is starting, stopping or changing its role";
         replied.await.unwrap_or_else(|_| Err(Failure::Unavailable(closed.into())))
     }

@@ -20,8 +20,10 @@ pub fn build_tested_kerolox() -> Result<PathBuf> {
 }
 
 pub fn build_examples() -> Result<Vec<PathBuf>> {
-    // With all packages, so that libraries have the features with which the tests built them.
-    build(&["--workspace", "--examples"])
+    // Beside a test, so that libraries have the features with which the tests built them.
+    let mut programs = build(&["--workspace", "--examples", "--test=binary"])?;
+    programs.retain(|path| path.parent().is_some_and(|directory| directory.ends_with("examples")));
+    Ok(programs)
 }
 
 fn build(arguments: &[&str]) -> Result<Vec<PathBuf>> {
