@@ -38,6 +38,7 @@ final class Tour {
 
     private static void tour(String broker, String rootSecret) throws Exception {
         String at = " -b " + broker;
+        warmUp();
         mqadmin("updateTopic -t orders -r 2 -w 2 -a +retention.ms=7200000" + CLUSTER, "success");
         mqadmin("updateSubGroup -g billing -r 3" + CLUSTER, "success");
         mqadmin("clusterList", "DefaultCluster", "broker-a", "Kerolox_", "true");
@@ -117,6 +118,18 @@ final class Tour {
         mqadmin("deleteTopic -t orders" + CLUSTER, "from NameServer success");
         String left = mqadmin("topicList", "TBW102");
         check(!left.contains("orders") && !left.contains("billing"), left);
+    }
+
+    /** On a busy machine, a cold JVM's first handshake can outlast mqadmin's 5 s. */
+    private static void warmUp() {
+        for (int attempt = 0; attempt < 10; attempt++) {
+            try {
+                mqadmin("clusterList", "Kerolox_");
+                return;
+            } catch (AssertionError slow) {
+                // The tour runs the same command, and reports a failure that lasts.
+            }
+        }
     }
 
     private static Message order(String topic) {
