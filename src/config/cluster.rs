@@ -74,7 +74,7 @@ impl Cluster {
         entries: &mut Entries,
         network: &Network,
         broker: String,
-        listen_port: u16,
+        clients: &kerolox_messaging::Settings,
     ) -> Result<Settings> {
         let roles = [
             ("ASYNC_MASTER", BrokerRole::AsyncMaster),
@@ -123,7 +123,7 @@ impl Cluster {
         if !is_alone || port.is_some() {
             self.check_secret("replication")?;
         }
-        let port = port.or(listen_port.checked_add(1)).filter(|_| self.check_secret("").is_ok());
+        let port = port.or(clients.port.checked_add(1)).filter(|_| self.check_secret("").is_ok());
         ensure!(is_alone || port.is_some(), "there is no port above listenPort; set haListenPort");
         Ok(Settings {
             port: port.filter(|_| !matches!(mode, Mode::Slave { .. })),
@@ -131,7 +131,8 @@ impl Cluster {
             broker,
             secret: self.secret.clone(),
             host: network.own_host(),
-            client_port: listen_port,
+            client_port: clients.port,
+            grpc_port: clients.grpc_port,
             least_in_sync: least.unwrap_or(2),
             slaves_serve_backlogs: entries.boolean("slaveReadEnable")?.unwrap_or(false),
         })

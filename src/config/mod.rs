@@ -11,14 +11,15 @@ mod unhonoured;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use kerolox_broker::{Access, CheckPolicy, Flush, MAX_QUEUES};
+use kerolox_broker::{Access, CheckPolicy, Flush, MAX_QUEUES, User};
 use kerolox_cluster::Mode;
-use kerolox_rocketmq::durations::duration_ms;
-use kerolox_rocketmq::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings, parse_permission};
+use kerolox_messaging::durations::duration_ms;
+use kerolox_messaging::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings};
+use kerolox_rocketmq::parse_permission;
 use kerolox_wire::body::permission;
-use kerolox_wire::signature::Credentials;
 
 use cluster::Cluster;
 use entries::{Entries, choose};
@@ -27,12 +28,14 @@ pub use network::Network;
 use retention::Retention;
 
 const NAME_SERVER_PORT: u16 = 9876;
+const LISTEN_PORT: u16 = 10911;
+const GRPC_PORT: u16 = 8081;
 const MAX_CORES: usize = 256;
 const DELAY_LEVELS: &str = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h";
 
 /// Besides those that they may change, the settings that tools may read. None is a path or a secret.
 const SHOWN_KEYS: &str = "brokerClusterName brokerName brokerId brokerRole brokerIP1 namesrvAddr listenPort \
-    httpListenPort haListenPort enableControllerMode minInSyncReplicas slaveReadEnable flushDiskType \
+    grpcServerPort httpListenPort haListenPort enableControllerMode minInSyncReplicas slaveReadEnable flushDiskType \
     flushIntervalCommitLog mappedFileSizeCommitLog maxMessageSize defaultTopicQueueNums messageDelayLevel \
     transactionTimeOut transactionCheckInterval transactionCheckMax cores deleteWhen diskMaxUsedSpaceRatio \
     diskReserveBytes cleanFileForciblyEnable authenticationEnabled authorizationEnabled";
@@ -57,7 +60,7 @@ pub struct Config {
     pub network: Network,
     pub access: Access,
     /// For this node's own requests.
-    pub credentials: Option<Credentials>,
+    pub own_user: Option<Arc<User>>,
     /// Of the name server in this process, if there is one.
     pub name_server_port: Option<u16>,
     pub broker: Option<BrokerConfig>,
@@ -86,7 +89,6 @@ impl Config {
 
         unhonoured::refuse_safety_keys(&mut entries)?;
         let (access, own_user) = access::take(&mut entries)?;
-        let credentials = own_user.map(|user| Credentials::new(&user.name, &user.secret));
         let network = Network::take(&mut entries, access.is_open())?;
         let mut name_server_port = entries.number("namesrvListenPort", 1..=u16::MAX)?;
         let cluster = Cluster::take(&mut entries, &network, access.is_open())?;
@@ -105,7 +107,7 @@ impl Config {
         }
         unhonoured::warn_of_the_rest(entries);
         let mut config =
-            Self { network, access, credentials, name_server_port, broker, cluster, store };
+            Self { network, access, own_user, name_server_port, broker, cluster, store };
         let is_shown =
             |line: &&str| SHOWN_KEYS.split(' ').any(|key| line.split('=').next() == Some(key));
         let shown = config.to_string().split_inclusive('\n').filter(is_shown).collect();
@@ -153,6 +155,8 @@ impl BrokerConfig {
         };
         let delay_levels_ms = entries.take("messageDelayLevel", delay_levels)?;
         let retention = Retention::take(entries)?;
+        // The VIP port is two below.
+        let port = entries.number("listenPort", 3..=u16::MAX)?.unwrap_or(LISTEN_PORT);
         let front_end = Settings {
             permission: entries
                 .take("brokerPermission", parse_permission)?
@@ -163,8 +167,8 @@ impl BrokerConfig {
                 .unwrap_or_else(|| "DefaultCluster".into()),
             broker_name,
             store_ip: network.store_ip(),
-            // The VIP port is two below.
-            port: entries.number("listenPort", 3..=u16::MAX)?.unwrap_or(10911),
+            port,
+            grpc_port: take_grpc_port(entries, port)?,
             max_message_bytes: entries
                 .number("maxMessageSize", 1..=MAX_MESSAGE_BYTES)?
                 .unwrap_or(4 << 20),
@@ -184,7 +188,7 @@ impl BrokerConfig {
         let interval_ms = entries.number("flushIntervalCommitLog", 0..=3_600_000)?.unwrap_or(500);
         let modes = [("SYNC_FLUSH", Flush::Sync), ("ASYNC_FLUSH", Flush::Async { interval_ms })];
         let whole_name = format!("{}/{}", front_end.cluster, front_end.broker_name);
-        let replica = cluster.take_replica(entries, network, whole_name, front_end.port)?;
+        let replica = cluster.take_replica(entries, network, whole_name, &front_end)?;
         let is_master = matches!(replica.mode, Mode::Master { .. });
         ensure!(
             is_master || named.is_some(),
@@ -220,6 +224,15 @@ impl BrokerConfig {
             cores: entries.number("cores", 1..=MAX_CORES)?,
         })
     }
+}
+
+/// Apache's, unless `listenPort` has been moved, as it is when brokers share a machine.
+fn take_grpc_port(entries: &mut Entries, listen_port: u16) -> Result<Option<u16>> {
+    let default =
+        if listen_port == LISTEN_PORT { Some(GRPC_PORT) } else { listen_port.checked_add(4) };
+    let port = entries.number("grpcServerPort", 0..=u16::MAX)?.or(default);
+    let port = port.context("there is no port four above listenPort; set grpcServerPort")?;
+    Ok(Some(port).filter(|&port| port != 0))
 }
 
 /// It becomes a topic's name, and part of every message. Java would keep quotes or a trailing
@@ -262,6 +275,7 @@ impl fmt::Display for Config {
         let settings = &broker.front_end;
         self.network.public.iter().try_for_each(|host| line("brokerIP1", &host.name))?;
         line("listenPort", &settings.port)?;
+        line("grpcServerPort", &settings.grpc_port.unwrap_or(0))?;
         line("httpListenPort", &broker.http.port)?;
         line("namesrvAddr", &broker.name_servers.join(";"))?;
         line("brokerClusterName", &settings.cluster)?;

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
 
 use anyhow::{Result, bail};
-use kerolox_rocketmq::Advertised;
+use kerolox_messaging::Advertised;
 use kerolox_tls::Tls;
 
 use super::entries::Entries;

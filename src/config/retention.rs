@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use kerolox_broker::{DiskPolicy, RetentionPolicy};
-use kerolox_rocketmq::durations::{self, show_age};
+use kerolox_messaging::durations::{self, show_age};
 
 use super::entries::Entries;
 

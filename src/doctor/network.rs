@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket};
 
-use kerolox_rocketmq::Advertised;
+use kerolox_messaging::Advertised;
 
 use super::report::Report;
 use crate::config::{BrokerConfig, Config, Network};
@@ -16,6 +16,7 @@ pub fn check_ports(report: &mut Report, config: &Config, broker: &BrokerConfig, 
         (config.name_server_port, "namesrvListenPort"),
         (Some(broker.front_end.port), "listenPort"),
         (Some(broker.front_end.port - 2), "listenPort (the VIP port is two below it)"),
+        (broker.front_end.grpc_port, "grpcServerPort"),
         (broker.replica.port, "haListenPort"),
         (Some(broker.http.port), "httpListenPort"),
         (config.cluster.vote.as_ref().map(|vote| vote.port), "controllerListenPort"),

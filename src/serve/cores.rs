@@ -1,6 +1,6 @@
 //! The cores for one tenure: vacant, then with the store opened, then running.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
@@ -8,12 +8,13 @@ use anyhow::{Context, Result};
 use kerolox_admin::{Desk, Operator};
 use kerolox_broker::{BrokerPort, Directory, OpenError, Policies, Role, StoreOptions};
 use kerolox_cluster::{Mode, Node, Tenure};
-use kerolox_rocketmq::{
-    FrontEnd, Identity, NameServer, Questions, Registrar, RocketMqFormat, Settings,
-};
+use kerolox_messaging::{Identity, Messaging, NameServer, Registrar, RocketMqFormat, Settings};
+use kerolox_rocketmq::{FrontEnd, Questions, warn_of_overrides};
 use kerolox_runtime::net::{self, ServerPort};
 use kerolox_runtime::{Now, Running, Shard};
+use kerolox_wire::signature::Credentials;
 
+use super::grpc::Grpc;
 use super::surroundings::Surroundings;
 use super::{CLOSING_MS, Flag, listen, until};
 use crate::config::{BrokerConfig, Config, Network};
@@ -23,23 +24,45 @@ const HURRIED_CLOSING_MS: u64 = 10;
 
 /// The clients' ports. They stay open between tenures, so that a client waits instead of being refused.
 #[derive(Default)]
-pub struct Listeners(Vec<TcpListener>);
+pub struct Listeners {
+    remoting: Vec<TcpListener>,
+    grpc: Vec<TcpListener>,
+}
+
+/// One core's share of each.
+struct Ports {
+    remoting: ServerPort,
+    grpc: ServerPort,
+}
 
 impl Listeners {
     pub fn close(&mut self) {
-        self.0.clear();
+        *self = Self::default();
     }
 
-    fn lend(&mut self, network: &Network, port: u16) -> Result<Vec<TcpListener>> {
-        if self.0.is_empty() {
-            self.0 = listen(network, port, "listenPort")?;
-            self.0.extend(listen(network, port - 2, "listenPort (the VIP port is two below it)")?);
+    fn lend(&mut self, network: &Network, settings: &Settings, cores: usize) -> Result<Vec<Ports>> {
+        if self.remoting.is_empty() {
+            let port = settings.port;
+            self.remoting = listen(network, port, "listenPort")?;
+            self.remoting.extend(listen(
+                network,
+                port - 2,
+                "listenPort (the VIP port is two below it)",
+            )?);
+            let grpc = settings.grpc_port.map(|port| listen(network, port, "grpcServerPort"));
+            self.grpc = grpc.transpose()?.unwrap_or_default();
         }
-        Ok(self.0.iter().map(TcpListener::try_clone).collect::<Result<_, _>>()?)
+        let serve = |listeners: &[TcpListener], tls| {
+            let lent = listeners.iter().map(TcpListener::try_clone).collect::<Result<_, _>>()?;
+            anyhow::Ok(net::server(lent, cores, tls).into_iter())
+        };
+        let remoting = serve(&self.remoting, network.tls.clone())?;
+        let grpc = serve(&self.grpc, network.tls.as_ref().map(kerolox_grpc::for_http2))?;
+        Ok(remoting.zip(grpc).map(|(remoting, grpc)| Ports { remoting, grpc }).collect())
     }
 }
 
-pub struct Vacant(Vec<(Shard, ServerPort)>);
+pub struct Vacant(Vec<(Shard, Ports)>);
 
 impl Vacant {
     pub fn new(
@@ -52,10 +75,8 @@ impl Vacant {
         let start = |(number, &cpu)| Shard::core(format!("core-{number}"), cpu);
         let shards: Vec<_> =
             cpus.iter().cycle().take(count).enumerate().map(start).collect::<Result<_, _>>()?;
-        let listeners = listeners.lend(network, config.front_end.port)?;
-        Ok(Self(
-            shards.into_iter().zip(net::server(listeners, count, network.tls.clone())).collect(),
-        ))
+        let ports = listeners.lend(network, &config.front_end, count)?;
+        Ok(Self(shards.into_iter().zip(ports).collect()))
     }
 
     pub fn open(
@@ -77,7 +98,7 @@ impl Vacant {
     }
 }
 
-pub struct Opened(Vec<((Shard, ServerPort), BrokerPort)>);
+pub struct Opened(Vec<((Shard, Ports), BrokerPort)>);
 
 /// What every core is given.
 #[derive(Clone)]
@@ -85,6 +106,7 @@ struct Shared {
     settings: Settings,
     operating: kerolox_admin::Settings,
     desk: Desk,
+    grpc: Grpc,
     questions: Arc<Questions>,
     registrar: Arc<Registrar>,
     node: Arc<Node>,
@@ -100,7 +122,7 @@ impl Opened {
         config: &Config,
         broker: &BrokerConfig,
         (node, tenure): (&Arc<Node>, &Arc<Tenure>),
-        desk: &Desk,
+        (desk, grpc): (&Desk, &Grpc),
     ) -> Cores {
         if matches!(broker.replica.mode, Mode::Elected { .. }) {
             tracing::info!(
@@ -112,6 +134,7 @@ impl Opened {
             settings: broker.front_end.clone(),
             operating: operating(&config.network, &broker.front_end),
             desk: desk.clone(),
+            grpc: grpc.clone(),
             questions: Arc::default(),
             registrar: Arc::new(Registrar::new(name_servers(config, broker))),
             node: node.clone(),
@@ -121,9 +144,9 @@ impl Opened {
         };
         let (advertised, wait) = mpsc::channel::<()>();
         let mut advertised = Some(advertised);
-        let start = |((shard, server), broker): ((Shard, _), _)| {
+        let start = |((shard, ports), broker): ((Shard, _), _)| {
             let (shared, advertised) = (shared.clone(), advertised.take());
-            shard.run(async move || run_core(broker, server, &shared, advertised).await)
+            shard.run(async move || run_core(broker, ports, &shared, advertised).await)
         };
         let running = self.0.into_iter().map(start).collect();
         // It ends when the first core drops its sender.
@@ -149,11 +172,10 @@ impl Cores {
 }
 
 fn operating(network: &Network, settings: &Settings) -> kerolox_admin::Settings {
-    let local_ip = if let IpAddr::V4(ip) = network.local_ip() { ip } else { Ipv4Addr::LOCALHOST };
     kerolox_admin::Settings {
         cluster: settings.cluster.clone(),
         broker_name: settings.broker_name.clone(),
-        store_host: SocketAddrV4::new(settings.store_ip.unwrap_or(local_ip), settings.port),
+        store_host: settings.store_host(network.local_ip()),
         format: RocketMqFormat::ID,
         max_message_bytes: settings.max_message_bytes,
         retention: settings.retention,
@@ -161,14 +183,17 @@ fn operating(network: &Network, settings: &Settings) -> kerolox_admin::Settings 
     }
 }
 
-fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
+pub fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
     let network = &config.network;
     let name_server = |address, own| NameServer {
         address,
         own,
         advertised: network.advertised(own),
         tls: network.tls.clone(),
-        credentials: config.credentials.clone(),
+        credentials: config
+            .own_user
+            .as_ref()
+            .map(|user| Credentials::new(&user.name, &user.secret)),
     };
     let own =
         config.name_server_port.map(|port| SocketAddr::new(network.local_ip(), port).to_string());
@@ -180,7 +205,7 @@ fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
 /// The core that is given `advertised` registers the broker, and attends the desk.
 async fn run_core(
     broker: BrokerPort,
-    server: ServerPort,
+    ports: Ports,
     shared: &Shared,
     mut advertised: Option<mpsc::Sender<()>>,
 ) -> Result<()> {
@@ -192,15 +217,16 @@ async fn run_core(
     let operator =
         Operator::new(broker.clone(), shared.operating.clone(), desk.clone(), surroundings);
     advertised.iter().for_each(|_| desk.attend(operator.clone()));
-    let front_end = FrontEnd {
-        operator,
-        questions: shared.questions.clone(),
+    let messaging = Messaging {
         broker: broker.clone(),
         settings: settings.clone(),
         registrar: registrar.clone(),
         whereabouts: tenure.whereabouts.clone(),
     };
-    let server = front_end.clone().serve(server);
+    let (messaging, questions) = (messaging.start(), shared.questions.clone());
+    let remoting =
+        FrontEnd { messaging: messaging.clone(), operator, questions }.serve(ports.remoting);
+    let grpc = shared.grpc.front_end(messaging.clone()).serve(ports.grpc);
     let advertising = async {
         if advertised.is_none() {
             return Ok(());
@@ -210,7 +236,8 @@ async fn run_core(
         let Some((id, epoch)) = tenure.broker_id() else { return Ok(()) };
         let node = shared.node.clone();
         let on_master = Arc::new(move |address: &str| node.handle_registered_master(address));
-        match front_end
+        warn_of_overrides(settings, &broker.catalog().overrides);
+        match messaging
             .advertise(Identity { id, epoch, replication_port: shared.replication_port, on_master })
             .await
         {
@@ -224,7 +251,8 @@ async fn run_core(
             broker.step_down();
         }
         registrar.stop();
-        server.stop_reading();
+        remoting.stop_reading();
+        grpc.stop_reading();
         broker.drain().await;
     };
     let (started, ()) = tokio::join!(advertising, serving);
@@ -238,7 +266,8 @@ async fn run_core(
         closed
     };
     let patience_ms = if is_hurried { HURRIED_CLOSING_MS } else { CLOSING_MS };
-    let ((), closed) = tokio::join!(server.close(patience_ms), closing);
+    let ((), (), closed) =
+        tokio::join!(remoting.close(patience_ms), grpc.close(patience_ms), closing);
     started.context("cannot start. The store needs room, and a file system with direct I/O, such as ext4 or XFS")?;
     Ok(closed?)
 }

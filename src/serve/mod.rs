@@ -4,6 +4,7 @@
 //! served nobody, and a second process never touches the first one's files.
 
 mod cores;
+mod grpc;
 mod side_thread;
 mod surroundings;
 
@@ -19,11 +20,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use kerolox_admin::Desk;
 use kerolox_broker::{Directory, Formats, OpenError};
 use kerolox_cluster::{Mode, Node, Tenure, VOTER_FILE, Voter, forget_if_copied};
-use kerolox_rocketmq::{RocketMqFormat, admit_to_name_server};
+use kerolox_messaging::RocketMqFormat;
+use kerolox_rocketmq::admit_to_name_server;
 use kerolox_runtime::{Running, Shard, TICK_MS, net, next_tick};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
 use cores::{Listeners, Vacant};
+use grpc::Grpc;
 use side_thread::SideThread;
 
 use crate::config::{BrokerConfig, Config, Network};
@@ -113,7 +116,7 @@ pub fn run(config: &Config) -> Result<()> {
                     serve_broker(
                         config,
                         broker,
-                        (&node, directory, &desk),
+                        (&node, directory, &desk, &Grpc::new(config, broker, &side.runtime)?),
                         (vacant, listeners),
                         (&hand_over, resign),
                     )
@@ -134,7 +137,7 @@ pub fn run(config: &Config) -> Result<()> {
 fn serve_broker(
     config: &Config,
     broker: &BrokerConfig,
-    (node, directory, desk): (&Arc<Node>, &Arc<Directory>, &Desk),
+    (node, directory, desk, grpc): (&Arc<Node>, &Arc<Directory>, &Desk, &Grpc),
     (mut vacant, mut listeners): (Vacant, Listeners),
     (hand_over, resign_vote): (&Flag, impl Fn()),
 ) -> Result<()> {
@@ -148,7 +151,7 @@ fn serve_broker(
             Ok(opened) => {
                 // Until now a signal simply kills the process, which recovery is built to survive.
                 let is_first = stop.get().is_none() && stop.set(flag_on_signal()?).is_ok();
-                let running = opened.start(config, broker, (node, &tenure), desk);
+                let running = opened.start(config, broker, (node, &tenure), (desk, grpc));
                 if is_first && !is_stopping() && !running.has_failed() {
                     announce(config);
                 }
@@ -243,8 +246,13 @@ fn announce(config: &Config) {
     let broker = config.broker.as_ref().zip(config.store.as_ref()).map(|(broker, store)| {
         let (port, http_port) = (at(broker.front_end.port), at(broker.http.port));
         let scheme = if config.network.tls.is_some() { "https" } else { "http" };
+        let grpc = broker
+            .front_end
+            .grpc_port
+            .map(|port| format!(", gRPC on {}", at(port)))
+            .unwrap_or_default();
         format!(
-            "broker on {port}, console on {scheme}://{http_port}/, store in {}",
+            "broker on {port}{grpc}, console on {scheme}://{http_port}/, store in {}",
             store.display()
         )
     });

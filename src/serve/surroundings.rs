@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kerolox_broker::Whereabouts;
 use kerolox_cluster::Tenure;
-use kerolox_rocketmq::Registrar;
+use kerolox_messaging::Registrar;
 use kerolox_wire::body::BrokerData;
 
 pub struct Surroundings(pub Arc<Tenure>, pub Arc<Registrar>);

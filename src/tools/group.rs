@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
-use kerolox_rocketmq::durations::duration_ms;
-use kerolox_wire::body::GroupConfig;
+use kerolox_messaging::durations::duration_ms;
+use kerolox_wire::body::{GroupConfig, ListedRetries, RetryPolicy};
 use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
 use kerolox_wire::operation::{Group, GroupRow, Moved, Obstacle, Operation, Target};
 
@@ -50,6 +50,12 @@ pub struct Settings {
     /// Retries before a message is a dead letter, unless the client says
     #[arg(long, value_name = "COUNT")]
     max_retries: Option<u32>,
+    /// Whether its gRPC consumers get each queue's messages in order
+    #[arg(long, value_name = "BOOL")]
+    ordered: Option<bool>,
+    /// How long its gRPC push consumers wait before each retry. The last is repeated
+    #[arg(long, value_name = "1s,30s,5m", value_delimiter = ',', value_parser = delay_ms)]
+    retry_delays: Option<Vec<u64>>,
 }
 
 impl Settings {
@@ -58,9 +64,20 @@ impl Settings {
             group_name: self.group.clone(),
             consume_enable: self.consume.unwrap_or(old.consume_enable),
             retry_max_times: self.max_retries.unwrap_or(old.retry_max_times),
+            consume_message_orderly: self.ordered.unwrap_or(old.consume_message_orderly),
+            group_retry_policy: self.retry_delays.clone().map_or(old.group_retry_policy, |next| {
+                RetryPolicy {
+                    customized_retry_policy: Some(ListedRetries { next }),
+                    ..RetryPolicy::default()
+                }
+            }),
             ..old
         }
     }
+}
+
+fn delay_ms(text: &str) -> Result<u64, &'static str> {
+    duration_ms(text.trim()).ok_or("expected a number and its unit: s, m, h or d")
 }
 
 fn target(text: &str) -> Result<Target, jiff::Error> {

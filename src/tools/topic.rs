@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand, ValueEnum};
-use kerolox_rocketmq::durations::duration_ms;
+use kerolox_messaging::durations::duration_ms;
 use kerolox_wire::body::{TopicConfig, permission};
 use kerolox_wire::names;
 use kerolox_wire::operation::{Operation, Topic, TopicRow};

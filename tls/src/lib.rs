@@ -9,7 +9,7 @@ mod versions;
 
 pub use client::ClientTls;
 pub use error::Error;
-pub use node::{ClientAuth, KeyPair, Settings, Tls};
+pub use node::{ClientAuth, KeyPair, Settings, Tls, server_of};
 pub use rustls;
 pub use versions::Versions;
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustls::ServerConfig;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::SingleCertAndKey;
 
 use crate::client::parse_name;
@@ -87,6 +88,15 @@ impl Tls {
             settings.is_required || matches!(settings.client_auth, ClientAuth::Required(_));
         Ok(Self { server: server.into(), is_required, client, settings: settings.into() })
     }
+}
+
+/// For a certificate that is in no file.
+pub fn server_of(
+    certificate: CertificateDer<'static>,
+    key: PrivateKeyDer<'static>,
+) -> Result<ServerConfig, rustls::Error> {
+    let server = Versions::Both.apply(ServerConfig::builder_with_provider(PROVIDER.clone()));
+    server.with_no_client_auth().with_single_cert(vec![certificate], key)
 }
 
 /// As in a broker.conf, one `key=value` a line.

@@ -24,6 +24,8 @@ pub mod signature;
 
 pub use error::{FieldError, FrameError};
 pub use frame::{Decoder, Frame, MAX_FRAME_BYTES, frame_length};
-pub use header::{Encoding, Fields, FrameWriter, Head, MAX_FIELDS, MAX_HEADER_BYTES, VERSION};
+pub use header::{
+    Encoding, Fields, FrameWriter, Head, MAX_FIELDS, MAX_HEADER_BYTES, VERSION, known_language,
+};
 pub use nesting::MAX_JSON_DEPTH;
 pub use refusal::Refusal;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 pub const MAX_BYTES: usize = i16::MAX as usize;
 
+pub const BORN_HOST: &[u8] = b"__BORNHOST";
 pub const CHECK_IMMUNITY_TIME_IN_SECONDS: &[u8] = b"CHECK_IMMUNITY_TIME_IN_SECONDS";
 pub const CLUSTER: &[u8] = b"CLUSTER";
 pub const CORRELATION_ID: &[u8] = b"CORRELATION_ID";
@@ -17,16 +18,58 @@ pub const PGROUP: &[u8] = b"PGROUP";
 pub const POP_CK: &[u8] = b"POP_CK";
 pub const REPLY_TO_CLIENT: &[u8] = b"REPLY_TO_CLIENT";
 pub const RETRY_TOPIC: &[u8] = b"RETRY_TOPIC";
+pub const SHARDING_KEY: &[u8] = b"__SHARDINGKEY";
 pub const TAGS: &[u8] = b"TAGS";
 pub const TIMER_DELAY_MS: &[u8] = b"TIMER_DELAY_MS";
 pub const TIMER_DELAY_SEC: &[u8] = b"TIMER_DELAY_SEC";
 pub const TIMER_DELIVER_MS: &[u8] = b"TIMER_DELIVER_MS";
+pub const TRACE_CONTEXT: &[u8] = b"TRACE_CONTEXT";
 pub const TRAN_MSG: &[u8] = b"TRAN_MSG";
 pub const TTL: &[u8] = b"TTL";
 pub const UNIQ_KEY: &[u8] = b"UNIQ_KEY";
 
 const AFTER_NAME: u8 = 1;
 const AFTER_VALUE: u8 = 2;
+
+/// Whether brokers or clients set a property of this name, or act on it, so that it cannot be an application's.
+pub fn is_reserved(name: &[u8]) -> bool {
+    matches!(
+        name,
+        BORN_HOST
+            | CHECK_IMMUNITY_TIME_IN_SECONDS
+            | CLUSTER
+            | CORRELATION_ID
+            | DELAY
+            | KEYS
+            | MSG_REGION
+            | MSG_TYPE
+            | ORIGIN_MESSAGE_ID
+            | PGROUP
+            | POP_CK
+            | REPLY_TO_CLIENT
+            | RETRY_TOPIC
+            | SHARDING_KEY
+            | TAGS
+            | TIMER_DELAY_MS
+            | TIMER_DELAY_SEC
+            | TIMER_DELIVER_MS
+            | TRACE_CONTEXT
+            | TRAN_MSG
+            | TTL
+            | UNIQ_KEY
+            | b"1ST_POP_TIME"
+            | b"CONSUME_START_TIME"
+            | b"INSTANCE_ID"
+            | b"MAX_OFFSET"
+            | b"MAX_RECONSUME_TIMES"
+            | b"MIN_OFFSET"
+            | b"REAL_QID"
+            | b"REAL_TOPIC"
+            | b"RECONSUME_TIME"
+            | b"TRACE_ON"
+            | b"WAIT"
+    )
+}
 
 /// Each name with its value. Like the clients, it passes over a pair that has no separator.
 #[inline]
@@ -57,6 +100,12 @@ pub fn get<'a>(mut properties: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
         }
         properties = properties.get(end + 1..)?;
     }
+}
+
+/// The business keys, which are one property, joined by spaces.
+pub fn keys(properties: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let all = get(properties, KEYS).unwrap_or_default();
+    all.split(|&byte| byte == b' ').filter(|key| !key.is_empty())
 }
 
 /// Like [`get`], for a caller that may ask one message for thousands of names.

@@ -45,6 +45,12 @@ impl Key {
         })
     }
 
+    /// The same for gRPC, which signs only a date, and writes the signature in hex.
+    pub fn has_signed_text(&self, text: &[u8], signature: &str) -> bool {
+        const_hex::decode_to_array::<_, 20>(signature)
+            .is_ok_and(|given| self.0.clone().chain_update(text).verify_slice(&given).is_ok())
+    }
+
     /// Whether this is the key of `secret`. The time that it takes tells nothing of the key.
     pub fn is_of(&self, secret: &str) -> bool {
         self.0.clone().verify(&Self::new(secret).0.finalize().into_bytes()).is_ok()

@@ -77,7 +77,8 @@ fn old_clients_get_bare_broker_ids() {
         broker_name: "b\"".into(),
         broker_addrs: [(0, "h:1".into()), (1, "h:2".into())].into(),
     };
-    let route = Route { broker_datas: vec![broker], queue_datas: Vec::new() };
+    let route =
+        Route { broker_datas: vec![broker], queue_datas: Vec::new(), services: Default::default() };
     assert!(route.encode(IdStyle::for_client(317, false)).contains(r#"{0:"h:1",1:"h:2"}"#));
     let quoted = route.encode(IdStyle::for_client(401, false));
     assert_eq!(body::decode::<Route>(quoted.as_bytes()).unwrap(), route);

@@ -88,5 +88,5 @@ fn sample_route() -> Route {
         perm: 6,
         topic_sys_flag: 0,
     };
-    Route { broker_datas: vec![broker], queue_datas: vec![queues] }
+    Route { broker_datas: vec![broker], queue_datas: vec![queues], services: Default::default() }
 }

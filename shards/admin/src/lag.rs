@@ -78,13 +78,13 @@ impl Operator {
             for (((name, group), (topics, dead)), (members, conflict)) in
                 groups.iter().zip(topics).zip(rosters)
             {
-                let queues = self.progress(*group, &topics, &mut standings);
+                let queues = self.progress(group.clone(), &topics, &mut standings);
                 let (mut dead_letters_ever, mut dead_letters) = (0, 0);
                 for Standing { offsets, offset, .. } in standings.by_ref().take(dead) {
                     dead_letters_ever += offsets.end;
                     dead_letters += offsets.end - offset.unwrap_or(offsets.start);
                 }
-                let (name, group, members) = (name.clone(), *group, members as u64);
+                let (name, group, members) = (name.clone(), group.clone(), members as u64);
                 visit(GroupLag {
                     name,
                     group,

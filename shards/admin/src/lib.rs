@@ -33,6 +33,7 @@ use kerolox_wire::operation::{Answer, MAX_ROWS, Operation};
 pub use desk::{Desk, Visitor};
 pub use failure::Failure;
 pub use history::History;
+pub use story::MAX_COPIES;
 
 /// What may read a topic's messages.
 pub const READ: Actions = Actions::SUB.or(Actions::GET);

@@ -1,14 +1,9 @@
 //! Reading, describing and storing single messages.
 
-use std::cell::Cell;
 use std::cmp::Reverse;
 use std::io::Read;
-use std::rc::Rc;
 
-use futures_channel::oneshot;
-use kerolox_broker::{
-    Destination, Error, Handle, Hold, Limits, Place, Placed, Sender, StoredMessage,
-};
+use kerolox_broker::{Destination, Error, Handle, Hold, Limits, Place, StoredMessage, Storing};
 use kerolox_runtime::Now;
 use kerolox_runtime::net::Part;
 use kerolox_wire::compression::decompress;
@@ -113,15 +108,6 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-struct Awaited(Cell<Option<oneshot::Sender<Result<Placed, Error>>>>);
-
-impl Sender for Awaited {
-    fn appended(&self, _: u64, result: Result<Placed, &Error>) {
-        // Whoever sent it may have given up.
-        let _ = self.0.take().map(|reply| reply.send(result.map_err(Error::clone)));
-    }
-}
-
 impl Operator {
     /// From `offset` on, or from the queue's start if that is later. It does not count as a delivery.
     pub(crate) async fn read(
@@ -220,17 +206,8 @@ impl Operator {
     }
 
     /// It is on its way at once, so calls keep their order.
-    pub(crate) fn store(
-        &self,
-        place: Place,
-        record: &NewRecord,
-    ) -> Result<impl Future<Output = Result<Placed, Error>> + use<>, Error> {
-        let (reply, replied) = oneshot::channel();
+    pub(crate) fn store(&self, place: Place, record: &NewRecord) -> Result<Storing, Error> {
         let destination = Destination { place, format: self.settings.format, hold: None };
-        self.broker.append(destination, (Rc::new(Awaited(Some(reply).into())), 0), |out| {
-            record.write(out);
-            Ok::<_, Error>(())
-        })?;
-        Ok(async { replied.await.unwrap_or(Err(Error::Stopping)) })
+        self.broker.store(destination, |out| record.write(out))
     }
 }

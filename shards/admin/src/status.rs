@@ -52,7 +52,7 @@ impl Operator {
                 .collect(),
             disk,
             replicas,
-            master: self.surroundings.whereabouts().master().map(|address| address.to_string()),
+            master: self.surroundings.whereabouts().master().map(|it| it.address.to_string()),
         })
     }
 

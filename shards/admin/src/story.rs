@@ -7,13 +7,14 @@ use std::sync::Arc;
 use kerolox_broker::{Caller, Error, Fate, Handle, Hold, KeyQuery, Kind, Place};
 use kerolox_wire::names::is_internal;
 use kerolox_wire::operation::{Event, Step, Story};
-use kerolox_wire::properties::{self, KEYS};
+use kerolox_wire::properties;
 
 use crate::messages::Instance;
 use crate::{Failure, Operator, READ, check_topic};
 
 const MAX_STORIES: usize = 32;
-const MAX_COPIES: usize = 1_024;
+/// Of one message: a search by id also comes upon its retries, in other topics.
+pub const MAX_COPIES: usize = 1_024;
 const MAX_GROUPS: usize = 100;
 /// Keys are indexed by topic, so without one each is searched.
 const MAX_SEARCHED_TOPICS: usize = 256;
@@ -44,8 +45,8 @@ impl Operator {
             for copy in
                 self.broker.search(&query.with_held()).await?.into_iter().filter_map(Instance::of)
             {
-                let keys = properties::get(copy.record().properties, KEYS).unwrap_or_default();
-                let has_key = keys.split(|&byte| byte == b' ').any(|key| key == text.as_bytes());
+                let has_key =
+                    properties::keys(copy.record().properties).any(|key| key == text.as_bytes());
                 if has_key && stories.len() < MAX_STORIES && !ids.contains(&copy.id()) {
                     ids.push(copy.id());
                     stories.extend(self.stories_of(caller, &copy.id(), Some(&topic)).await?);

@@ -1,8 +1,11 @@
 //! A core's sends on their way to the logs: gathered into one batch for each, and matched with
 //! their senders when the batch comes back.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
 
 use kerolox_runtime::steady_us;
 use kerolox_store::{Batch, FormatId, LogId, Placed, WriteError};
@@ -19,6 +22,36 @@ const SPARE_BATCH_BYTES: usize = 4 * FULL_BATCH_BYTES;
 pub trait Sender {
     /// `request` is whatever it gave to [`crate::Broker::append`].
     fn appended(&self, request: u64, result: Result<Placed, &Error>);
+}
+
+#[derive(Default)]
+pub(crate) struct Awaited {
+    result: Cell<Option<Result<Placed, Error>>>,
+    waiter: Cell<Option<Waker>>,
+}
+
+impl Sender for Awaited {
+    fn appended(&self, _: u64, result: Result<Placed, &Error>) {
+        self.result.set(Some(result.map_err(Error::clone)));
+        self.waiter.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+/// An append that is on its way.
+pub struct Storing(pub(crate) Rc<Awaited>);
+
+impl Future for Storing {
+    type Output = Result<Placed, Error>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        self.0.result.take().map_or_else(
+            || {
+                self.0.waiter.set(Some(context.waker().clone()));
+                Poll::Pending
+            },
+            Poll::Ready,
+        )
+    }
 }
 
 /// Where an append goes, and how.

@@ -88,7 +88,7 @@ impl Topic {
 )]
 pub struct GroupId(pub(crate) u64);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct GroupSettings {
     pub may_consume: bool,
     pub may_broadcast: bool,
@@ -97,6 +97,23 @@ pub struct GroupSettings {
     pub retry_queues: u32,
     /// How often a message is retried before it is a dead letter, unless the client says.
     pub max_retries: u32,
+    /// These two are for clients that leave such things to the broker.
+    pub ordered: bool,
+    pub backoff: Option<Arc<Backoff>>,
+}
+
+/// How long a message that has failed waits to be tried again.
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Backoff {
+    /// The last is repeated.
+    Listed {
+        delays_ms: Vec<u64>,
+    },
+    Exponential {
+        first_ms: u64,
+        most_ms: u64,
+        multiplier: u64,
+    },
 }
 
 impl Default for GroupSettings {
@@ -107,11 +124,13 @@ impl Default for GroupSettings {
             notify_members: true,
             retry_queues: 1,
             max_retries: 16,
+            ordered: false,
+            backoff: None,
         }
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct Group {
     /// What its offsets are stored under.
     pub id: GroupId,
@@ -189,7 +208,10 @@ impl Catalog {
     }
 
     pub fn groups(&self) -> impl Iterator<Item = (&Arc<str>, Group)> {
-        self.groups.iter().filter(|(_, group)| !group.retired).map(|(name, group)| (name, *group))
+        self.groups
+            .iter()
+            .filter(|(_, group)| !group.retired)
+            .map(|(name, group)| (name, group.clone()))
     }
 
     /// With those that were deleted with their offsets kept.
@@ -203,7 +225,7 @@ impl Catalog {
     }
 
     pub fn group(&self, name: &str) -> Option<Group> {
-        self.groups.get(name).copied().filter(|group| !group.retired)
+        self.groups.get(name).filter(|group| !group.retired).cloned()
     }
 
     /// Also of a group that was deleted with its offsets kept.
@@ -262,7 +284,7 @@ impl Catalog {
     }
 
     pub(crate) fn plan_group_deletion(&self, name: Arc<str>, keep_offsets: bool) -> Option<Change> {
-        let group = *self.groups.get(&name)?;
+        let group = self.groups.get(&name)?.clone();
         Some(if keep_offsets {
             Change::PutGroup(name, Group { retired: true, ..group })
         } else {
@@ -333,7 +355,7 @@ impl Catalog {
             }
             Change::PutGroup(name, group) => {
                 self.used_group_ids = self.used_group_ids.max(group.id.0 + 1);
-                self.groups.insert(name.clone(), *group);
+                self.groups.insert(name.clone(), group.clone());
             }
             Change::DeleteGroup(name, id) => {
                 self.groups.remove(name);
@@ -354,8 +376,9 @@ impl Catalog {
         let (queues, groups) = (self.used_queue_ids, self.used_group_ids);
         let mut changes = vec![Change::Logs(self.logs), Change::UsedIds { queues, groups }];
         changes.extend(self.topics().cloned().map(Change::PutTopic));
-        changes
-            .extend(self.groups.iter().map(|(name, group)| Change::PutGroup(name.clone(), *group)));
+        changes.extend(
+            self.groups.iter().map(|(name, group)| Change::PutGroup(name.clone(), group.clone())),
+        );
         for (&group, topics) in &self.interests {
             changes.extend(
                 topics

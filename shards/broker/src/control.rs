@@ -77,7 +77,7 @@ impl Control {
                 return self.producers.add(peer, name);
             }
             Command::StopAnsweringTo(peer, name) => return self.producers.remove(peer, &name),
-            Command::Tell(name, topic, request, reply) => {
+            Command::Tell(name, topic, notice, reply) => {
                 let may_send = |caller: Caller| {
                     topic.iter().all(|it| caller.may(Actions::PUB, Kind::Topic, it))
                 };
@@ -85,7 +85,7 @@ impl Control {
                     caller.renewed(&self.written.users).is_some_and(may_send)
                 });
                 if let Some(peer) = peer {
-                    out.send(peer.core, Message::Tell { peer, request });
+                    out.send(peer.core, Message::Tell { peer, notice });
                 }
                 return out.answer(reply, Ok(peer.is_some()));
             }

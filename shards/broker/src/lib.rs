@@ -33,12 +33,12 @@ mod turns;
 mod whereabouts;
 
 pub use access::{Access, Actions, Caller, Denied, Kind, Pattern, Rule, User, Users};
-pub use appends::{Destination, Sender};
+pub use appends::{Destination, Sender, Storing};
 pub use audit::Audit;
-pub use broker::{Broker, Peer, Surveyed, Turn, Vitals};
+pub use broker::{Broker, Notice, Peer, Surveyed, Turn, Vitals};
 pub use catalog::{
-    Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, MAX_QUEUES, Manner,
-    Place, Topic, TopicSettings,
+    Backoff, Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, MAX_QUEUES,
+    Manner, Place, Topic, TopicSettings,
 };
 pub use error::Error;
 pub use filter::Filter;
@@ -60,4 +60,4 @@ pub use overrides::{Override, Overrides, Setting};
 pub use producers::{Addressee, Client};
 pub use retention::{RetentionPolicy, TopicRetention};
 pub use traffic::{Latencies, Tally};
-pub use whereabouts::Whereabouts;
+pub use whereabouts::{Master, Whereabouts};

@@ -12,7 +12,7 @@ use crate::host::{Lack, ShareKey};
 use crate::members::Subscriptions;
 use crate::{
     Addressee, Borrow, Broker, Caller, Catalog, Change, Claimant, Client, Error, Extension,
-    GroupId, GroupSettings, Lent, Manner, Membership, Outcome, PeerId, Place, Pull, Pulled,
+    GroupId, GroupSettings, Lent, Manner, Membership, Notice, Outcome, PeerId, Place, Pull, Pulled,
     StoredMessage, TopicSettings,
 };
 
@@ -55,7 +55,7 @@ pub(crate) enum Message {
     },
     Tell {
         peer: PeerId,
-        request: Vec<u8>,
+        notice: Notice,
     },
     EndWaits(PeerId),
     Inspect(Inspection),
@@ -136,7 +136,7 @@ pub(crate) enum Command {
     Introduce(PeerId, Arc<Client>),
     AnswerTo(PeerId, Addressee, Caller),
     StopAnsweringTo(PeerId, Addressee),
-    Tell(Addressee, Option<Arc<str>>, Vec<u8>, Reply<bool>),
+    Tell(Addressee, Option<Arc<str>>, Notice, Reply<bool>),
     ClientIds(Arc<str>, Reply<BTreeSet<Arc<str>>>),
 }
 

@@ -13,10 +13,17 @@ use crate::Place;
 /// Long enough for a failover, and short of the 3 s that Java gives a send.
 const MASTER_PATIENCE_MS: u64 = 2_000;
 
+/// Where clients reach a master.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Master {
+    pub address: SocketAddr,
+    pub grpc_port: Option<u16>,
+}
+
 pub struct Whereabouts(Mutex<State>);
 
 struct State {
-    master: Option<SocketAddr>,
+    master: Option<Master>,
     changed_ms: u64,
     readers: BTreeMap<LogId, u64>,
 }
@@ -30,12 +37,12 @@ impl Whereabouts {
         }))
     }
 
-    /// Where clients reach the master, while this slave is following it.
-    pub fn master(&self) -> Option<SocketAddr> {
+    /// The master, while this slave is following it.
+    pub fn master(&self) -> Option<Master> {
         self.lock().master
     }
 
-    pub fn set_master(&self, master: Option<SocketAddr>, now: Now) {
+    pub fn set_master(&self, master: Option<Master>, now: Now) {
         let mut state = self.lock();
         (state.master, state.changed_ms) = (master, now.steady_ms);
     }

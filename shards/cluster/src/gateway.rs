@@ -33,9 +33,12 @@ pub async fn admit(node: Arc<Node>, mut channel: Channel) -> io::Result<()> {
     } else {
         Err(format!("it is of the broker {:?}, and not of {broker:?}", node.settings.broker))
     };
-    let client_port = node.settings.client_port;
-    let welcome =
-        tenure.as_ref().map(|tenure| Welcome { logs: tenure.message_logs(), client_port });
+    let (client_port, grpc_port) = (node.settings.client_port, node.settings.grpc_port);
+    let welcome = tenure.as_ref().map(|tenure| Welcome {
+        logs: tenure.message_logs(),
+        client_port,
+        grpc_port,
+    });
     channel.send(&welcome).await?;
     let wish = receive_encoded(&mut channel).await?;
     let arrival = Arrival { stream: channel.into_std()?, replica, log: LogId(log), wish };

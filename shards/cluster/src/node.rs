@@ -47,6 +47,7 @@ pub struct Settings {
     pub port: Option<u16>,
     /// Where a slave relays clients to.
     pub client_port: u16,
+    pub grpc_port: Option<u16>,
     /// Counting the master.
     pub least_in_sync: usize,
     pub slaves_serve_backlogs: bool,

@@ -83,6 +83,8 @@ fn look_up(routes: &Routes, caller: Caller, frame: &Frame) -> Result<Option<Repl
             };
             let mut route = routes.route(topic).ok_or_else(missing)?;
             caller.fill_in_addresses(&mut route.broker_datas);
+            let services = route.services.into_iter();
+            route.services = services.map(|(address, it)| (caller.fill_in(&address), it)).collect();
             Reply::with_body(route.encode(style))
         }
         request::GET_BROKER_CLUSTER_INFO => {
@@ -168,6 +170,7 @@ fn register(
         cluster: fields.text("clusterName")?.to_owned(),
         address: fields.text("brokerAddr")?.to_owned(),
         replication_address: fields.optional_text("haServerAddr")?.unwrap_or_default().to_owned(),
+        services: registration.services,
         epoch: registration.topics.data_version.state_version,
         connection: caller.connection,
         heard_ms: now_ms,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures_util::future::try_join_all;
-use kerolox_broker::{Extension, GroupId};
+use kerolox_broker::Extension;
 use kerolox_runtime::Now;
 use kerolox_wire::body::BatchAcks;
 use kerolox_wire::code::response;
@@ -13,18 +13,19 @@ use kerolox_wire::{FieldError, Frame};
 
 use crate::json;
 use crate::pop::{ORDERED, invisible_ms, lease_fields};
-use crate::refused::Refused;
 use crate::session::Session;
+use kerolox_messaging::Refused;
 
 const MAX_BATCH_ACKS: usize = 16 << 10;
 
 impl Session {
     pub fn acknowledge(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         let (head, fields) = (frame.head, frame.fields);
-        let (group, place) = (self.group_id(fields.text("consumerGroup")?)?, self.place(fields)??);
+        let (group, place) =
+            (self.messaging.group_id(fields.text("consumerGroup")?)?, self.place(fields)??);
         let offset = fields.value("offset")?;
         self.later(head, async move |session| {
-            session.front.broker.acknowledge(place, group, vec![offset]).await?;
+            session.messaging.broker.acknowledge(place, group, vec![offset]).await?;
             session.succeed(head)
         })
     }
@@ -39,14 +40,15 @@ impl Session {
                 set.map(|bit| ack.start_offset.saturating_add(bit as u64)).take(room + 1).collect();
             room = room.checked_sub(offsets.len()).ok_or(FieldError::Invalid("bitSet"))?;
             batches.push((
-                self.place_of(&ack.topic, ack.queue_id)?,
-                self.group_id(&ack.group)?,
+                self.messaging.place(&ack.topic, ack.queue_id)?,
+                self.messaging.group_id(&ack.group)?,
                 offsets,
             ));
         }
         self.later(head, async move |session| {
-            let acknowledge =
-                |(place, group, offsets)| session.front.broker.acknowledge(place, group, offsets);
+            let acknowledge = |(place, group, offsets)| {
+                session.messaging.broker.acknowledge(place, group, offsets)
+            };
             try_join_all(batches.into_iter().map(acknowledge)).await?;
             session.succeed(head)
         })
@@ -54,7 +56,8 @@ impl Session {
 
     pub fn change_invisible_time(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         let (head, fields) = (frame.head, frame.fields);
-        let (group, place) = (self.group_id(fields.text("consumerGroup")?)?, self.place(fields)??);
+        let (group, place) =
+            (self.messaging.group_id(fields.text("consumerGroup")?)?, self.place(fields)??);
         // The receipt: start offset, pop time, invisible time, revive queue, and more.
         let receipt = fields.text("extraInfo")?;
         let part = |n| {
@@ -73,7 +76,7 @@ impl Session {
             untried: fields.optional_value("suspend")?.unwrap_or(false),
         };
         self.later(head, async move |session| {
-            if !session.front.broker.extend(place, group, extension).await? {
+            if !session.messaging.broker.extend(place, group, extension).await? {
                 return Err(Refused::new(
                     response::NO_MESSAGE,
                     "the message has been acknowledged, or popped again",
@@ -85,9 +88,5 @@ impl Session {
             });
             Ok(())
         })
-    }
-
-    fn group_id(&self, name: &str) -> Result<GroupId, Refused> {
-        self.front.broker.catalog().group_id(name).ok_or_else(|| Refused::no_group(name))
     }
 }

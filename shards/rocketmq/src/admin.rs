@@ -2,16 +2,16 @@
 
 use std::rc::Rc;
 
-use kerolox_broker::{Error, GroupSettings, MAX_QUEUES, TopicSettings};
+use kerolox_broker::TopicSettings;
 use kerolox_wire::body::{GroupConfig, permission};
 use kerolox_wire::code::response;
 use kerolox_wire::names::{self, AUTO_CREATE_TOPIC};
 use kerolox_wire::{FieldError, Frame, Refusal};
 
-use crate::attributes;
-use crate::json;
-use crate::refused::Refused;
 use crate::session::Session;
+use crate::{group_settings, json};
+use kerolox_messaging::Refused;
+use kerolox_messaging::attributes;
 
 impl Session {
     pub async fn put_topic(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
@@ -21,7 +21,10 @@ impl Session {
         if perm > permission::READ | permission::WRITE | permission::INHERIT {
             return Err(FieldError::Invalid("perm").into());
         }
-        let old = self.topic(&name).map_or(attributes::new_topic(&name, 0), |topic| topic.settings);
+        let old = self
+            .messaging
+            .topic(&name)
+            .map_or(attributes::new_topic(&name, 0), |topic| topic.settings);
         let settings = TopicSettings {
             read_queues: fields.value("readQueueNums")?,
             write_queues: fields.value("writeQueueNums")?,
@@ -31,10 +34,10 @@ impl Session {
             ..attributes::apply(old, fields.optional_text("attributes")?.unwrap_or_default())?
         };
         // One at a time, since each can be far larger than its request.
-        self.front.broker.put_topic(&name, settings).await?;
+        self.messaging.broker.put_topic(&name, settings).await?;
         self.later(head, async move |session| {
             // Callers look the route up next.
-            session.front.registrar.flush().await;
+            session.messaging.registrar.flush().await;
             session.succeed(head)
         })
     }
@@ -42,9 +45,9 @@ impl Session {
     pub fn delete_topic(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         let (head, name) = (frame.head, changeable_topic(frame)?);
         self.later(head, async move |session| {
-            session.front.broker.delete_topic(&name).await?;
+            session.messaging.broker.delete_topic(&name).await?;
             // Callers delete the route next, and a registration still on its way would restore it.
-            session.front.registrar.flush().await;
+            session.messaging.registrar.flush().await;
             session.succeed(head)
         })
     }
@@ -52,18 +55,9 @@ impl Session {
     pub fn put_group(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         let (head, config) = (frame.head, json::decode::<GroupConfig>(frame)?);
         names::check_group(&config.group_name).map_err(Refusal::from)?;
-        if config.retry_queue_nums > MAX_QUEUES {
-            return Err(Error::TooManyQueues.into());
-        }
-        let settings = GroupSettings {
-            may_consume: config.consume_enable,
-            may_broadcast: config.consume_broadcast_enable,
-            notify_members: config.notify_consumer_ids_changed_enable,
-            retry_queues: config.retry_queue_nums,
-            max_retries: config.retry_max_times,
-        };
+        let settings = group_settings::of(&config)?;
         self.later(head, async move |session| {
-            session.front.broker.put_group(&config.group_name, settings).await?;
+            session.messaging.broker.put_group(&config.group_name, settings).await?;
             session.succeed(head)
         })
     }
@@ -75,7 +69,7 @@ impl Session {
             .iter()
             .all(|key| frame.fields.get(key) != Some(b"true"));
         self.later(head, async move |session| {
-            session.front.broker.delete_group(&name, keep_offsets).await?;
+            session.messaging.broker.delete_group(&name, keep_offsets).await?;
             session.succeed(head)
         })
     }

@@ -11,8 +11,8 @@ use kerolox_wire::names::{self, RETRY_PREFIX};
 use kerolox_wire::{Frame, Refusal};
 
 use crate::json;
-use crate::refused::Refused;
 use crate::session::Session;
+use kerolox_messaging::Refused;
 
 const ANY_QUEUE: i32 = -1;
 
@@ -29,17 +29,17 @@ impl Session {
         if topic.starts_with(RETRY_PREFIX) {
             return Err(Refused::forbidden("a retry topic is always pulled".to_owned()));
         }
-        let group = self.group(&consumer_group).await?.id;
+        let group = self.messaging.group(&consumer_group).await?.id;
         let manner =
             kerolox_broker::Manner { shared: Some(mode == RequestMode::Pop), broadcast: None };
-        self.front.broker.put_interest(group, &topic, manner).await?;
+        self.messaging.broker.put_interest(group, &topic, manner).await?;
         self.succeed(frame.head)
     }
 
     pub fn assign(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         let (head, request): (_, AssignmentRequest) = (frame.head, json::decode(frame)?);
         names::check_topic(&request.topic).map_err(Refusal::from)?;
-        let catalog = self.front.broker.catalog();
+        let catalog = self.messaging.broker.catalog();
         let interest = catalog
             .group_id(&request.consumer_group)
             .and_then(|group| catalog.interest(group, &request.topic));
@@ -52,7 +52,7 @@ impl Session {
         };
         self.later(head, async move |session| {
             // The consumer asks one broker about all of them. An error leaves it with what it has.
-            let route = session.front.registrar.route(&request.topic).await;
+            let route = session.messaging.registrar.route(&request.topic).await;
             let mut queues = readable_queues(
                 &request.topic,
                 &route.ok_or_else(|| Refused::no_topic(&request.topic))?,
@@ -70,7 +70,7 @@ impl Session {
                     }
                 };
                 let members =
-                    session.front.broker.client_ids(request.consumer_group.into()).await?;
+                    session.messaging.broker.client_ids(request.consumer_group.into()).await?;
                 let member = members.iter().position(|id| **id == request.client_id);
                 queues = member
                     .map(|member| strategy.share(queues, member, members.len()))

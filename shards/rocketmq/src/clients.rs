@@ -16,9 +16,9 @@ use kerolox_wire::record::offset_id_handle;
 use kerolox_wire::{Encoding, FieldError, Frame, FrameWriter, Head, body};
 use serde_json::{Value, json};
 
-use crate::refused::Refused;
 use crate::session::Session;
-use crate::stored;
+use kerolox_messaging::Refused;
+use kerolox_messaging::stored;
 
 const PATIENCE_MS: u64 = 10_000;
 const MAX_QUESTIONS: usize = 64;
@@ -45,7 +45,7 @@ impl Questions {
 impl Session {
     pub async fn consumers(&self, frame: &Frame<'_>) -> Result<(), Refused> {
         let group = frame.fields.text("consumerGroup")?;
-        let members = self.front.broker.members(group.into()).await?;
+        let members = self.messaging.broker.members(group.into()).await?;
         let (_, _, first) = members.first().ok_or_else(|| offline(group))?;
         let mut subscriptions = BTreeMap::new();
         for (_, _, member) in &members {
@@ -70,7 +70,7 @@ impl Session {
 
     pub async fn producers(&self, frame: &Frame<'_>) -> Result<(), Refused> {
         let group = frame.fields.text("producerGroup")?;
-        let producers = self.front.broker.producers(Some(group.into())).await?;
+        let producers = self.messaging.broker.producers(Some(group.into())).await?;
         if producers.is_empty() {
             return Err(Refused::new(
                 response::SYSTEM_ERROR,
@@ -83,7 +83,7 @@ impl Session {
 
     pub async fn all_producers(&self, frame: &Frame<'_>) -> Result<(), Refused> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (group, client) in self.front.broker.producers(None).await? {
+        for (group, client) in self.messaging.broker.producers(None).await? {
             let Client { id, address, language, version, heard_wall_ms } = &*client;
             groups.entry(group).or_default().push(json!({
                 "clientId": id, "remoteIP": address, "language": language, "version": version, "lastUpdateTimestamp": heard_wall_ms,
@@ -101,7 +101,7 @@ impl Session {
         let handle = || offset_id_handle(fields.text("msgId")?).ok_or(FieldError::Invalid("msgId"));
         let handle = (head.code == request::CONSUME_MESSAGE_DIRECTLY).then(handle).transpose()?;
         self.later(head, async move |session| {
-            let broker = &session.front.broker;
+            let broker = &session.messaging.broker;
             let mut members = broker.members(group.as_str().into()).await?.into_iter();
             let member = members.rfind(|(_, _, member)| *member.client_id == client_id);
             let (peer, ..) = member.ok_or_else(|| offline(&group))?;
@@ -116,7 +116,7 @@ impl Session {
                     question
                         .text("consumerGroup", &group)
                         .text("clientId", &client_id)
-                        .text("brokerName", &session.front.settings.broker_name)
+                        .text("brokerName", &session.messaging.settings.broker_name)
                         .boolean("jstackEnable", wants_stacks)
                         .finish(message.as_ref().map_or(&[], |it| it.record.bytes()))
                 })
@@ -144,7 +144,7 @@ impl Session {
         code: i32,
         write: impl FnOnce(FrameWriter),
     ) -> Result<Answer, Refused> {
-        let (broker, questions) = (&self.front.broker, &self.front.questions);
+        let (broker, questions) = (&self.messaging.broker, &self.front.questions);
         let (asker, answer) = oneshot::channel();
         let opaque = {
             let mut unanswered = questions.lock();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use kerolox_broker::Addressee;
 use kerolox_wire::body::Consumer;
 
-use crate::refused::Refused;
+use kerolox_messaging::Refused;
 
 /// Client ids and producer groups together.
 const MAX_NAMES: usize = 1_024;

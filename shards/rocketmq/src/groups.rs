@@ -5,46 +5,25 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use kerolox_broker::{
-    Addressee, Client, Group, Manner, Membership, Profile, Setting, Subscription, TopicSettings,
-};
+use kerolox_broker::{Addressee, Client, Manner, Membership, Profile, Subscription, TopicSettings};
 use kerolox_runtime::Now;
+use kerolox_wire::Frame;
 use kerolox_wire::body::{self, ClientConfig, Consumer, ConsumerList, Heartbeat};
 use kerolox_wire::code::response;
-use kerolox_wire::names::{self, RETRY_PREFIX, TOOLS_GROUP};
+use kerolox_wire::names::{self, RETRY_PREFIX};
 use kerolox_wire::pull::{SQL_EXPRESSION, TAG_EXPRESSION};
-use kerolox_wire::{Frame, Refusal};
 
-use crate::filter;
 use crate::json;
-use crate::refused::Refused;
-use crate::selectors::Selectors;
 use crate::session::Session;
+use kerolox_messaging::Refused;
+use kerolox_messaging::Selectors;
+use kerolox_messaging::filter;
 
 impl Session {
-    /// The group, which is created if it is new and the settings allow that.
-    pub async fn group(&self, name: &str) -> Result<Group, Refused> {
-        let broker = &self.front.broker;
-        if let Some(group) = broker.catalog().group(name) {
-            return Ok(group);
-        }
-        names::check_group(name).map_err(Refusal::from)?;
-        if self.in_force(Setting::CreatesGroups) != 0 || name == TOOLS_GROUP {
-            broker.ensure_group(name).await?;
-        }
-        broker.catalog().group(name).ok_or_else(|| Refused::no_group(name))
-    }
-
-    /// Like [`Session::group`], for one that is about to consume.
-    pub async fn consuming_group(&self, name: &str) -> Result<Group, Refused> {
-        let group = Some(self.group(name).await?).filter(|group| group.settings.may_consume);
-        group.ok_or_else(|| Refused::forbidden(format!("the group {name} may not consume")))
-    }
-
     pub async fn heartbeat(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let Heartbeat { client_id, mut consumers, producers } = json::decode(frame)?;
         names::check_client_id(&client_id)?;
-        let (broker, client_id) = (&self.front.broker, Arc::<str>::from(client_id));
+        let (broker, client_id) = (&self.messaging.broker, Arc::<str>::from(client_id));
         let producer_groups = producers
             .iter()
             .filter(|producer| names::check_group(&producer.group).is_ok())
@@ -61,7 +40,7 @@ impl Session {
         let (mut memberships, mut created_topic) = (Vec::new(), false);
         for (name, membership) in wanted {
             // A group that is refused must not keep the client out of its others. Its pulls say why.
-            let Ok(group) = self.group(&name).await else { continue };
+            let Ok(group) = self.messaging.group(&name).await else { continue };
             let (retries, queues) = (format!("{RETRY_PREFIX}{name}"), group.settings.retry_queues);
             if queues > 0 && broker.catalog().topic(&retries).is_none() {
                 // The store logs its own failure, and what is already stored can still be consumed.
@@ -88,20 +67,20 @@ impl Session {
         let (head, refiltered) =
             (frame.head, memberships.iter().any(|new| self.changes_a_filter(new)));
         self.later(head, async move |session| {
-            session.front.broker.heartbeat(session.peer, memberships).await?;
+            session.messaging.broker.heartbeat(session.peer, memberships).await?;
             if refiltered {
-                session.front.broker.end_waits(session.peer);
+                session.messaging.broker.end_waits(session.peer);
             }
             if created_topic {
                 // The client looks its route up next, and if that is too early, again only in 30 s.
-                session.front.registrar.flush().await;
+                session.messaging.registrar.flush().await;
             }
             session.succeed(head)
         })
     }
 
     pub fn answer_to(&self, names: Vec<Addressee>) -> Result<(), Refused> {
-        let broker = &self.front.broker;
+        let broker = &self.messaging.broker;
         self.enrolment.borrow_mut().add_names(&names, Now::read().steady_ms, |silent| {
             self.transaction_group.take();
             broker.stop_answering_to(self.peer, silent);
@@ -129,7 +108,7 @@ impl Session {
 
     fn changes_a_filter(&self, new: &Membership) -> bool {
         new.subscriptions.iter().any(|(topic, wanted)| {
-            self.front
+            self.messaging
                 .broker
                 .subscription(&new.group, topic)
                 .is_some_and(|old| old.filter != wanted.filter)
@@ -141,7 +120,7 @@ impl Session {
             self.transaction_group.take();
             let name = Addressee::ProducerGroup(group.into());
             self.enrolment.borrow_mut().remove_name(&name);
-            self.front.broker.stop_answering_to(self.peer, name);
+            self.messaging.broker.stop_answering_to(self.peer, name);
         }
         let (head, group) =
             (frame.head, frame.fields.optional_text("consumerGroup")?.map(Arc::<str>::from));
@@ -150,7 +129,7 @@ impl Session {
         }
         self.later(head, async move |session| {
             if let Some(group) = group {
-                session.front.broker.leave(session.peer, group).await?;
+                session.messaging.broker.leave(session.peer, group).await?;
             }
             session.succeed(head)
         })
@@ -159,7 +138,7 @@ impl Session {
     pub fn consumer_list(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         let (head, group) = (frame.head, Arc::<str>::from(frame.fields.text("consumerGroup")?));
         self.later(head, async move |session| {
-            let ids = session.front.broker.client_ids(group.clone()).await?;
+            let ids = session.messaging.broker.client_ids(group.clone()).await?;
             if ids.is_empty() {
                 return Err(Refused::new(
                     response::SYSTEM_ERROR,

@@ -4,7 +4,7 @@ use kerolox_broker::MAX_QUEUES;
 use kerolox_wire::code::{request, response};
 use kerolox_wire::{Frame, Refusal, body};
 
-use crate::refused::Refused;
+use kerolox_messaging::Refused;
 
 /// For a heartbeat, some ten thousand subscriptions.
 const MAX_BYTES: usize = 2 << 20;

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use kerolox_broker::{Group, Topic};
 use kerolox_runtime::on_helper;
 use kerolox_wire::Frame;
-use kerolox_wire::body::{self, DataVersion, GroupConfig, TopicConfig};
+use kerolox_wire::body::{self, DataVersion, TopicConfig};
 use kerolox_wire::names::{AUTO_CREATE_TOPIC, TRACE_TOPIC};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::attributes;
-use crate::refused::Refused;
-use crate::registrar::describe;
+use crate::group_settings;
 use crate::session::Session;
+use kerolox_messaging::Refused;
+use kerolox_messaging::attributes;
+use kerolox_messaging::describe;
 
 #[derive(Serialize)]
 struct TopicDetail {
@@ -25,12 +26,12 @@ struct TopicDetail {
 
 impl Session {
     pub fn topic_config(&self, frame: &Frame) -> Result<(), Refused> {
-        let topic = self.topic(frame.fields.text("topic")?)?;
+        let topic = self.messaging.topic(frame.fields.text("topic")?)?;
         self.succeed_with(frame.head, &body::encode(&detail(&topic)))
     }
 
     pub async fn topic_configs(&self, frame: &Frame<'_>) -> Result<(), Refused> {
-        let topics = Vec::from_iter(self.front.broker.catalog().topics().cloned());
+        let topics = Vec::from_iter(self.messaging.broker.catalog().topics().cloned());
         let encode =
             move || table("topicConfigTable", topics.iter().map(|it| (&*it.name, detail(it))));
         self.succeed_with(frame.head, &on_helper(encode).await)
@@ -39,8 +40,8 @@ impl Session {
     pub fn group_config(&self, frame: &Frame) -> Result<(), Refused> {
         let name = frame.fields.text("group")?;
         let group =
-            self.front.broker.catalog().group(name).ok_or_else(|| Refused::no_group(name))?;
-        self.succeed_with(frame.head, &body::encode(&group_config(name, group)))
+            self.messaging.broker.catalog().group(name).ok_or_else(|| Refused::no_group(name))?;
+        self.succeed_with(frame.head, &body::encode(&group_settings::show(name, &group.settings)))
     }
 
     pub async fn group_configs(&self, frame: &Frame<'_>) -> Result<(), Refused> {
@@ -48,32 +49,37 @@ impl Session {
         let configs = move || {
             table(
                 "subscriptionGroupTable",
-                groups.iter().map(|(name, it)| (&**name, group_config(name, *it))),
+                groups.iter().map(|(name, it)| (&**name, group_settings::show(name, &it.settings))),
             )
         };
         self.succeed_with(frame.head, &on_helper(configs).await)
     }
 
     pub fn all_groups(&self) -> Vec<(Arc<str>, Group)> {
-        self.front.broker.catalog().groups().map(|(name, group)| (name.clone(), group)).collect()
+        self.messaging
+            .broker
+            .catalog()
+            .groups()
+            .map(|(name, group)| (name.clone(), group))
+            .collect()
     }
 
     pub fn system_topics(&self, frame: &Frame) -> Result<(), Refused> {
-        let own = self.front.settings.system_topics();
+        let own = self.messaging.settings.system_topics();
         let names =
             Vec::from_iter(own.iter().map(String::as_str).chain([AUTO_CREATE_TOPIC, TRACE_TOPIC]));
         self.succeed_with(frame.head, &body::encode(&json!({ "topicList": names })))
     }
 
     pub fn groups_of_topic(&self, frame: &Frame) -> Result<(), Refused> {
-        let catalog = self.front.broker.catalog();
+        let catalog = self.messaging.broker.catalog();
         let names =
             Vec::from_iter(catalog.readers(frame.fields.text("topic")?).map(|(name, _)| name));
         self.succeed_with(frame.head, &body::encode(&json!({ "groupList": names })))
     }
 
     pub fn topics_of_group(&self, frame: &Frame) -> Result<(), Refused> {
-        let catalog = self.front.broker.catalog();
+        let catalog = self.messaging.broker.catalog();
         let topics = catalog
             .group_id(frame.fields.text("group")?)
             .into_iter()
@@ -92,16 +98,5 @@ fn detail(topic: &Topic) -> TopicDetail {
     TopicDetail {
         config: describe(&topic.name, topic.settings),
         attributes: attributes::show(&topic.settings),
-    }
-}
-
-fn group_config(name: &str, Group { settings, .. }: Group) -> GroupConfig {
-    GroupConfig {
-        group_name: name.to_owned(),
-        consume_enable: settings.may_consume,
-        consume_broadcast_enable: settings.may_broadcast,
-        retry_queue_nums: settings.retry_queues,
-        retry_max_times: settings.max_retries,
-        notify_consumer_ids_changed_enable: settings.notify_members,
     }
 }

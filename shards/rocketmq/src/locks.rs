@@ -9,10 +9,10 @@ use kerolox_broker::{Claimant, Error, MAX_QUEUES, Place};
 use kerolox_wire::body::{self, LockReply, LockRequest, MessageQueue};
 use kerolox_wire::{Frame, names};
 
-use crate::allowance::Allowance;
 use crate::json;
-use crate::refused::Refused;
 use crate::session::Session;
+use kerolox_messaging::Allowance;
+use kerolox_messaging::Refused;
 
 /// About what a claim and its note take, besides their names.
 const CLAIM_BYTES: usize = 512;
@@ -25,7 +25,7 @@ thread_local! {
 impl Session {
     pub async fn lock(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let (head, LockRequest { consumer_group, client_id, queues }) = (frame.head, parse(frame)?);
-        let group = self.group(&consumer_group).await?.id;
+        let group = self.messaging.group(&consumer_group).await?.id;
         self.ordered_groups.borrow_mut().insert(group);
         let (name, client_id) = (Arc::<str>::from(consumer_group), Arc::<str>::from(client_id));
         let queues = self.distinct_places(queues);
@@ -40,7 +40,7 @@ impl Session {
                     group: name.clone(),
                     client_id: client_id.clone(),
                 };
-                let granted = session.front.broker.lock(place, claimant).await;
+                let granted = session.messaging.broker.lock(place, claimant).await;
                 granted.is_ok_and(|granted| granted).then_some(queue)
             };
             let locked =
@@ -53,7 +53,7 @@ impl Session {
         let LockRequest { consumer_group, client_id, queues } = parse(frame)?;
         let (group, client_id) = (Arc::<str>::from(consumer_group), Arc::<str>::from(client_id));
         for (place, _) in self.distinct_places(queues) {
-            self.front.broker.unlock(place, group.clone(), client_id.clone());
+            self.messaging.broker.unlock(place, group.clone(), client_id.clone());
         }
         self.succeed(frame.head)
     }
@@ -62,7 +62,7 @@ impl Session {
     fn distinct_places(&self, queues: Vec<MessageQueue>) -> Vec<(Place, MessageQueue)> {
         let mut seen = HashSet::new();
         let placed = queues.into_iter().filter_map(|queue| {
-            Some((self.place_of(&queue.topic, queue.queue_id as u32).ok()?, queue))
+            Some((self.messaging.place(&queue.topic, queue.queue_id as u32).ok()?, queue))
         });
         placed.filter(|(place, _)| seen.insert(place.queue)).collect()
     }

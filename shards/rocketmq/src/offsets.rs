@@ -5,14 +5,13 @@
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use kerolox_broker::{Broker, Error, Place, Topic};
+use kerolox_broker::{Broker, Error, Place};
 use kerolox_wire::code::response;
 use kerolox_wire::{Fields, Frame};
 
-use crate::refused::Refused;
 use crate::session::Session;
+use kerolox_messaging::Refused;
 
 impl Session {
     pub fn queue_offset(
@@ -37,7 +36,7 @@ impl Session {
     }
 
     pub fn query_group_offset(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
-        let (fields, catalog) = (frame.fields, self.front.broker.catalog());
+        let (fields, catalog) = (frame.fields, self.messaging.broker.catalog());
         let (group, topic) =
             (catalog.group_id(fields.text("consumerGroup")?), fields.text("topic")?);
         let interest = group.and_then(|group| catalog.interest(group, topic));
@@ -56,7 +55,7 @@ impl Session {
     pub fn earliest_time(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         let (head, place) = (frame.head, self.place(frame.fields)??);
         self.later(head, async move |session| {
-            let broker = &session.front.broker;
+            let broker = &session.messaging.broker;
             let time_ms = broker.time_at_offset(place, broker.offsets(place).await?.start).await?;
             let time_ms = time_ms.map_or(-1, |time_ms| time_ms as i64);
             session.reply(head, response::SUCCESS, |frame| {
@@ -71,16 +70,16 @@ impl Session {
         // Java reads offsets as signed, so a larger one could never be given back.
         let offset = u64::try_from(fields.value::<i64>("commitOffset")?)
             .map_err(|_| Refused::new(response::INVALID_PARAMETER, "commitOffset is negative"))?;
-        let group = self.group(fields.text("consumerGroup")?).await?.id;
+        let group = self.messaging.group(fields.text("consumerGroup")?).await?.id;
         let place = self.place(fields)??;
         // Only so that its lag is shown. The commit has the last word on whether anything can be written.
-        let _ = self.front.broker.ensure_interest(group, fields.text("topic")?).await;
+        let _ = self.messaging.broker.ensure_interest(group, fields.text("topic")?).await;
         if head.is_one_way() {
-            self.front.broker.commit_soon(place, group, offset);
+            self.messaging.broker.commit_soon(place, group, offset);
             return Ok(());
         }
         self.later(head, async move |session| {
-            session.front.broker.commit(place, group, offset).await?;
+            session.messaging.broker.commit(place, group, offset).await?;
             session.succeed(head)
         })
     }
@@ -95,7 +94,7 @@ impl Session {
         let (head, place) = (frame.head, self.place(frame.fields)?);
         self.later(head, async move |session| {
             let offset = match place {
-                Ok(place) => find(&session.front.broker, place).await?,
+                Ok(place) => find(&session.messaging.broker, place).await?,
                 Err(_) => if_missing,
             };
             let none =
@@ -109,18 +108,6 @@ impl Session {
 
     /// The outer error is a malformed request, and the inner one a queue that does not exist.
     pub fn place(&self, fields: Fields) -> Result<Result<Place, Refused>, Refused> {
-        Ok(self.place_of(fields.text("topic")?, fields.value("queueId")?))
-    }
-
-    pub fn place_of(&self, topic: &str, queue_id: u32) -> Result<Place, Refused> {
-        self.topic(topic)?
-            .places
-            .get(queue_id as usize)
-            .copied()
-            .ok_or_else(|| Refused::no_queue(topic, queue_id))
-    }
-
-    pub fn topic(&self, name: &str) -> Result<Arc<Topic>, Refused> {
-        self.front.broker.catalog().topic(name).cloned().ok_or_else(|| Refused::no_topic(name))
+        Ok(self.messaging.place(fields.text("topic")?, fields.value("queueId")?))
     }
 }

@@ -11,13 +11,14 @@ use kerolox_wire::operation::Target;
 use kerolox_wire::{FieldError, Frame, MAX_FRAME_BYTES};
 use serde_json::json;
 
-use crate::refused::Refused;
 use crate::session::Session;
+use kerolox_messaging::Refused;
 
 /// These are answered one at a time, since each can be far larger than its request.
 impl Session {
     pub async fn topic_statistics(&self, frame: &Frame<'_>) -> Result<(), Refused> {
-        let (broker, topic) = (&self.front.broker, self.topic(frame.fields.text("topic")?)?);
+        let (broker, topic) =
+            (&self.messaging.broker, self.messaging.topic(frame.fields.text("topic")?)?);
         let places = &topic.places[..topic.settings.queues() as usize];
         let rows = self.for_each_queue(&topic, places.iter().copied().zip(0..), async |place| {
             let offsets = broker.offsets(place).await?;
@@ -32,7 +33,7 @@ impl Session {
     }
 
     pub async fn group_progress(&self, frame: &Frame<'_>) -> Result<(), Refused> {
-        let (broker, fields) = (&self.front.broker, frame.fields);
+        let (broker, fields) = (&self.messaging.broker, frame.fields);
         let name = Arc::<str>::from(fields.text("consumerGroup")?);
         let group = broker.catalog().group_id(&name);
         let named = fields.optional_text("topicList")?.or(fields.optional_text("topic")?);
@@ -52,7 +53,8 @@ impl Session {
     pub async fn all_progress(&self, frame: &Frame<'_>) -> Result<(), Refused> {
         let (mut groups, mut total_lag, mut length) = (Vec::new(), 0, 0);
         for (name, group) in self.all_groups() {
-            let topics = Vec::from_iter(self.front.broker.catalog().interests(group.id).cloned());
+            let topics =
+                Vec::from_iter(self.messaging.broker.catalog().interests(group.id).cloned());
             let (table, lag) = self.progress(Some((group.id, name.clone())), &topics).await?;
             (total_lag, length) = (total_lag + lag, length + table.len());
             groups.push(format!("{{{}:[{table}]}}", json!(name)));
@@ -61,7 +63,7 @@ impl Session {
                 break;
             }
         }
-        let (address, groups) = (self.store_host, groups.join(","));
+        let (address, groups) = (self.hosts.store, groups.join(","));
         let body = format!(
             r#"{{"brokerAddr":"{address}","consumeStatsList":[{groups}],"totalDiff":{total_lag}}}"#
         );
@@ -75,10 +77,11 @@ impl Session {
         topics: &[Arc<str>],
     ) -> Result<(String, u64), Error> {
         let (mut rows, rate) = (Vec::new(), Cell::new(0.0));
-        for topic in topics.iter().filter_map(|name| self.topic(name).ok()) {
+        for topic in topics.iter().filter_map(|name| self.messaging.topic(name).ok()) {
             let places = topic.readable_places().iter().copied().zip(0..);
             let of_topic = self.for_each_queue(&topic, places, async |place| {
-                let standing = self.front.broker.survey(&[(place, group.clone())]).await?.remove(0);
+                let standing =
+                    self.messaging.broker.survey(&[(place, group.clone())]).await?.remove(0);
                 let consumer_offset = standing.offset.unwrap_or(standing.offsets.start);
                 rate.update(|rate| rate + standing.given_per_second);
                 Ok(Progress {
@@ -96,8 +99,8 @@ impl Session {
 
     /// To a time, where -1 is the end, or one queue to an offset.
     pub async fn reset_offsets(&self, frame: &Frame<'_>) -> Result<(), Refused> {
-        let (broker, fields) = (&self.front.broker, frame.fields);
-        let (topic, name) = (self.topic(fields.text("topic")?)?, fields.text("group")?);
+        let (broker, fields) = (&self.messaging.broker, frame.fields);
+        let (topic, name) = (self.messaging.topic(fields.text("topic")?)?, fields.text("group")?);
         let group = broker.catalog().group(name).ok_or_else(|| Refused::no_group(name))?.id;
         let given = |key| {
             Ok::<_, FieldError>(
@@ -108,7 +111,9 @@ impl Session {
         let offset = given("offset")?.filter(|_| only.is_some());
         if let Some(queue_id) = only {
             let offsets = broker
-                .offsets(self.place_of(&topic.name, queue_id.try_into().unwrap_or(u32::MAX))?)
+                .offsets(
+                    self.messaging.place(&topic.name, queue_id.try_into().unwrap_or(u32::MAX))?,
+                )
                 .await?;
             if offset.is_some_and(|offset| !(offsets.start..=offsets.end).contains(&offset)) {
                 return Err(FieldError::Invalid("offset").into());
@@ -143,7 +148,7 @@ impl Session {
         row: impl AsyncFn(Place) -> Result<T, Error>,
     ) -> Result<Vec<(MessageQueue, T)>, Error> {
         let named_row = async |(place, queue_id)| {
-            let broker_name = self.front.settings.broker_name.clone();
+            let broker_name = self.messaging.settings.broker_name.clone();
             Ok((
                 MessageQueue { topic: topic.name.to_string(), broker_name, queue_id },
                 row(place).await?,
@@ -155,6 +160,6 @@ impl Session {
     /// When the message before `offset` was stored, or 0 if there is none.
     async fn time_before(&self, place: Place, offset: u64) -> Result<u64, Error> {
         let Some(last) = offset.checked_sub(1) else { return Ok(0) };
-        Ok(self.front.broker.time_at_offset(place, last).await?.unwrap_or(0))
+        Ok(self.messaging.broker.time_at_offset(place, last).await?.unwrap_or(0))
     }
 }

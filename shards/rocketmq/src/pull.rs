@@ -3,19 +3,16 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use kerolox_broker::{Filter, Found, Limits, Place, Pull, Pulled, Setting, TagFilter, Topic};
-use kerolox_wire::body::permission;
+use kerolox_broker::{Filter, Found, Limits, Place, Pull, Pulled, TagFilter};
+use kerolox_messaging::{MAX_BYTES, MAX_RECORDS};
 use kerolox_wire::code::response;
 use kerolox_wire::pull::{PullReply, PullRequest, SQL_EXPRESSION, WANTS_MORE_FIELD};
 use kerolox_wire::{Frame, Head};
 
-use crate::filter::{self, RequestFilter};
-use crate::refused::Refused;
 use crate::session::{Session, length_of};
+use kerolox_messaging::Refused;
+use kerolox_messaging::filter::{self, RequestFilter};
 
-/// Apache's, which applications have been tuned to.
-pub(crate) const MAX_RECORDS: u32 = 32;
-pub(crate) const MAX_BYTES: u32 = 256 << 10;
 const MAX_WANTED_RECORDS: u32 = 256;
 /// A consumer with this many messages to go is reading a backlog, which a slave may serve.
 const BACKLOG_MESSAGES: u64 = 4_096;
@@ -23,13 +20,13 @@ const BACKLOG_MESSAGES: u64 = 4_096;
 impl Session {
     pub async fn pull(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let request = PullRequest::parse(frame.fields)?;
-        let group = self.consuming_group(request.group).await?;
-        let topic = self.readable_topic(request.topic)?;
+        let group = self.messaging.consuming_group(request.group).await?;
+        let topic = self.messaging.readable_topic(request.topic)?;
         let place = topic.readable_places().get(request.queue_id as usize).copied();
         let place = place.ok_or_else(|| Refused::no_queue(request.topic, request.queue_id))?;
         let filter = self.pull_filter(&request, group.settings.may_broadcast)?;
         if let Some(offset) = request.commit_offset {
-            self.front.broker.commit_soon(place, group.id, offset);
+            self.messaging.broker.commit_soon(place, group.id, offset);
         }
         let wants_more = request.max_messages > MAX_RECORDS
             && frame.fields.get(WANTS_MORE_FIELD) == Some(b"true");
@@ -56,7 +53,7 @@ impl Session {
             .is_none()
             .then(|| (request.group.to_owned(), request.topic.to_owned()));
         self.later(head, async move |session| {
-            let broker = &session.front.broker;
+            let broker = &session.messaging.broker;
             let mut pulled = filter::pull(broker, place, pull, &filter).await?;
             // What was passed over under a subscription that has changed since must be looked at again.
             let current = subscriber.and_then(|(group, topic)| broker.subscription(&group, &topic));
@@ -70,12 +67,6 @@ impl Session {
         })
     }
 
-    pub fn readable_topic(&self, name: &str) -> Result<Arc<Topic>, Refused> {
-        let may_read = self.in_force(Setting::Permission) as u32 & permission::READ != 0;
-        let topic = Some(self.topic(name)?).filter(|topic| topic.settings.readable && may_read);
-        topic.ok_or_else(|| Refused::forbidden(format!("the topic {name} may not be read")))
-    }
-
     fn pull_filter(
         &self,
         request: &PullRequest,
@@ -85,7 +76,7 @@ impl Session {
         if let Some(expression) = request.expression {
             return self.parse_filter(request.expression_type, expression);
         }
-        let subscription = self.front.broker.subscription(group, topic).ok_or_else(|| {
+        let subscription = self.messaging.broker.subscription(group, topic).ok_or_else(|| {
             let remark = format!("no heartbeat has subscribed the group {group} to {topic}");
             Refused::new(response::SUBSCRIPTION_NOT_EXIST, remark)
         })?;
@@ -121,7 +112,7 @@ impl Session {
         (place, offset): (Place, i64),
         Pulled { offsets, found, .. }: Pulled,
     ) {
-        let (mut records, whereabouts) = (None, &self.front.whereabouts);
+        let (mut records, whereabouts) = (None, &self.messaging.whereabouts);
         let (code, next_offset) = match found {
             // The master sent it here, and may keep messages for longer.
             Err(_) if whereabouts.master().and(whereabouts.reader(place)).is_some() => {

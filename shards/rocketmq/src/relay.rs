@@ -1,10 +1,8 @@
-//! Clients poll for routes, so for a while after a failover they take a slave for the master. The slave
-//! relays such a connection, from its first request that is meant for a master.
+//! A slave relays a connection from its first request that is meant for a master.
 
-use std::net::SocketAddr;
-
+use kerolox_broker::Master;
 use kerolox_runtime::net::Inbox;
-use kerolox_runtime::{Now, next_tick};
+use kerolox_runtime::next_tick;
 use kerolox_wire::code::request;
 use kerolox_wire::{Frame, FrameWriter};
 
@@ -43,11 +41,6 @@ fn is_meant_for_a_master(code: i32) -> bool {
     )
 }
 
-/// Not if rules depend on addresses, since the master would take this node's for the client's.
-fn may_relay(Session { front, .. }: &Session) -> bool {
-    !(front.settings.access.checks_rules && front.broker.catalog().users.depend_on_addresses())
-}
-
 #[derive(Default)]
 pub(crate) struct Relay {
     /// The client's last, as a request that gets no reply.
@@ -55,11 +48,9 @@ pub(crate) struct Relay {
 }
 
 impl Relay {
-    /// For each request that comes while the broker takes no writes. Just after a change of roles, it waits
-    /// for there to be a master. Returns its address, if that is another broker.
+    /// For each request that comes while the broker takes no writes. Returns the master, if it is for that.
     #[cold]
-    pub async fn route(&mut self, session: &Session, frame: &Frame<'_>) -> Option<SocketAddr> {
-        let (broker, whereabouts) = (&session.front.broker, &session.front.whereabouts);
+    pub async fn route(&mut self, session: &Session, frame: &Frame<'_>) -> Option<Master> {
         if frame.head.code == request::HEART_BEAT && frame.length <= KEPT_HEARTBEAT_BYTES {
             self.heartbeat.clear();
             FrameWriter::repeat_one_way(&mut self.heartbeat, frame);
@@ -67,25 +58,18 @@ impl Relay {
         if frame.head.is_reply() || !is_meant_for_a_master(frame.head.code) {
             return None;
         }
-        let is_settled = || {
-            broker.is_writable()
-                || broker.is_stopping()
-                || whereabouts.master().is_some()
-                || !whereabouts.is_settling(Now::read())
-        };
-        broker.until(is_settled).await;
-        whereabouts.master().filter(|_| !broker.is_stopping() && may_relay(session))
+        session.messaging.settled_relay_target().await
     }
 
     /// The session has been detached from the broker.
-    pub async fn run(self, session: &Session, master: SocketAddr, inbox: &mut Inbox) {
+    pub async fn run(self, session: &Session, master: Master, inbox: &mut Inbox) {
         // A reply of ours could land in the middle of one of the master's.
         while session.has_unanswered() {
             next_tick().await;
         }
-        let is_wanted = || session.front.whereabouts.master() == Some(master) && may_relay(session);
+        let is_wanted = || session.messaging.relay_target() == Some(master);
         if let Err(error) =
-            session.connection.relay(master, (&self.heartbeat, inbox), is_wanted).await
+            session.connection.relay(master.address, (&self.heartbeat, inbox), is_wanted).await
         {
             tracing::debug!(peer = %session.connection.peer, %error, "cannot relay a connection");
         }

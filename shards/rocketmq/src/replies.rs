@@ -3,17 +3,17 @@
 use std::rc::Rc;
 
 use kerolox_admin::check_topic;
-use kerolox_broker::{Actions, Addressee};
+use kerolox_broker::{Actions, Addressee, Notice};
 use kerolox_runtime::Now;
 use kerolox_wire::code::{request, response};
 use kerolox_wire::properties::{self, REPLY_TO_CLIENT};
 use kerolox_wire::send::{SendRequest, Stored};
 use kerolox_wire::{Encoding, Frame, FrameWriter, Head, names};
 
-use crate::allowance::Allowance;
-use crate::intake;
-use crate::refused::Refused;
 use crate::session::Session;
+use kerolox_messaging::Allowance;
+use kerolox_messaging::Refused;
+use kerolox_messaging::intake;
 
 /// No log has this number, so the id in the answer finds nothing.
 const NO_HANDLE: u64 = 0;
@@ -28,10 +28,10 @@ impl Session {
         let (head, reply, mut properties) =
             (frame.head, SendRequest::parse(frame.fields)?, Vec::new());
         // Not the one that the sender names, which plays no part in where a reply goes.
-        let topic = names::reply_topic(&self.front.settings.cluster);
+        let topic = names::reply_topic(&self.messaging.settings.cluster);
         self.with_caller(|caller| check_topic(caller, Actions::PUB, &topic))?;
         self.check_size(frame.body)?;
-        intake::admit(&reply, reply.properties, &self.front.settings, &mut properties)?;
+        intake::admit(&reply, reply.properties, &self.messaging.settings, &mut properties)?;
         let text = String::from_utf8_lossy;
         let client = properties::get(&properties, REPLY_TO_CLIENT);
         let client = text(client.ok_or_else(|| Refused::illegal("a reply needs REPLY_TO_CLIENT"))?)
@@ -55,16 +55,16 @@ impl Session {
         .text("properties", &text(&properties))
         .number("reconsumeTimes", reply.reconsume_times)
         .text("bornHost", &self.connection.peer.to_string())
-        .text("storeHost", &self.store_host.to_string())
+        .text("storeHost", &self.hosts.store.to_string())
         .number("storeTimestamp", Now::read().wall_ms)
         .finish(frame.body);
         let queue_id = reply.queue_id.try_into().unwrap_or(0);
         self.later(head, async move |session| {
             let _share = share;
             if !session
-                .front
+                .messaging
                 .broker
-                .tell(Addressee::Client(client.as_str().into()), None, push)
+                .tell(Addressee::Client(client.as_str().into()), None, Notice::Request(push))
                 .await?
             {
                 return Err(Refused::new(
@@ -74,7 +74,7 @@ impl Session {
             }
             let handles = NO_HANDLE..NO_HANDLE + 1;
             let sent =
-                Stored { store_host: session.store_host, handles, queue_id, first_offset: 0 };
+                Stored { store_host: session.hosts.store, handles, queue_id, first_offset: 0 };
             session.reply(head, response::SUCCESS, |frame| sent.write(frame).finish(&[]));
             Ok(())
         })

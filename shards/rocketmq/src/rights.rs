@@ -9,7 +9,7 @@ use kerolox_wire::body::{
 use kerolox_wire::code::request::*;
 
 use crate::json;
-use crate::refused::Refused;
+use kerolox_messaging::Refused;
 
 const SUB: Actions = Actions::SUB;
 const CHANGE: Actions = Actions::UPDATE;

@@ -9,15 +9,11 @@ use kerolox_broker::{
 };
 use kerolox_wire::code::response;
 use kerolox_wire::names::{self, AUTO_CREATE_TOPIC, RETRY_PREFIX};
-use kerolox_wire::record::{NewRecord, sys_flag};
 use kerolox_wire::send::{SendRequest, Stored};
 use kerolox_wire::{Encoding, Frame, FrameWriter, Head, Refusal, batch};
 
-use crate::deduplication::SenderInTurn;
-use crate::format::FORMAT;
-use crate::refused::Refused;
 use crate::session::Session;
-use crate::{attributes, intake};
+use kerolox_messaging::{FORMAT, Refused, SenderInTurn, Sighting, attributes, intake, stored};
 
 struct Target {
     /// With its number in the topic.
@@ -48,7 +44,7 @@ impl Session {
 
     #[inline]
     pub fn check_size(&self, body: &[u8]) -> Result<(), Refused> {
-        let (length, limit) = (body.len(), self.front.settings.max_message_bytes);
+        let (length, limit) = (body.len(), self.messaging.settings.max_message_bytes);
         let refusal = || {
             Refused::illegal(format!("the body has {length} bytes, and maxMessageSize is {limit}"))
         };
@@ -64,19 +60,14 @@ impl Session {
         turn: Option<Turn>,
     ) -> Result<(), Refused> {
         let properties = &mut *self.properties.borrow_mut();
-        let hold = intake::admit(request, request.properties, &self.front.settings, properties)?;
-        let mut record = self.record(
-            request,
-            queue_id,
-            batch::Member { flag: request.flag, body: frame.body, properties },
-        );
+        let hold =
+            intake::admit(request, request.properties, &self.messaging.settings, properties)?;
+        let message = batch::Member { flag: request.flag, body: frame.body, properties };
+        let record = intake::record(request, (queue_id, self.hosts), message, hold);
         let sender = match hold {
             None => self.clone(),
             Some(Hold::Timer { due_ms }) => self.timed_sender(request.topic, due_ms, properties),
             Some(Hold::Transaction { .. }) => {
-                // It is stored as consumers will see it, so that committing it is only a copy.
-                record.sys_flag =
-                    record.sys_flag & !sys_flag::TRANSACTION | sys_flag::TRANSACTION_COMMITTED;
                 self.answer_for_transactions(properties)?;
                 self.clone()
             }
@@ -86,10 +77,36 @@ impl Session {
             None => sender,
         };
         let ticket = (sender, Ticket::pack(frame.head, queue_id));
-        self.front.broker.append(Destination { place, format: FORMAT, hold }, ticket, |out| {
+        self.messaging.broker.append(Destination { place, format: FORMAT, hold }, ticket, |out| {
             record.write(out);
             Ok(())
         })
+    }
+
+    /// The connection waits for the search, which keeps its sends in order, but not for the write.
+    async fn store_once(
+        self: &Rc<Self>,
+        frame: &Frame<'_>,
+        request: &SendRequest<'_>,
+        queue: (Place, u32),
+        rule: Deduplication,
+    ) -> Result<(), Refused> {
+        if request.batch {
+            return Err(Refused::illegal("a topic that removes repeats takes no batches"));
+        }
+        let first = match self.messaging.look_for_repeat(request, rule).await? {
+            Sighting::First(turn) => return self.store(frame, request, queue, turn),
+            Sighting::Repeats(first) => first,
+        };
+        let record = stored::record(&first)?;
+        let sender = match first.hold {
+            Some(Hold::Timer { due_ms }) => {
+                self.timed_sender(request.topic, due_ms, record.properties)
+            }
+            _ => self.clone(),
+        };
+        sender.appended(Ticket::pack(frame.head, record.queue_id), Ok(stored::placed(&record)));
+        Ok(())
     }
 
     fn store_batch(
@@ -100,16 +117,17 @@ impl Session {
     ) -> Result<(), Refused> {
         let properties = &mut *self.properties.borrow_mut();
         let ticket = (self.clone() as Rc<dyn Sender>, Ticket::pack(frame.head, queue_id));
-        self.front.broker.append(Destination { place, format: FORMAT, hold: None }, ticket, |out| {
+        self.messaging.broker.append(Destination { place, format: FORMAT, hold: None }, ticket, |out| {
             let start = out.len();
             for member in batch::iter(frame.body) {
                 let member = member.ok_or_else(|| Refused::illegal("the batch is malformed"))?;
-                if intake::admit(request, member.properties, &self.front.settings, properties)?
+                if intake::admit(request, member.properties, &self.messaging.settings, properties)?
                     .is_some()
                 {
                     return Err(Refused::illegal("a batch cannot be delayed or transactional"));
                 }
-                self.record(request, queue_id, batch::Member { properties, ..member }).write(out);
+                let message = batch::Member { properties, ..member };
+intake::record(request, (queue_id, self.hosts), message, None).write(out);
                 if out.len() - start > MAX_APPEND_BYTES {
                     return Err(Refused::illegal(
                         "the batch would take over 16 MiB to store; send fewer messages in each",
@@ -124,7 +142,7 @@ impl Session {
     /// that closing a topic fails no send from a producer that has yet to hear.
     #[inline]
     fn choose_queue(&self, request: &SendRequest) -> Result<Option<Target>, Refused> {
-        let catalog = self.front.broker.catalog();
+        let catalog = self.messaging.broker.catalog();
         let Some(topic) = catalog.topic(request.topic) else { return Ok(None) };
         let any = || (self.sends.get() % u64::from(topic.settings.write_queues.max(1))) as u32;
         let queue_id = u32::try_from(request.queue_id).unwrap_or_else(|_| any());
@@ -139,10 +157,10 @@ impl Session {
 
     async fn create_topic(&self, request: &SendRequest<'_>) -> Result<Target, Refused> {
         names::check_topic(request.topic).map_err(Refusal::from)?;
-        let (broker, settings) = (&self.front.broker, &self.front.settings);
+        let (broker, settings) = (&self.messaging.broker, &self.messaging.settings);
         let most_queues = match str::from_utf8(request.default_topic).unwrap_or_default() {
             _ if request.topic == AUTO_CREATE_TOPIC => None,
-            AUTO_CREATE_TOPIC => (self.in_force(Setting::CreatesTopics) != 0)
+            AUTO_CREATE_TOPIC => (self.messaging.in_force(Setting::CreatesTopics) != 0)
                 .then_some(settings.default_topic_queues),
             other => broker
                 .catalog()
@@ -154,27 +172,6 @@ impl Session {
         let queues = u32::try_from(request.default_queues).unwrap_or(0).min(most_queues).max(1);
         broker.ensure_topic(request.topic, attributes::new_topic(request.topic, queues)).await?;
         self.choose_queue(request)?.ok_or_else(|| Refused::no_topic(request.topic))
-    }
-
-    #[inline]
-    fn record<'a>(
-        &self,
-        request: &SendRequest<'a>,
-        queue_id: u32,
-        message: batch::Member<'a>,
-    ) -> NewRecord<'a> {
-        NewRecord {
-            queue_id,
-            flag: message.flag,
-            sys_flag: request.sys_flag,
-            born_ms: request.born_ms,
-            born_host: self.connection.peer,
-            store_host: self.store_host,
-            reconsume_times: request.reconsume_times,
-            body: message.body,
-            topic: request.topic,
-            properties: message.properties,
-        }
     }
 
     /// `finish` may add fields to the reply for a send that was stored.
@@ -190,7 +187,7 @@ impl Session {
             Ok(placed @ Placed { first_offset, first_handle, messages }) => {
                 let handles = first_handle.0..first_handle.0 + u64::from(messages);
                 let stored =
-                    Stored { store_host: self.store_host, handles, queue_id, first_offset };
+                    Stored { store_host: self.hosts.store, handles, queue_id, first_offset };
                 self.reply(request, response::SUCCESS, |frame| finish(stored.write(frame), placed));
             }
             Err(error) => self.refuse(request, &error.clone().into()),
@@ -199,13 +196,13 @@ impl Session {
 }
 
 /// All that a send's reply needs of its request, in the one word that the broker keeps for it.
-pub(crate) struct Ticket;
+struct Ticket;
 
 impl Ticket {
     const BINARY: u64 = 1 << 31;
     const ONE_WAY: u64 = 1 << 30;
 
-    pub fn pack(request: Head, queue_id: u32) -> u64 {
+    fn pack(request: Head, queue_id: u32) -> u64 {
         let bit = |bit, set: bool| if set { bit } else { 0 };
         u64::from(request.opaque as u32) << 32
             | bit(Self::BINARY, request.encoding == Encoding::Binary)

@@ -2,10 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::rc::Rc;
 
-use kerolox_broker::{Error, GroupId, Peer, PeerId};
+use kerolox_broker::{Error, GroupId, Master, Notice, Peer, PeerId};
+use kerolox_messaging::intake::Hosts;
+use kerolox_messaging::{Login, Messaging, RefusalKind, Refused, Selectors};
 use kerolox_runtime::net::{Connection, Inbox, Part};
 use kerolox_runtime::spawn;
 use kerolox_wire::code::{request, response};
@@ -13,12 +14,9 @@ use kerolox_wire::{
     Decoder, Encoding, Frame, FrameError, FrameWriter, Head, MAX_FRAME_BYTES, Refusal, frame_length,
 };
 
-use crate::FrontEnd;
 use crate::enrolment::Enrolment;
-use crate::login::Login;
-use crate::refused::Refused;
 use crate::relay::Relay;
-use crate::selectors::Selectors;
+use crate::{FrontEnd, transactions};
 
 /// A connection with this many requests unanswered, sends aside, is refused more.
 const MAX_UNANSWERED: usize = 65_536;
@@ -33,12 +31,13 @@ thread_local! {
 }
 
 pub(crate) struct Session {
+    pub messaging: Rc<Messaging>,
     pub front: Rc<FrontEnd>,
     pub connection: Rc<Connection>,
     pub peer: PeerId,
     /// `None` where access is open, or the last request was not signed by a user.
     pub login: RefCell<Option<Login>>,
-    pub store_host: SocketAddrV4,
+    pub hosts: Hosts,
     /// How many sends it has made. It also picks the queue for those that leave it to us.
     pub sends: Cell<u64>,
     /// Where a message's stored properties are put together.
@@ -53,17 +52,14 @@ pub(crate) struct Session {
 }
 
 pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
-    let local_ip = match connection.local.ip().to_canonical() {
-        IpAddr::V4(ip) => ip,
-        IpAddr::V6(_) => Ipv4Addr::LOCALHOST,
-    };
+    let messaging = front.messaging.clone();
+    let store = messaging.settings.store_host(connection.local.ip());
+    let notices = Notices(connection.clone(), messaging.settings.broker_name.clone());
     let session = Rc::new(Session {
-        peer: front.broker.attach(Rc::new(Notices(connection.clone()))),
+        peer: messaging.broker.attach(Rc::new(notices)),
         login: RefCell::default(),
-        store_host: SocketAddrV4::new(
-            front.settings.store_ip.unwrap_or(local_ip),
-            front.settings.port,
-        ),
+        hosts: Hosts { born: connection.peer, store },
+        messaging,
         front,
         connection,
         sends: Cell::new(0),
@@ -80,9 +76,9 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
         None
     });
     if session.has_unanswered() {
-        session.front.broker.end_waits(session.peer);
+        session.messaging.broker.end_waits(session.peer);
     }
-    session.front.broker.detach(session.peer);
+    session.messaging.broker.detach(session.peer);
     if let Some(master) = master {
         // Boxed, so that other connections do not carry its state.
         Box::pin(relay.run(&session, master, &mut inbox)).await;
@@ -90,22 +86,22 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
 }
 
 impl Session {
-    /// Until there are no more, or the rest are for the master whose address it returns.
+    /// Until there are no more, or the rest are for the master that it returns.
     async fn read_requests(
         self: &Rc<Self>,
         inbox: &mut Inbox,
         relay: &mut Relay,
-    ) -> Result<Option<SocketAddr>, FrameError> {
+    ) -> Result<Option<Master>, FrameError> {
         let mut decoder = Decoder::default();
         // Overload slows only those who send.
         let admission = async || {
             if self.sends.get() > 0 {
-                self.front.broker.credit().await;
+                self.messaging.broker.credit().await;
             }
         };
         while self.connection.receive_after(inbox, admission).await {
             while let Some(frame) = decoder.decode(inbox.bytes())? {
-                if !self.front.broker.is_writable()
+                if !self.messaging.broker.is_writable()
                     && let Some(master) = relay.route(self, &frame).await
                 {
                     return Ok(Some(master));
@@ -129,14 +125,14 @@ impl Session {
         if frame.head.is_reply() {
             self.handle_answer(frame);
             return Ok(());
-        } else if !self.front.settings.access.is_open() {
+        } else if !self.messaging.settings.access.is_open() {
             self.admit(frame)?;
         }
         match frame.head.code {
             request::SEND_MESSAGE | request::SEND_MESSAGE_V2 | request::SEND_BATCH_MESSAGE => {
                 // Nothing showed that this connection sends until it had been read.
                 if self.sends.get() == 0 {
-                    self.front.broker.credit().await;
+                    self.messaging.broker.credit().await;
                 }
                 self.send(frame).await
             }
@@ -292,8 +288,8 @@ impl Session {
     }
 
     pub fn refuse(&self, request: Head, refused: &Refused) {
-        if refused.is_denial {
-            self.note_denial(&refused.refusal.remark);
+        if refused.kind == RefusalKind::Denial {
+            self.messaging.note_denial(self.connection.peer, &refused.refusal.remark);
         }
         self.connection.write(|out| refused.refusal.write(out, request));
     }
@@ -303,8 +299,8 @@ pub(crate) fn length_of(parts: &[Part]) -> usize {
     parts.iter().map(|part| part.bytes().len()).sum()
 }
 
-/// The requests that the broker makes of a client.
-struct Notices(Rc<Connection>);
+/// The requests that the broker makes of a client. It has the broker's name.
+struct Notices(Rc<Connection>, String);
 
 impl Peer for Notices {
     /// A client that misses one still rebalances on its own timer.
@@ -318,9 +314,15 @@ impl Peer for Notices {
     }
 
     /// A check is made again later, and a reply's requester times out.
-    fn tell(&self, request: &[u8]) {
-        if self.0.has_room_for(request.len()) {
-            self.0.write(|out| out.extend_from_slice(request));
+    fn tell(&self, notice: Notice) {
+        match notice {
+            Notice::Request(request) if self.0.has_room_for(request.len()) => {
+                self.0.write(|out| out.extend_from_slice(&request))
+            }
+            Notice::Undecided(half) if self.0.has_room_for(half.bytes().len()) => {
+                self.0.write(|out| transactions::write_check(half.bytes(), &self.1, out))
+            }
+            _ => {}
         }
     }
 }

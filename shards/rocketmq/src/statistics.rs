@@ -11,8 +11,8 @@ use kerolox_wire::{Frame, VERSION, body};
 use serde_json::json;
 
 use crate::json;
-use crate::refused::Refused;
 use crate::session::Session;
+use kerolox_messaging::Refused;
 
 /// Tools fail without these, which measure thread pools, a lock and a timer wheel that Kerolox does not have.
 const ALWAYS_ZERO: [&str; 9] = [
@@ -76,7 +76,7 @@ impl Session {
 
     /// How many messages a topic has taken in the last minute, hour and day, or how many of those a group has read.
     pub async fn window_statistics(&self, frame: &Frame<'_>) -> Result<(), Refused> {
-        let (broker, key) = (&self.front.broker, frame.fields.text("statsKey")?);
+        let (broker, key) = (&self.messaging.broker, frame.fields.text("statsKey")?);
         let (topic, group) = match (frame.fields.text("statsName")?, key.split_once('@')) {
             ("TOPIC_PUT_NUMS", _) => (key, None),
             ("GROUP_GET_NUMS", Some((topic, name))) => (
@@ -85,7 +85,7 @@ impl Session {
             ),
             _ => return Err(Refused::new(response::SYSTEM_ERROR, "there are no such statistics")),
         };
-        let (topic, mut windows) = (self.topic(topic)?, BTreeMap::new());
+        let (topic, mut windows) = (self.messaging.topic(topic)?, BTreeMap::new());
         for (name, seconds) in WINDOWS {
             let count = async |&place: &Place| {
                 let first =

@@ -2,50 +2,24 @@
 
 use std::rc::Rc;
 
-use kerolox_admin::{READ, check_topic};
-use kerolox_broker::{
-    Actions, Broker, Caller, Handle, KeyQuery, MAX_FOUND_BYTES, Stored, StoredMessage,
-};
+use kerolox_admin::{MAX_COPIES, READ};
+use kerolox_broker::{Handle, KeyQuery, MAX_FOUND_BYTES, Stored, StoredMessage};
+use kerolox_messaging::stored::{find_for, record};
+use kerolox_messaging::{FORMAT, Refused};
 use kerolox_runtime::Now;
 use kerolox_wire::Frame;
 use kerolox_wire::code::response;
-use kerolox_wire::properties::{self, KEYS, UNIQ_KEY};
+use kerolox_wire::properties::{self, UNIQ_KEY};
 use kerolox_wire::record::Record;
 
-use crate::format::FORMAT;
-use crate::refused::Refused;
 use crate::session::Session;
 
 /// Apache's.
 const MAX_QUERY_MESSAGES: u32 = 64;
-/// A search by id also comes upon the message's retries, in other topics.
-const MAX_COPIES: usize = 1_024;
-
-/// Handles can be guessed, so it is the message's own topic that the caller needs a right on.
-pub(crate) async fn find_for(
-    broker: &Broker,
-    handle: Handle,
-    caller: &Caller,
-    actions: Actions,
-) -> Result<StoredMessage, Refused> {
-    let found =
-        broker.find(handle).await?.filter(|found| found.format == FORMAT).ok_or_else(not_found)?;
-    check_topic(caller, actions, &String::from_utf8_lossy(record(&found)?.topic))?;
-    Ok(found)
-}
-
-pub(crate) fn record(found: &StoredMessage) -> Result<Record<'_>, Refused> {
-    Record::parse(found.record.bytes()).ok_or_else(not_found)
-}
-
-/// Apache's code for it.
-pub(crate) fn not_found() -> Refused {
-    Refused::new(response::SYSTEM_ERROR, "no such message")
-}
 
 fn has_key(record: &Record, key: &[u8]) -> bool {
-    let value = |name| properties::get(record.properties, name).unwrap_or_default();
-    value(UNIQ_KEY) == key || value(KEYS).split(|&byte| byte == b' ').any(|listed| listed == key)
+    properties::get(record.properties, UNIQ_KEY) == Some(key)
+        || properties::keys(record.properties).any(|listed| listed == key)
 }
 
 impl Session {
@@ -72,7 +46,7 @@ impl Session {
         };
         let (by_key, by_id) = (by_key.only(is_match.clone()), by_id.only(is_match));
         self.later(head, async move |session| {
-            let (broker, mut parts, mut length) = (&session.front.broker, Vec::new(), 0);
+            let (broker, mut parts, mut length) = (&session.messaging.broker, Vec::new(), 0);
             let (mut all, more) =
                 futures_util::future::try_join(broker.search(&by_key), broker.search(&by_id))
                     .await?;
@@ -109,7 +83,7 @@ impl Session {
         let (head, handle) = (frame.head, Handle(frame.fields.value("offset")?));
         let caller = self.caller();
         self.later(head, async move |session| {
-            let found = find_for(&session.front.broker, handle, &caller, READ).await?;
+            let found = find_for(&session.messaging.broker, handle, &caller, READ).await?;
             session.succeed_with(head, found.record.bytes())
         })
     }

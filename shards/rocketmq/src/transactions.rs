@@ -2,16 +2,15 @@
 
 use std::rc::Rc;
 
-use kerolox_broker::{Actions, Addressee, Handle, Hold, Outcome};
-use kerolox_wire::code::{request, response};
+use kerolox_broker::{Addressee, Handle, Outcome};
+use kerolox_messaging::Refused;
+use kerolox_messaging::stored::unique_id;
+use kerolox_wire::code::request;
 use kerolox_wire::properties::{self, PGROUP};
-use kerolox_wire::record::sys_flag;
+use kerolox_wire::record::{Record, sys_flag};
 use kerolox_wire::{Encoding, FieldError, Frame, FrameWriter, Head, Refusal, names};
 
-use crate::refused::Refused;
 use crate::session::Session;
-use crate::timed::unique_id;
-use crate::{FrontEnd, stored};
 
 impl Session {
     /// A producer can be asked from its first half message on, and not only after its next heartbeat.
@@ -39,18 +38,7 @@ impl Session {
             (Handle(fields.value("commitLogOffset")?), fields.text("producerGroup")?.to_owned());
         let caller = self.caller();
         let end = async move |session: &Self| {
-            let half =
-                stored::find_for(&session.front.broker, handle, &caller, Actions::PUB).await?;
-            let owner = properties::get(stored::record(&half)?.properties, PGROUP);
-            if !matches!(half.hold, Some(Hold::Transaction { .. }))
-                || owner != Some(group.as_bytes())
-            {
-                return Err(Refused::new(
-                    response::SYSTEM_ERROR,
-                    format!("that is not a transaction of {group}"),
-                ));
-            }
-            session.front.broker.settle(handle, outcome);
+            session.messaging.end_transaction((handle, outcome), (PGROUP, &group), &caller).await?;
             session.succeed(head)
         };
         // Java does not wait for this. If its next send overtook a rollback, deduplication could take
@@ -59,36 +47,20 @@ impl Session {
     }
 }
 
-/// If this fails, or no producer of the group is connected, it is tried again after the interval.
-pub(crate) async fn check(front: Rc<FrontEnd>, handle: Handle) {
-    if let Err(refused) = ask(&front, handle).await {
-        tracing::debug!(handle = handle.0, error = %refused.refusal, "cannot check a transaction");
-    }
-}
-
-async fn ask(front: &FrontEnd, handle: Handle) -> Result<(), Refused> {
-    let Some(half) = front.broker.find(handle).await? else {
-        // Its topic has been deleted.
-        front.broker.settle(handle, Outcome::Rollback);
-        return Ok(());
-    };
-    let record = stored::record(&half)?;
-    let group =
-        String::from_utf8_lossy(properties::get(record.properties, PGROUP).unwrap_or_default());
-    let (id, mut request) = (unique_id(record.properties), Vec::new());
-    FrameWriter::new(
-        &mut request,
-        Head::request(Encoding::Json, request::CHECK_TRANSACTION_STATE, 0).one_way(),
-    )
-    .text("topic", &String::from_utf8_lossy(record.topic))
-    .text("bname", &front.settings.broker_name)
-    .number("tranStateTableOffset", record.queue_offset)
-    .number("commitLogOffset", handle.0)
-    .text("msgId", &id)
-    .text("transactionId", &id)
-    .text("offsetMsgId", &record.offset_id())
-    .finish(half.record.bytes());
-    let topic = String::from_utf8_lossy(record.topic).into();
-    front.broker.tell(Addressee::ProducerGroup(group.into()), Some(topic), request).await?;
-    Ok(())
+/// The request that asks a producer about a half message.
+pub(crate) fn write_check(half: &[u8], broker_name: &str, out: &mut Vec<u8>) {
+    let Some(record) = Record::parse(half) else { return };
+    let (head, id) = (
+        Head::request(Encoding::Json, request::CHECK_TRANSACTION_STATE, 0),
+        unique_id(record.properties),
+    );
+    FrameWriter::new(out, head.one_way())
+        .text("topic", &String::from_utf8_lossy(record.topic))
+        .text("bname", broker_name)
+        .number("tranStateTableOffset", record.queue_offset)
+        .number("commitLogOffset", record.handle)
+        .text("msgId", &id)
+        .text("transactionId", &id)
+        .text("offsetMsgId", &record.offset_id())
+        .finish(half);
 }

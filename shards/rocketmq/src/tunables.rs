@@ -7,10 +7,10 @@ use kerolox_wire::Frame;
 use kerolox_wire::body::permission::{INHERIT, READ, WRITE};
 use kerolox_wire::code::response;
 
-use crate::Settings;
-use crate::durations::{age_ms, show_age};
-use crate::refused::Refused;
 use crate::session::Session;
+use kerolox_messaging::Refused;
+use kerolox_messaging::Settings;
+use kerolox_messaging::durations::{age_ms, show_age};
 
 const TUNABLES: [(&str, Setting); 5] = [
     ("brokerPermission", Setting::Permission),
@@ -22,29 +22,7 @@ const TUNABLES: [(&str, Setting); 5] = [
 const FILES_VALUE: &str = "default";
 const MAX_BODY_BYTES: usize = 64 << 10;
 
-impl Settings {
-    #[inline]
-    pub(crate) fn configured(&self, setting: Setting) -> u64 {
-        match setting {
-            Setting::Permission => self.permission.into(),
-            Setting::AgeMs => self.retention.age_ms,
-            Setting::DeadLetterAgeMs => self.retention.dead_letter_age_ms,
-            Setting::CreatesTopics => self.auto_create_topics.into(),
-            Setting::CreatesGroups => self.auto_create_groups.into(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn in_force(&self, setting: Setting, overrides: &Overrides) -> u64 {
-        let configured = self.configured(setting);
-        match setting {
-            Setting::DeadLetterAgeMs => self.retention.in_force(overrides).dead_letter_age_ms,
-            _ => overrides.get(setting, configured).unwrap_or(configured),
-        }
-    }
-}
-
-pub(crate) fn warn_of_overrides(settings: &Settings, overrides: &Overrides) {
+pub fn warn_of_overrides(settings: &Settings, overrides: &Overrides) {
     for &Override { setting, .. } in &overrides.0 {
         let (key, shown) = (key_of(setting), show(setting, settings.in_force(setting, overrides)));
         tracing::warn!(
@@ -72,15 +50,10 @@ pub fn parse_permission(text: &str) -> Result<u32, String> {
 }
 
 impl Session {
-    #[inline]
-    pub fn in_force(&self, setting: Setting) -> u64 {
-        self.front.settings.in_force(setting, &self.front.broker.catalog().overrides)
-    }
-
     pub fn show_settings(&self, frame: &Frame) -> Result<(), Refused> {
-        let mut text = self.front.settings.shown.clone();
+        let mut text = self.messaging.settings.shown.clone();
         for (_, setting) in TUNABLES {
-            let _ = writeln!(text, "{}", show(setting, self.in_force(setting)));
+            let _ = writeln!(text, "{}", show(setting, self.messaging.in_force(setting)));
         }
         self.reply(frame.head, response::SUCCESS, |reply| {
             reply.text("version", "{}").finish(text.as_bytes())
@@ -120,20 +93,21 @@ impl Session {
             let value = value.map_err(|problem| {
                 Refused::new(response::INVALID_PARAMETER, format!("{key}: {problem}"))
             })?;
-            let configured = self.front.settings.configured(setting);
+            let configured = self.messaging.settings.configured(setting);
             changes.push((setting, Some(Override { setting, value, configured })));
         }
         let changed = Vec::from_iter(changes.iter().map(|(setting, _)| *setting));
-        self.front
+        self.messaging
             .broker
             .edit_overrides(|all| {
                 changes.into_iter().for_each(|(setting, it)| all.set(setting, it))
             })
             .await?;
         let shown =
-            Vec::from_iter(changed.into_iter().map(|it| show(it, self.in_force(it)))).join(" ");
+            Vec::from_iter(changed.into_iter().map(|it| show(it, self.messaging.in_force(it))))
+                .join(" ");
         tracing::info!(peer = %self.connection.peer, "settings have been changed: {shown}");
-        self.front.registrar.flush().await;
+        self.messaging.registrar.flush().await;
         self.succeed(frame.head)
     }
 }

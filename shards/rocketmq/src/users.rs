@@ -8,8 +8,8 @@ use kerolox_wire::body::{self, Acl, Policy, PolicyEntry, UserInfo};
 use kerolox_wire::code::{request, response};
 
 use crate::json;
-use crate::refused::Refused;
 use crate::session::Session;
+use kerolox_messaging::Refused;
 
 impl Session {
     /// What it leaves out stays as it is.
@@ -90,12 +90,12 @@ impl Session {
 
     /// As in Apache, the reply about one that does not exist is empty.
     pub fn show_users(&self, frame: &Frame) -> Result<(), Refused> {
-        let (fields, mut users) = (frame.fields, self.front.settings.access.founders.clone());
-        let stored = Vec::from_iter(self.front.broker.catalog().users.iter().cloned());
+        let (fields, mut users) = (frame.fields, self.messaging.settings.access.founders.clone());
+        let stored = Vec::from_iter(self.messaging.broker.catalog().users.iter().cloned());
         users.extend(
             stored
                 .into_iter()
-                .filter(|user| self.front.settings.access.founder(&user.name).is_none()),
+                .filter(|user| self.messaging.settings.access.founder(&user.name).is_none()),
         );
         users.sort_by(|one, other| one.name.cmp(&other.name));
         let named = |name: &str| users.iter().find(|user| *user.name == *name);
@@ -131,12 +131,12 @@ impl Session {
         name: &str,
         edit: impl FnOnce(Option<User>) -> Result<Option<User>, Error> + Send + Sync + 'static,
     ) -> Result<(), Refused> {
-        if self.front.settings.access.founder(name).is_some() {
+        if self.messaging.settings.access.founder(name).is_some() {
             return Err(invalid(format!(
                 "the user {name} is set in the broker's configuration, and changes only there"
             )));
         }
-        self.front.broker.edit_user(name, edit).await?;
+        self.messaging.broker.edit_user(name, edit).await?;
         let by = self.caller();
         let by = by.user().map(|user| &*user.name);
         tracing::info!(user = name, by, code = frame.head.code, peer = %self.connection.peer, "a user has been changed");

@@ -28,7 +28,15 @@ pub fn build_examples() -> Result<Vec<PathBuf>> {
 
 fn build(arguments: &[&str]) -> Result<Vec<PathBuf>> {
     let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-    let messages = run(Command::new(cargo)
+    let mut cargo = Command::new(cargo);
+    // Cargo gives these to a test. Some build scripts watch them, so with them everything would be built again.
+    for (name, _) in std::env::vars_os() {
+        let is_of_our_package = |prefix: &&str| name.to_string_lossy().starts_with(prefix);
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(is_of_our_package) {
+            cargo.env_remove(name);
+        }
+    }
+    let messages = run(cargo
         .arg("build")
         .args(arguments)
         .arg("--message-format=json-render-diagnostics")

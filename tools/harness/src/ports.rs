@@ -48,6 +48,10 @@ impl Ports {
         format!("{}:{}", self.ip, self.broker + 3)
     }
 
+    pub fn grpc_address(&self) -> String {
+        format!("{}:{}", self.ip, self.broker + 4)
+    }
+
     pub fn controller(&self) -> u16 {
         self.name_server + 1
     }

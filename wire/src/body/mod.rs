@@ -10,10 +10,13 @@ mod sharing;
 mod statistics;
 
 pub use access::{Acl, Policy, PolicyEntry, UserInfo};
-pub use group::{ConsumerList, GroupConfig, LockReply, LockRequest, MessageQueue};
+pub use group::{
+    ConsumerList, ExponentialRetries, GroupConfig, ListedRetries, LockReply, LockRequest,
+    MessageQueue, RetryKind, RetryPolicy,
+};
 pub use heartbeat::{ClientConfig, Consumer, Heartbeat, Producer, Subscription};
 pub use registration::{DataVersion, Registration, TopicConfig, TopicTable};
-pub use route::{BrokerData, ClusterInfo, IdStyle, QueueData, Route, TopicList};
+pub use route::{BrokerData, ClusterInfo, GRPC_SERVICE, IdStyle, QueueData, Route, TopicList};
 
 pub use sharing::{
     Assignment, AssignmentRequest, Assignments, BatchAck, BatchAcks, RequestMode, SetMode,

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Registration {
-    /// Apache's name server expects it. Ours has no use for it.
-    #[serde(skip_deserializing)]
-    pub filter_server_list: Vec<String>,
+    /// The broker's other ports. Apache's name server passes this list on in routes, and its clients use it only
+    /// for class filters, which no broker has any more.
+    #[serde(rename = "filterServerList", deserialize_with = "super::null_as_default")]
+    pub services: Vec<String>,
     #[serde(rename = "topicConfigSerializeWrapper")]
     pub topics: TopicTable,
 }

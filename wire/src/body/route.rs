@@ -8,6 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+/// Goes before a port.
+pub const GRPC_SERVICE: &str = "grpc:";
+
 /// How the broker ids in `brokerAddrs` are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum IdStyle {
@@ -65,13 +68,25 @@ pub struct QueueData {
 pub struct Route {
     pub broker_datas: Vec<BrokerData>,
     pub queue_datas: Vec<QueueData>,
+    /// By broker address, its [`Registration::services`](super::Registration::services).
+    #[serde(rename = "filterServerTable", default, deserialize_with = "super::null_as_default")]
+    pub services: BTreeMap<String, Vec<String>>,
 }
 
 impl Route {
     pub fn encode(&self, style: IdStyle) -> String {
         let brokers = join(self.broker_datas.iter().map(|broker| broker.encode(style)));
-        let queues = json!(self.queue_datas);
-        format!(r#"{{"brokerDatas":[{brokers}],"filterServerTable":{{}},"queueDatas":{queues}}}"#)
+        let (queues, services) = (json!(self.queue_datas), json!(self.services));
+        format!(
+            r#"{{"brokerDatas":[{brokers}],"filterServerTable":{services},"queueDatas":{queues}}}"#
+        )
+    }
+
+    pub fn grpc_port(&self, address: &str) -> Option<u16> {
+        self.services
+            .get(address)?
+            .iter()
+            .find_map(|it| it.strip_prefix(GRPC_SERVICE)?.parse().ok())
     }
 
     pub fn master_address(&self, broker_name: &str) -> Option<&str> {

@@ -8,17 +8,23 @@ const NAMES: [&str; 14] = [
     "OMS", "RUST", "NODE_JS",
 ];
 
+const OTHER: &str = "OTHER";
+
 #[derive(serde::Deserialize)]
 struct Header {
     language: String,
 }
 
 pub(crate) fn language(encoding: Encoding, Fields { header, .. }: Fields) -> &'static str {
-    let name = match encoding {
-        Encoding::Binary => header.get(2).and_then(|&code| NAMES.get(usize::from(code))),
+    match encoding {
+        Encoding::Binary => {
+            header.get(2).and_then(|&code| NAMES.get(usize::from(code))).unwrap_or(&OTHER)
+        }
         Encoding::Json => serde_json::from_slice(header)
-            .ok()
-            .and_then(|Header { language }| NAMES.iter().find(|name| **name == language)),
-    };
-    name.unwrap_or(&"OTHER")
+            .map_or(OTHER, |Header { language }| known_language(&language)),
+    }
+}
+
+pub fn known_language(name: &str) -> &'static str {
+    NAMES.into_iter().find(|known| *known == name).unwrap_or(OTHER)
 }

@@ -8,6 +8,7 @@ mod writer;
 
 pub use fields::{Fields, MAX_FIELDS};
 pub(crate) use fields::{Scratch, required, value};
+pub use language::known_language;
 pub(crate) use language::language;
 pub use writer::FrameWriter;
 

@@ -14,11 +14,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
+use kerolox_runtime::net::Part;
 use kerolox_store::{Handle, KeyQuery, LogId, Role};
 
 pub use inspecting::{Surveyed, Vitals};
 pub use running::Broker;
 
+use crate::appends::{Awaited, Storing};
 use crate::calls;
 use crate::core::owner;
 use crate::message::{
@@ -35,7 +37,14 @@ pub trait Peer {
     /// The group's members, or their topics, have changed.
     fn rebalance(&self, group: &str);
     /// Sends what was given to [`Broker::tell`].
-    fn tell(&self, request: &[u8]);
+    fn tell(&self, notice: Notice);
+}
+
+pub enum Notice {
+    /// Already encoded, by the front end that is asking. A peer of another protocol drops it.
+    Request(Vec<u8>),
+    /// The half message of a transaction whose outcome is wanted.
+    Undecided(Part),
 }
 
 /// Nobody else has a turn with the same name until this is dropped.
@@ -87,6 +96,20 @@ impl Broker {
             self.batches_ready.raise()
         }
         Ok(())
+    }
+
+    /// Like [`Broker::append`], for a caller that waits. It is on its way at once, so calls keep their order.
+    pub fn store(
+        &self,
+        destination: Destination,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Storing, Error> {
+        let awaited = Rc::<Awaited>::default();
+        self.append(destination, (awaited.clone(), 0), |out| {
+            write(out);
+            Ok::<_, Error>(())
+        })?;
+        Ok(Storing(awaited))
     }
 
     pub async fn pull(&self, place: Place, pull: Pull) -> Result<Pulled, Error> {
@@ -149,10 +172,10 @@ impl Broker {
     }
 
     /// A transaction's first commit or rollback is final. If a crash loses it, the producer is asked.
-    pub fn settle(&self, handle: Handle, outcome: Outcome) {
-        if self.is_writable.get() {
-            self.post(handle.log(), Message::Stored(handle, MessageRequest::Settle(outcome)));
-        }
+    pub fn settle(&self, handle: Handle, outcome: Outcome) -> Result<(), Error> {
+        self.check_writable()?;
+        self.post(handle.log(), Message::Stored(handle, MessageRequest::Settle(outcome)));
+        Ok(())
     }
 
     /// Like [`Broker::settle`], for an operator. It returns once that is written, or returns false because the
@@ -194,7 +217,7 @@ impl Broker {
     }
 
     pub fn tell_peer(&self, peer: PeerId, request: Vec<u8>) {
-        self.mesh.send(peer.core, Message::Tell { peer, request });
+        self.mesh.send(peer.core, Message::Tell { peer, notice: Notice::Request(request) });
     }
 
     /// Until the peer is detached, or stops.
@@ -206,15 +229,15 @@ impl Broker {
         self.mesh.send(CONTROL_CORE, Message::Control(Command::StopAnsweringTo(peer, name)));
     }
 
-    /// Hands `request` to one peer that answers to the name, or returns false if none does. If it is about a
+    /// Hands `notice` to one peer that answers to the name, or returns false if none does. If it is about a
     /// `topic`, that is one whose user may send to the topic.
     pub async fn tell(
         &self,
         name: Addressee,
         topic: Option<Arc<str>>,
-        request: Vec<u8>,
+        notice: Notice,
     ) -> Result<bool, Error> {
-        self.ask_control(|reply| Command::Tell(name, topic, request, reply)).await
+        self.ask_control(|reply| Command::Tell(name, topic, notice, reply)).await
     }
 }
 

@@ -168,7 +168,7 @@ impl Broker {
                 Message::Rebalance { peer, group } => {
                     self.with_peer(peer, |peer| peer.rebalance(&group))
                 }
-                Message::Tell { peer, request } => self.with_peer(peer, |peer| peer.tell(&request)),
+                Message::Tell { peer, notice } => self.with_peer(peer, |peer| peer.tell(notice)),
                 Message::Undecided(handle) => {
                     self.checker.borrow().iter().for_each(|ask| ask(handle))
                 }

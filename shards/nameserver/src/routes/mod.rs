@@ -9,6 +9,7 @@ pub const MASTER_ID: u64 = 0;
 const MAX_NODES: usize = 4_096;
 /// A topic counts once for each broker that has it.
 const MAX_PLACEMENTS: usize = 2_000_000;
+const MAX_SERVICES: usize = 8;
 const MAX_NAME_BYTES: usize = 255;
 
 /// One process of a broker, which is a master and its slaves under one name.
@@ -18,6 +19,8 @@ pub struct Node {
     pub address: String,
     /// Where its slaves connect.
     pub replication_address: String,
+    /// As it registered them.
+    pub services: Vec<String>,
     /// Of two that claim one id, the higher has replaced the other.
     pub epoch: i64,
     /// The node is gone as soon as this closes.
@@ -131,7 +134,10 @@ impl Routes {
                 queues.perm &= !permission::WRITE;
             }
         }
-        Some(Route { broker_datas, queue_datas })
+        let nodes = queues.keys().flat_map(|name| self.brokers[name].values());
+        let services = nodes.filter(|node| !node.services.is_empty());
+        let services = services.map(|node| (node.address.clone(), node.services.clone())).collect();
+        Some(Route { broker_datas, queue_datas, services })
     }
 
     pub fn master(&self, name: &str) -> Option<&Node> {
@@ -163,7 +169,11 @@ impl Routes {
     fn check_node(&self, name: &str, id: u64, node: &Node) -> Result<(), &'static str> {
         [name, &node.cluster, &node.address, &node.replication_address]
             .into_iter()
+            .chain(node.services.iter().map(String::as_str))
             .try_for_each(check_name)?;
+        if node.services.len() > MAX_SERVICES {
+            return Err("a broker lists at most 8 other ports");
+        }
         let is_known = self.brokers.get(name).is_some_and(|nodes| nodes.contains_key(&id));
         if !is_known && self.brokers.values().map(BTreeMap::len).sum::<usize>() >= MAX_NODES {
             return Err("a name server takes at most 4,096 brokers");

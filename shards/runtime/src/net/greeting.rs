@@ -3,8 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::sync::Arc;
 
-use kerolox_tls::rustls::ServerConnection;
+use kerolox_tls::rustls::{ServerConfig, ServerConnection};
 use kerolox_tls::{ClientTls, Tls};
 
 use super::session::Session;
@@ -23,17 +24,31 @@ thread_local! {
 pub(super) struct Secured {
     pub session: RefCell<Session>,
     /// For relaying it.
-    pub onward: ClientTls,
+    pub onward: Option<ClientTls>,
 }
 
 impl Connection {
     /// Returns whether it is to be served.
     pub(super) async fn greet(&self, tls: &Tls) -> bool {
+        self.greet_with(&tls.server, Some(&tls.client), tls.is_required).await
+    }
+
+    /// For a port that has no TLS of its own, before anything has been read. It cannot be relayed after this.
+    pub async fn offer_tls(&self, config: &Arc<ServerConfig>) -> bool {
+        self.greet_with(config, None, false).await
+    }
+
+    async fn greet_with(
+        &self,
+        config: &Arc<ServerConfig>,
+        onward: Option<&ClientTls>,
+        is_required: bool,
+    ) -> bool {
         let Some(first) = self.first_byte().await else { return false };
         self.is_shaking_hands.set(true);
         let greeted = match first {
-            HANDSHAKE_RECORD => self.secure(tls).await,
-            _ if tls.is_required => Err(io::Error::other(
+            HANDSHAKE_RECORD => self.secure(config, onward).await,
+            _ if is_required => Err(io::Error::other(
                 "it uses plain text, and tls.server.mode is enforcing. Turn on TLS in the client",
             )),
             _ => Ok(()),
@@ -60,10 +75,14 @@ impl Connection {
         }
     }
 
-    async fn secure(&self, tls: &Tls) -> io::Result<()> {
-        let server = ServerConnection::new(tls.server.clone()).map_err(io::Error::other)?;
+    async fn secure(
+        &self,
+        config: &Arc<ServerConfig>,
+        onward: Option<&ClientTls>,
+    ) -> io::Result<()> {
+        let server = ServerConnection::new(config.clone()).map_err(io::Error::other)?;
         let session = Session::shake_hands(server.into(), &self.socket).await?.into();
-        self.secured.get_or_init(|| Box::new(Secured { session, onward: tls.client.clone() }));
+        self.secured.get_or_init(|| Box::new(Secured { session, onward: onward.cloned() }));
         Ok(())
     }
 }

@@ -45,8 +45,8 @@ impl Connection {
             self.finish();
         };
         let relaying = async {
-            if let Some(secured) = self.secured.get()
-                && let Err(error) = Box::pin(link.secure(&secured.onward, server)).await
+            if let Some(onward) = self.secured.get().and_then(|secured| secured.onward.as_ref())
+                && let Err(error) = Box::pin(link.secure(onward, server)).await
             {
                 warn_of_failure(server, &error);
                 return has_ended.set(true);

@@ -19,7 +19,7 @@ const HOUR_MS: u64 = 3_600_000;
 const NO_LIMIT: &str = "-1";
 
 /// What a topic of this name starts with.
-pub(crate) fn new_topic(name: &str, queues: u32) -> TopicSettings {
+pub fn new_topic(name: &str, queues: u32) -> TopicSettings {
     let retention = TopicRetention {
         has_dead_letters: name.starts_with(DEAD_LETTER_PREFIX),
         ..TopicRetention::default()
@@ -27,7 +27,7 @@ pub(crate) fn new_topic(name: &str, queues: u32) -> TopicSettings {
     TopicSettings { retention, ..TopicSettings::with_queues(queues) }
 }
 
-pub(crate) fn show(settings: &TopicSettings) -> BTreeMap<&'static str, String> {
+pub fn show(settings: &TopicSettings) -> BTreeMap<&'static str, String> {
     let (rule, retention) = (settings.deduplication, settings.retention);
     let age =
         |ms: u64| if ms == TopicRetention::FOR_EVER_MS { NO_LIMIT.into() } else { ms.to_string() };
@@ -41,7 +41,7 @@ pub(crate) fn show(settings: &TopicSettings) -> BTreeMap<&'static str, String> {
 }
 
 /// Attributes that mean nothing here are ignored, unless they look like a mistyped one of ours.
-pub(crate) fn apply(old: TopicSettings, attributes: &str) -> Result<TopicSettings, FieldError> {
+pub fn apply(old: TopicSettings, attributes: &str) -> Result<TopicSettings, FieldError> {
     let (rule, mut retention) = (old.deduplication, old.retention);
     let (mut window_ms, mut by_key) =
         (rule.map(|rule| rule.window_ms), rule.is_some_and(|rule| rule.by_key));

@@ -4,7 +4,7 @@ use kerolox_broker::{Description, FormatId, RecordFormat, Stamp};
 use kerolox_wire::properties::{self, KEYS, TAGS, UNIQ_KEY};
 use kerolox_wire::record::{self, Record};
 
-pub(crate) const FORMAT: FormatId = FormatId(1);
+pub const FORMAT: FormatId = FormatId(1);
 
 pub struct RocketMqFormat;
 

@@ -89,14 +89,15 @@ impl Registrar {
     }
 
     pub(crate) fn handle_change(&self, change: &Change, settings: &Settings, catalog: &Catalog) {
-        let put = |topic: &Topic| {
-            self.tell(|| Event::Put(offer(&topic.name, topic.settings, settings, catalog)))
-        };
+        let offered = |topic: &Topic| offer(&topic.name, topic.settings, settings, catalog);
         match change {
-            Change::PutTopic(topic) => put(topic),
+            Change::PutTopic(topic) => self.tell(|| Event::Put(offered(topic))),
             Change::Overrides(_) => {
-                catalog.topics().for_each(|topic| put(topic));
-                self.tell(|| Event::Put(template(settings, catalog)));
+                for topic in
+                    catalog.topics().map(|it| offered(it)).chain([template(settings, catalog)])
+                {
+                    self.tell(|| Event::Revise(topic.clone()));
+                }
             }
             Change::DeleteTopic(topic) => self.tell(|| Event::Delete(topic.name.to_string())),
             _ => {}
@@ -105,7 +106,7 @@ impl Registrar {
 
     /// Waits until each name server that can be reached has every change so far. It gives an outside
     /// one only a moment, since that may have hung.
-    pub(crate) async fn flush(&self) {
+    pub async fn flush(&self) {
         let mut waits = Vec::new();
         self.tell(|| {
             // The link drops its end when it is done.
@@ -125,7 +126,7 @@ impl Registrar {
     }
 
     /// The topic's queues on every broker, from the first name server that knows them.
-    pub(crate) async fn route(&self, topic: &str) -> Option<Route> {
+    pub async fn route(&self, topic: &str) -> Option<Route> {
         self.ask(|reply| Event::Route(topic.to_owned(), reply)).await
     }
 
@@ -173,7 +174,7 @@ fn template(settings: &Settings, catalog: &Catalog) -> TopicConfig {
     offer(AUTO_CREATE_TOPIC, template, settings, catalog)
 }
 
-pub(crate) fn describe(name: &str, settings: TopicSettings) -> TopicConfig {
+pub fn describe(name: &str, settings: TopicSettings) -> TopicConfig {
     let bit = |bit, set: bool| if set { bit } else { 0 };
     TopicConfig {
         topic_name: name.to_owned(),

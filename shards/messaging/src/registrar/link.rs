@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use futures_channel::oneshot;
 use kerolox_runtime::Now;
 use kerolox_wire::body::{
-    self, BrokerData, ClusterInfo, DataVersion, Registration, Route, TopicConfig, TopicTable,
+    self, BrokerData, ClusterInfo, DataVersion, GRPC_SERVICE, Registration, Route, TopicConfig,
+    TopicTable,
 };
 use kerolox_wire::code::request;
 use kerolox_wire::record::body_checksum;
@@ -33,6 +34,8 @@ const TOPICS_PER_REQUEST: usize = 10_000;
 
 pub(super) enum Event {
     Put(TopicConfig),
+    /// Like `Put`, unless its permissions are as they were: news would undo a `wipeWritePerm` on Apache.
+    Revise(TopicConfig),
     Delete(String),
     Flush(oneshot::Sender<Infallible>),
     Route(String, oneshot::Sender<Route>),
@@ -87,9 +90,13 @@ impl Link {
             waiting.clear();
             for event in events.recv_timeout(RETRY).into_iter().chain(events.try_iter()) {
                 match event {
-                    Event::Put(topic) => {
-                        self.unsent.insert(topic.topic_name.clone());
-                        self.topics.insert(topic.topic_name.clone(), topic);
+                    Event::Put(topic) => self.put(topic),
+                    Event::Revise(topic) => {
+                        if self.topics.get(&topic.topic_name).map_or(0, |old| old.perm)
+                            != topic.perm
+                        {
+                            self.put(topic);
+                        }
                     }
                     Event::Delete(name) => drop(self.topics.remove(&name)),
                     Event::Flush(done) => waiting.push(done),
@@ -101,6 +108,11 @@ impl Link {
                 }
             }
         }
+    }
+
+    fn put(&mut self, topic: TopicConfig) {
+        self.unsent.insert(topic.topic_name.clone());
+        self.topics.insert(topic.topic_name.clone(), topic);
     }
 
     fn catch_up(&mut self) -> io::Result<()> {
@@ -209,7 +221,9 @@ impl Link {
     fn registration(&self, local: SocketAddr, topics: &[TopicConfig]) -> Vec<u8> {
         let topic_config_table = topics.iter().map(|t| (t.topic_name.clone(), t.clone())).collect();
         let topics = TopicTable { data_version: self.version, topic_config_table };
-        let body = body::encode(&Registration { topics, ..Registration::default() });
+        let services =
+            Vec::from_iter(self.settings.grpc_port.map(|port| format!("{GRPC_SERVICE}{port}")));
+        let body = body::encode(&Registration { topics, services });
         let address = |port| match &self.name_server.advertised {
             Advertised::Name(name, _) => format!("{name}:{port}"),
             Advertised::Ip(ip) => SocketAddr::new(*ip, port).to_string(),

@@ -6,11 +6,9 @@
 use std::rc::Rc;
 
 use kerolox_broker::{
-    Deduplication, Error, Handle, Hold, KeyQuery, Place, Placed, Sender, Stored, StoredMessage,
-    Turn,
+    Deduplication, Error, Handle, KeyQuery, Placed, Sender, Stored, StoredMessage, Turn,
 };
 use kerolox_runtime::Now;
-use kerolox_wire::Frame;
 use kerolox_wire::properties::{self, KEYS, UNIQ_KEY};
 use kerolox_wire::record::{Record, sys_flag};
 use kerolox_wire::send::SendRequest;
@@ -18,9 +16,7 @@ use kerolox_wire::send::SendRequest;
 use crate::format::FORMAT;
 use crate::intake::is_transactional;
 use crate::refused::Refused;
-use crate::send::Ticket;
-use crate::session::Session;
-use crate::stored;
+use crate::{Messaging, stored};
 
 /// The property that makes two messages the same, and its value.
 struct Identity<'a> {
@@ -66,7 +62,7 @@ impl<'a> Identity<'a> {
 }
 
 /// Keeps a turn until its send has ended.
-pub(crate) struct SenderInTurn {
+pub struct SenderInTurn {
     pub sender: Rc<dyn Sender>,
     pub _turn: Turn,
 }
@@ -77,39 +73,23 @@ impl Sender for SenderInTurn {
     }
 }
 
-impl Session {
-    /// The connection waits for the search, which keeps its sends in order, but not for the write.
-    pub async fn store_once(
-        self: &Rc<Self>,
-        frame: &Frame<'_>,
+/// Whether a message has been sent before.
+pub enum Sighting {
+    /// The turn, if there is one, is to be kept until it has been stored.
+    First(Option<Turn>),
+    Repeats(StoredMessage),
+}
+
+impl Messaging {
+    pub async fn look_for_repeat(
+        &self,
         request: &SendRequest<'_>,
-        queue: (Place, u32),
         rule: Deduplication,
-    ) -> Result<(), Refused> {
-        if request.batch {
-            return Err(Refused::illegal("a topic that removes repeats takes no batches"));
-        }
-        let Some(identity) = Identity::of(request, rule) else {
-            return self.store(frame, request, queue, None);
-        };
-        let turn = self.front.broker.take_turn((request.topic, identity.value)).await?;
-        let Some(first) = self.find_first(request.topic, &identity, rule).await? else {
-            return self.store(frame, request, queue, Some(turn));
-        };
-        let record = stored::record(&first)?;
-        let sender = match first.hold {
-            Some(Hold::Timer { due_ms }) => {
-                self.timed_sender(request.topic, due_ms, record.properties)
-            }
-            _ => self.clone(),
-        };
-        let placed = Placed {
-            first_offset: record.queue_offset,
-            first_handle: Handle(record.handle),
-            messages: 1,
-        };
-        sender.appended(Ticket::pack(frame.head, record.queue_id), Ok(placed));
-        Ok(())
+    ) -> Result<Sighting, Refused> {
+        let Some(identity) = Identity::of(request, rule) else { return Ok(Sighting::First(None)) };
+        let turn = self.broker.take_turn((request.topic, identity.value)).await?;
+        let first = self.find_first(request.topic, &identity, rule).await?;
+        Ok(first.map_or(Sighting::First(Some(turn)), Sighting::Repeats))
     }
 
     async fn find_first(
@@ -123,11 +103,11 @@ impl Session {
         // A hold that has ended left a copy or was dropped. The copy may be newer than the first search.
         for _ in 0..2 {
             let mut hold_has_ended = false;
-            for found in self.front.broker.search(&query).await? {
+            for found in self.broker.search(&query).await? {
                 let record = stored::record(&found)?;
 
                 // The cleaner may just have dropped a hold that has ended.
-                let find = || self.front.broker.find(Handle(record.handle));
+                let find = || self.broker.find(Handle(record.handle));
                 if found.hold.is_none() || find().await?.is_some_and(|held| !held.hold_has_ended) {
                     return Ok(Some(found));
                 }

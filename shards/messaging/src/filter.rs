@@ -26,7 +26,7 @@ const SELECTED_AT_ONCE: Limits = Limits { records: 512, bytes: 512 << 10 };
 const USUAL_STEPS: usize = 128;
 
 /// The inner error is the expression's own fault.
-pub(crate) fn parse(
+pub fn parse(
     expression_type: &str,
     expression: &str,
     selectors: &mut Selectors,
@@ -42,7 +42,7 @@ pub(crate) fn parse(
 }
 
 /// A filter for a request that may wait.
-pub(crate) enum RequestFilter {
+pub enum RequestFilter {
     Own(Filter),
     /// It counts against the connection's [`Selectors`] for as long as it is held.
     Shared(Arc<Filter>),
@@ -76,7 +76,7 @@ impl Deref for RequestFilter {
 }
 
 /// How much the filter may be applied to in one turn on its core.
-pub(crate) fn turn_limits(filter: &Filter) -> Limits {
+pub fn turn_limits(filter: &Filter) -> Limits {
     let turns = filter.steps().div_ceil(USUAL_STEPS).max(1);
     Limits {
         records: (SELECTED_AT_ONCE.records as usize).div_ceil(turns) as u32,
@@ -85,7 +85,7 @@ pub(crate) fn turn_limits(filter: &Filter) -> Limits {
 }
 
 /// Like [`Broker::pull`], with `filter` in place of the pull's own.
-pub(crate) async fn pull(
+pub async fn pull(
     broker: &Broker,
     place: Place,
     mut pull: Pull,
@@ -142,13 +142,13 @@ fn select(all: &Found, filter: &Filter, found: &mut Found) {
     }
 }
 
-pub(crate) fn accepts(filter: &Filter, record: &Record) -> bool {
+pub fn accepts(filter: &Filter, record: &Record) -> bool {
     let lookup = properties::Lookup::new(record.properties);
     filter.accepts(properties::TAGS, |name| lookup.get(name))
 }
 
 /// Each record in a part, with the way to make a part of it alone.
-pub(crate) fn records(part: &Part) -> impl Iterator<Item = (Record<'_>, impl FnOnce() -> Part)> {
+pub fn records(part: &Part) -> impl Iterator<Item = (Record<'_>, impl FnOnce() -> Part)> {
     record::iter(part.bytes()).flatten().scan(0, |at, record| {
         *at += record.length;
         let bytes = *at - record.length..*at;

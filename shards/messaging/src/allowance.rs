@@ -7,14 +7,14 @@ use std::rc::Rc;
 
 use futures_channel::oneshot;
 
-pub(crate) struct Allowance {
+pub struct Allowance {
     limit_bytes: usize,
     free_bytes: Cell<usize>,
     waiting: RefCell<VecDeque<(usize, oneshot::Sender<Share>)>>,
 }
 
 /// Dropping it gives its bytes back.
-pub(crate) struct Share(Rc<Allowance>, usize);
+pub struct Share(Rc<Allowance>, usize);
 
 impl Allowance {
     pub fn new(limit_bytes: usize) -> Rc<Self> {

@@ -14,7 +14,7 @@ const MAX_TOTAL_BYTES: usize = 256 << 10;
 const LEAST_BYTES: usize = 32;
 
 #[derive(Default)]
-pub(crate) struct Selectors {
+pub struct Selectors {
     sql: Table<Selector>,
     tags: Table<Filter>,
 }

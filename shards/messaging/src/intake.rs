@@ -1,12 +1,15 @@
 //! What a message's properties ask of the broker, and the properties that it is stored with.
 
+use std::net::{SocketAddr, SocketAddrV4};
+
 use kerolox_broker::Hold;
 use kerolox_runtime::Now;
+use kerolox_wire::batch::Member;
 use kerolox_wire::properties::{
     self, CHECK_IMMUNITY_TIME_IN_SECONDS, CLUSTER, DELAY, MSG_REGION, ORIGIN_MESSAGE_ID, PGROUP,
     POP_CK, RETRY_TOPIC, TIMER_DELAY_MS, TIMER_DELAY_SEC, TIMER_DELIVER_MS, TRAN_MSG, UNIQ_KEY,
 };
-use kerolox_wire::record::sys_flag;
+use kerolox_wire::record::{NewRecord, sys_flag};
 use kerolox_wire::send::SendRequest;
 
 use crate::refused::Refused;
@@ -15,10 +18,46 @@ use crate::{MAX_DELAY_MS, Settings};
 /// Kept free for what a retry adds, so that whatever is accepted can be retried.
 const RETRY_ROOM_BYTES: usize = 384;
 
+/// The two ends of a producer's connection, as its records name them.
+#[derive(Clone, Copy)]
+pub struct Hosts {
+    pub born: SocketAddr,
+    pub store: SocketAddrV4,
+}
+
+/// For a message whose properties, and whose `hold`, came from [`admit`].
+#[inline]
+pub fn record<'a>(
+    request: &SendRequest<'a>,
+    (queue_id, hosts): (u32, Hosts),
+    message: Member<'a>,
+    hold: Option<Hold>,
+) -> NewRecord<'a> {
+    let sys_flag = match hold {
+        // It is stored as consumers will see it, so that committing it is only a copy.
+        Some(Hold::Transaction { .. }) => {
+            request.sys_flag & !sys_flag::TRANSACTION | sys_flag::TRANSACTION_COMMITTED
+        }
+        _ => request.sys_flag,
+    };
+    NewRecord {
+        queue_id,
+        flag: message.flag,
+        sys_flag,
+        born_ms: request.born_ms,
+        born_host: hosts.born,
+        store_host: hosts.store,
+        reconsume_times: request.reconsume_times,
+        body: message.body,
+        topic: request.topic,
+        properties: message.properties,
+    }
+}
+
 /// Puts the producer's properties in `stored`, with those that the broker owns set right, and returns
 /// why the message must be held, if it must.
 #[inline]
-pub(crate) fn admit(
+pub fn admit(
     request: &SendRequest,
     sent: &[u8],
     settings: &Settings,
@@ -89,7 +128,7 @@ fn hold(
     }
 }
 
-pub(crate) fn is_transactional(flags: i32, properties: &[u8]) -> bool {
+pub fn is_transactional(flags: i32, properties: &[u8]) -> bool {
     flags & sys_flag::TRANSACTION == sys_flag::TRANSACTION_PREPARED
         || properties::get(properties, TRAN_MSG)
             .is_some_and(|value| value.eq_ignore_ascii_case(b"true"))
@@ -113,12 +152,12 @@ fn due_ms(stored: &[u8], settings: &Settings, wall_ms: u64) -> Result<Option<u64
 }
 
 /// The clock is cut to whole milliseconds, and a timer must not be early.
-pub(crate) fn after(wall_ms: u64, delay_ms: u64) -> u64 {
+pub fn after(wall_ms: u64, delay_ms: u64) -> u64 {
     wall_ms + delay_ms + 1
 }
 
 /// Levels start at 1, and one past the last means the last.
-pub(crate) fn level_ms(settings: &Settings, level: u64) -> u64 {
+pub fn level_ms(settings: &Settings, level: u64) -> u64 {
     let levels = &settings.delay_levels_ms;
     levels[level.clamp(1, levels.len() as u64) as usize - 1]
 }

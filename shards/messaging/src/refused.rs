@@ -6,10 +6,18 @@ use kerolox_wire::code::response;
 use kerolox_wire::{FieldError, Refusal};
 
 /// A refusal that `?` can make from the errors of the codec and of the broker alike.
-pub(crate) struct Refused {
+pub struct Refused {
     pub refusal: Refusal,
+    pub kind: Kind,
+}
+
+/// What the code does not tell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
     /// By access control.
-    pub is_denial: bool,
+    Denial,
+    Missing,
+    Other,
 }
 
 impl Refused {
@@ -20,6 +28,11 @@ impl Refused {
     #[cold]
     pub fn illegal(remark: impl ToString) -> Self {
         Self::new(response::MESSAGE_ILLEGAL, remark)
+    }
+
+    /// For a message or transaction that is not there. The code is Apache's.
+    pub fn missing(remark: impl ToString) -> Self {
+        Self { kind: Kind::Missing, ..Self::new(response::SYSTEM_ERROR, remark) }
     }
 
     /// For the limits on what one connection has.
@@ -74,13 +87,13 @@ impl From<Error> for Refused {
 
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
-        Self { refusal, is_denial: false }
+        Self { refusal, kind: Kind::Other }
     }
 }
 
 impl From<Denied> for Refused {
     fn from(Denied(reason): Denied) -> Self {
-        Self { is_denial: true, ..Self::forbidden(reason) }
+        Self { kind: Kind::Denial, ..Self::forbidden(reason) }
     }
 }
 

@@ -1,0 +1,87 @@
+//! A stored record, as a gRPC client reads it.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use kerolox_proto::{
+    DeadLetterQueue, Digest, Message, Resource, SystemProperties, Time, digest_kind, encoding,
+    message_type,
+};
+use kerolox_wire::compression::decompress;
+use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
+use kerolox_wire::properties::{
+    self, BORN_HOST, KEYS, RETRY_TOPIC, SHARDING_KEY, TAGS, TIMER_DELIVER_MS, TRACE_CONTEXT,
+    UNIQ_KEY,
+};
+use kerolox_wire::record::{Record, sys_flag};
+use sha1::{Digest as _, Sha1};
+
+/// Of a body that a remoting client compressed. Those clients refuse far less than this unless told otherwise.
+pub(crate) const MAX_PLAIN_BYTES: usize = 64 << 20;
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// `None` if its body cannot be decompressed.
+pub(crate) fn message(record: &Record) -> Option<Message> {
+    let body = plain(record)?;
+    let mut system = SystemProperties {
+        // Clients disagree on how a CRC is written, and this takes a third of MD5's time.
+        body_digest: Some(Digest {
+            kind: digest_kind::SHA1,
+            checksum: const_hex::encode_upper(Sha1::digest(&body)),
+        }),
+        body_encoding: encoding::IDENTITY,
+        born_timestamp: Some(Time::from_ms(record.born_ms)),
+        store_timestamp: Some(Time::from_ms(record.stored_ms)),
+        queue_id: record.queue_id as i32,
+        queue_offset: Some(record.queue_offset as i64),
+        ..SystemProperties::default()
+    };
+    let (mut message, mut first_topic) = (Message { body, ..Message::default() }, None);
+    // Of a name that is repeated, the first counts, as it does everywhere else.
+    for (name, value) in properties::iter(record.properties) {
+        match name {
+            UNIQ_KEY if system.message_id.is_empty() => system.message_id = text(value),
+            BORN_HOST if system.born_host.is_empty() => system.born_host = text(value),
+            KEYS => system.keys = properties::keys(record.properties).map(text).collect(),
+            TAGS => _ = system.tag.get_or_insert_with(|| text(value)),
+            SHARDING_KEY => _ = system.message_group.get_or_insert_with(|| text(value)),
+            TRACE_CONTEXT => _ = system.trace_context.get_or_insert_with(|| text(value)),
+            RETRY_TOPIC => _ = first_topic.get_or_insert(value),
+            TIMER_DELIVER_MS => {
+                let due = text(value).parse().ok().map(Time::from_ms);
+                system.delivery_timestamp = system.delivery_timestamp.or(due);
+            }
+            _ if properties::is_reserved(name) => {}
+            _ => _ = message.user_properties.entry(text(name)).or_insert_with(|| text(value)),
+        }
+    }
+    if system.born_host.is_empty() {
+        system.born_host = record.born_address().map(|it| it.ip().to_string()).unwrap_or_default();
+    }
+    system.message_type = match system {
+        _ if record.sys_flag & sys_flag::TRANSACTION != 0 => message_type::TRANSACTION,
+        SystemProperties { delivery_timestamp: Some(_), .. } => message_type::DELAY,
+        SystemProperties { message_group: Some(_), .. } => message_type::FIFO,
+        _ => message_type::NORMAL,
+    };
+    let is_in = |prefix: &str| record.topic.starts_with(prefix.as_bytes());
+    system.dead_letter_queue = first_topic
+        .filter(|_| is_in(DEAD_LETTER_PREFIX))
+        .map(|topic| DeadLetterQueue { topic: text(topic), message_id: system.message_id.clone() });
+    let name = text(first_topic.filter(|_| is_in(RETRY_PREFIX)).unwrap_or(record.topic));
+    message.topic = Some(Resource { namespace: String::new(), name });
+    message.system_properties = Some(system);
+    Some(message)
+}
+
+fn plain(record: &Record) -> Option<Bytes> {
+    if record.sys_flag & sys_flag::COMPRESSED == 0 {
+        return Some(Bytes::copy_from_slice(record.body));
+    }
+    let (mut plain, reader) = (Vec::new(), decompress(record.body, record.sys_flag).ok()?);
+    let length = reader.take(MAX_PLAIN_BYTES as u64 + 1).read_to_end(&mut plain).ok()?;
+    (length <= MAX_PLAIN_BYTES).then(|| plain.into())
+}

@@ -1,0 +1,198 @@
+//! What a consumer does with a message that it has received: acknowledge it, hide it for longer, or give up on it.
+
+use std::fmt;
+
+use futures_util::future::join_all;
+use kerolox_broker::{Actions, GroupSettings};
+use kerolox_messaging::stored;
+use kerolox_proto::framing::frame;
+use kerolox_proto::{
+    AckMessageEntry, AckMessageRequest, AckMessageResponse, AckMessageResultEntry,
+    ChangeInvisibleDurationRequest, ChangeInvisibleDurationResponse,
+    ForwardMessageToDeadLetterQueueRequest, Resource, Status, Time, code,
+};
+use kerolox_runtime::Now;
+use kerolox_wire::names::RETRY_PREFIX;
+use kerolox_wire::record::Record;
+
+use crate::calls::{Call, reply};
+use crate::renewals::{LEASE_MS, Lease};
+use crate::status::{Failed, require};
+
+/// Apache's.
+const MAX_INVISIBLE_MS: u64 = 12 * 3_600_000;
+const MAX_ENTRIES: usize = 1_024;
+
+/// It names a lease in full, so it is good on any connection, and after a restart or a failover.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Receipt {
+    /// Whether the queue is in the group's retry topic.
+    pub is_retry: bool,
+    pub queue_id: u32,
+    /// Its id in the store, which a topic that is made again does not have.
+    pub queue: u64,
+    pub offset: u64,
+    /// When the lease began, by the date.
+    pub token: u64,
+    /// `None` if the broker renews it.
+    pub duration_ms: Option<u64>,
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { is_retry, queue_id, queue, offset, token, duration_ms } = *self;
+        write!(out, "{} {queue_id} {queue} {offset} {token}", u8::from(is_retry))?;
+        duration_ms.iter().try_for_each(|ms| write!(out, " {ms}"))
+    }
+}
+
+impl Receipt {
+    fn parse(text: &str) -> Option<Self> {
+        let mut numbers = text.split(' ').map(str::parse::<u64>);
+        let mut next = || numbers.next()?.ok();
+        Some(Self {
+            is_retry: next()? != 0,
+            queue_id: next()?.try_into().ok()?,
+            queue: next()?,
+            offset: next()?,
+            token: next()?,
+            duration_ms: next(),
+        })
+    }
+}
+
+/// Applications look for Apache's words in these.
+pub(crate) fn invisible_ms(duration: Option<Time>, least_ms: u64) -> Result<u64, Failed> {
+    let (ms, code) = (duration.unwrap_or_default().ms(), code::ILLEGAL_INVISIBLE_TIME);
+    let small = format_args!("the invisibleTime is too small: it is at least {least_ms} ms");
+    require(ms >= least_ms as i64, code, small)?;
+    require(
+        ms <= MAX_INVISIBLE_MS as i64,
+        code,
+        "the invisibleTime is too large: it is at most 12 hours",
+    )?;
+    Ok(ms as u64)
+}
+
+/// Applications look for the code's name in it.
+fn invalid(reason: &str) -> Failed {
+    Failed::new(code::INVALID_RECEIPT_HANDLE, format_args!("INVALID_RECEIPT_HANDLE: {reason}"))
+}
+
+fn lost() -> Failed {
+    invalid("the message has been acknowledged, or received again")
+}
+
+impl Call {
+    /// The broker renews it no longer.
+    fn lease_of(
+        &self,
+        (group, topic): (&Option<Resource>, &Option<Resource>),
+        handle: &str,
+    ) -> Result<(Receipt, Lease), Failed> {
+        let (messaging, name) = (&self.session.messaging, self.group(group)?);
+        let receipt = Receipt::parse(handle).ok_or_else(|| invalid("that is not a receipt"))?;
+        let place = match receipt.is_retry {
+            true => messaging.place(&format!("{RETRY_PREFIX}{name}"), receipt.queue_id),
+            false => messaging.place(self.topic(topic, Actions::SUB)?, receipt.queue_id),
+        };
+        // Push consumers try again for ever after any other refusal.
+        let (place, group) = (place.ok().filter(|it| it.queue.0 == receipt.queue))
+            .zip(messaging.group_id(name).ok())
+            .ok_or_else(|| invalid("its topic or group has been deleted"))?;
+        if receipt
+            .duration_ms
+            .is_some_and(|ms| Now::read().wall_ms > receipt.token.saturating_add(ms))
+        {
+            return Err(invalid("its invisible time has run out, so it will be received again"));
+        }
+        let lease = Lease { place, group, offset: receipt.offset, token: receipt.token };
+        self.known_client().inspect(|client| client.renewals.borrow_mut().remove(&lease));
+        Ok((receipt, lease))
+    }
+
+    pub async fn acknowledge(&self, request: AckMessageRequest) -> Result<Vec<u8>, Failed> {
+        let AckMessageRequest { group, topic, entries } = request;
+        let reason = "an acknowledgement has 1 to 1,024 messages";
+        require((1..=MAX_ENTRIES).contains(&entries.len()), code::BAD_REQUEST, reason)?;
+        let acknowledge = async |AckMessageEntry { message_id, receipt_handle }| {
+            let acknowledged = async {
+                let (_, Lease { place, group, offset, .. }) =
+                    self.lease_of((&group, &topic), &receipt_handle)?;
+                Ok(self.session.messaging.broker.acknowledge(place, group, vec![offset]).await?)
+            };
+            let status = acknowledged
+                .await
+                .map_or_else(|failed| self.session.noted(failed).status, |()| Status::ok());
+            AckMessageResultEntry { message_id, receipt_handle, status: Some(status) }
+        };
+        let entries = join_all(entries.into_iter().map(acknowledge)).await;
+        let code = |entry: &AckMessageResultEntry| entry.status.as_ref().map(|it| it.code);
+        let status = match entries.array_windows().all(|[one, next]| code(one) == code(next)) {
+            true => entries[0].status.clone(),
+            false => Some(Status::new(code::MULTIPLE_RESULTS, "some of them have failed")),
+        };
+        Ok(frame(&AckMessageResponse { status, entries }))
+    }
+
+    pub async fn change_invisible_time(
+        &self,
+        request: ChangeInvisibleDurationRequest,
+    ) -> Result<Vec<u8>, Failed> {
+        let changed = async {
+            let duration_ms = invisible_ms(request.invisible_duration, 0)?;
+            let (receipt, lease) =
+                self.lease_of((&request.group, &request.topic), &request.receipt_handle)?;
+            // A new token, so that no renewal that is on its way can undo this.
+            let token = Now::read().wall_ms.max(lease.token.saturating_add(1));
+            let broker = &self.session.messaging.broker;
+            match lease.change(broker, (token, duration_ms), request.suspend).await? {
+                true => Ok(Receipt { token, duration_ms: Some(duration_ms), ..receipt }),
+                false => Err(lost()),
+            }
+        };
+        // Clients take the handle from the reply even if it is a refusal.
+        let (status, receipt_handle) = match changed.await {
+            Ok(receipt) => (Status::ok(), receipt.to_string()),
+            Err(failed) => (self.session.noted(failed).status, request.receipt_handle),
+        };
+        Ok(frame(&ChangeInvisibleDurationResponse { status: Some(status), receipt_handle }))
+    }
+
+    /// A FIFO push consumer makes its attempts itself, and then asks for this.
+    pub async fn dead_letter(
+        &self,
+        request: ForwardMessageToDeadLetterQueueRequest,
+    ) -> Result<Vec<u8>, Failed> {
+        let (messaging, name) = (&self.session.messaging, self.group(&request.group)?);
+        // Clients try again for ever after any refusal, and a message whose lease is lost comes again anyway.
+        let lease = match self.lease_of((&request.group, &request.topic), &request.receipt_handle) {
+            Err(failed) if failed.status.code == code::INVALID_RECEIPT_HANDLE => None,
+            found => Some(found?.1),
+        };
+        if let Some(lease) = lease
+            && lease.change(&messaging.broker, (lease.token, LEASE_MS), false).await?
+            && let Some(found) = messaging.broker.message_at(lease.place, lease.offset).await?
+        {
+            let (group, attempts) =
+                (messaging.group(name).await?, request.delivery_attempt.max(1) as u32);
+            self.bury((name, &group.settings), lease, stored::record(&found)?, attempts).await?;
+        }
+        Ok(reply(Status::ok()))
+    }
+
+    /// The copy is stored first, so a crash may repeat a dead letter but loses none.
+    pub async fn bury(
+        &self,
+        group: (&str, &GroupSettings),
+        lease: Lease,
+        record: Record<'_>,
+        attempts: u32,
+    ) -> Result<(), Failed> {
+        let (session, messaging) = (&self.session, &self.session.messaging);
+        let reconsume_times = attempts.saturating_sub(1).try_into().unwrap_or(i32::MAX);
+        let failed = Record { reconsume_times, ..record };
+        messaging.store_failure(group, &failed, None, session.hosts.store).await?;
+        Ok(messaging.broker.acknowledge(lease.place, lease.group, vec![lease.offset]).await?)
+    }
+}

@@ -1,0 +1,205 @@
+//! What producers ask: sends, the ends of transactions, and recalls.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kerolox_broker::{
+    Actions, Deduplication, Destination, Error, Handle, Hold, Outcome, Placed, Storing, Topic,
+};
+use kerolox_client::OrderKey;
+use kerolox_messaging::{FORMAT, RecallHandle, Refused, Sighting, intake, stored};
+use kerolox_proto::framing::frame;
+use kerolox_proto::{
+    EndTransactionRequest, RecallMessageRequest, RecallMessageResponse, SendMessageResponse,
+    SendResultEntry, Status, code, resolution,
+};
+use kerolox_wire::batch::Member;
+use kerolox_wire::names;
+use kerolox_wire::properties::UNIQ_KEY;
+use kerolox_wire::send::SendRequest;
+
+use crate::calls::{Call, reply};
+use crate::incoming::{self, Incoming};
+use crate::status::{Failed, require};
+
+/// A message that the broker will take.
+struct Admitted {
+    message: Incoming,
+    properties: Vec<u8>,
+    hold: Option<Hold>,
+}
+
+impl Call {
+    /// A request's messages are all checked before any is stored, and keep their order.
+    pub async fn send(&self, request: Bytes) -> Result<Vec<u8>, Failed> {
+        let (session, messaging) = (&self.session, &self.session.messaging);
+        let (mut topic, mut admitted) = (None, Vec::new());
+        let mut room_bytes = messaging.settings.max_message_bytes;
+        for encoded in incoming::split(request)? {
+            let message = incoming::decode(encoded)?;
+            let name = self.topic(&message.topic, Actions::PUB)?;
+            let topic = match &topic {
+                Some(topic) => topic,
+                None => topic.insert(self.writable_topic(name)?),
+            };
+            require(*topic.name == *name, code::MESSAGE_CORRUPTED, "a send has one topic")?;
+            let (message, mut properties) = (Incoming::of(message, room_bytes)?, Vec::new());
+            room_bytes -= message.body.len();
+            let request = request_for(topic, &message);
+            let hold =
+                intake::admit(&request, &message.properties, &messaging.settings, &mut properties)?;
+            admitted.push(Admitted { message, properties, hold });
+        }
+        let topic =
+            topic.ok_or_else(|| Failed::new(code::MESSAGE_CORRUPTED, "there is no message"))?;
+        if admitted.iter().any(|it| matches!(it.hold, Some(Hold::Transaction { .. }))) {
+            self.answer_for_transactions(&*self.client()?, [&*topic.name])?;
+        }
+        // Nothing showed that this connection sends until it had been read.
+        if session.sends.replace(session.sends.get() + 1) == 0 {
+            messaging.broker.credit().await;
+        }
+        let mut entries = Vec::with_capacity(admitted.len());
+        if let Some(rule) = topic.settings.deduplication {
+            for one in admitted {
+                entries.push(Box::pin(self.store_once(&topic, one, rule)).await?);
+            }
+        } else {
+            let storing = admitted.iter().map(|one| self.store(&topic, one));
+            let storing = storing.collect::<Result<Vec<_>, _>>()?;
+            for (one, storing) in admitted.into_iter().zip(storing) {
+                entries.push(self.entry(&topic, one, storing.await?));
+            }
+        }
+        Ok(frame(&SendMessageResponse { status: Some(Status::ok()), entries }))
+    }
+
+    /// Like Apache, this leaves write permission to the routes.
+    fn writable_topic(&self, name: &str) -> Result<Arc<Topic>, Failed> {
+        let (messaging, settings) = (&self.session.messaging, &self.session.messaging.settings);
+        require(
+            !names::is_internal(name, &settings.cluster, &settings.broker_name),
+            code::ILLEGAL_TOPIC,
+            format_args!("only the broker writes to {name}"),
+        )?;
+        let topic = messaging.topic(name)?;
+        if topic.settings.write_queues == 0 {
+            return Err(Refused::no_queue(name, 0).into());
+        }
+        Ok(topic)
+    }
+
+    fn store(&self, topic: &Topic, one: &Admitted) -> Result<Storing, Error> {
+        let (Admitted { message, properties, hold }, session) = (one, &self.session);
+        let queues = topic.settings.write_queues;
+        let queue_id = match &*message.group {
+            "" => (session.sends.get() % u64::from(queues)) as u32,
+            group => queue_of(group, queues),
+        };
+        let member = Member { flag: 0, body: &message.body, properties };
+        let request = request_for(topic, message);
+        let record = intake::record(&request, (queue_id, session.hosts), member, *hold);
+        let destination =
+            Destination { place: topic.places[queue_id as usize], format: FORMAT, hold: *hold };
+        session.messaging.broker.store(destination, |out| record.write(out))
+    }
+
+    async fn store_once(
+        &self,
+        topic: &Topic,
+        mut one: Admitted,
+        rule: Deduplication,
+    ) -> Result<SendResultEntry, Failed> {
+        let (session, request) = (&self.session, request_for(topic, &one.message));
+        // One search at a time keeps the connection's sends in order.
+        let searching = session.searching.clone().take(1).await;
+        let placed = match session.messaging.look_for_repeat(&request, rule).await? {
+            Sighting::First(_turn) => {
+                let storing = self.store(topic, &one)?;
+                drop(searching);
+                storing.await?
+            }
+            Sighting::Repeats(first) => {
+                let record = stored::record(&first)?;
+                (one.hold, one.properties) = (first.hold, record.properties.to_vec());
+                stored::placed(&record)
+            }
+        };
+        Ok(self.entry(topic, one, placed))
+    }
+
+    fn entry(&self, topic: &Topic, one: Admitted, placed: Placed) -> SendResultEntry {
+        let mut entry = SendResultEntry {
+            status: Some(Status::ok()),
+            message_id: one.message.id,
+            offset: placed.first_offset as i64,
+            ..SendResultEntry::default()
+        };
+        match one.hold {
+            Some(Hold::Timer { due_ms }) => {
+                let handle =
+                    self.session.messaging.recall_handle(&topic.name, due_ms, &one.properties);
+                entry.recall_handle = handle.encode(placed.first_handle);
+            }
+            Some(Hold::Transaction { .. }) => {
+                entry.transaction_id = placed.first_handle.0.to_string()
+            }
+            None => {}
+        }
+        entry
+    }
+
+    pub async fn end_transaction(&self, request: EndTransactionRequest) -> Result<Vec<u8>, Failed> {
+        let outcome = match request.resolution {
+            resolution::COMMIT => Outcome::Commit,
+            resolution::ROLLBACK => Outcome::Rollback,
+            _ => Outcome::Unknown,
+        };
+        let unknown = |reason| Failed::new(code::INVALID_TRANSACTION_ID, reason);
+        let handle = request.transaction_id.parse().map(Handle);
+        let handle = handle.map_err(|_| unknown("that is not a transaction's id".to_owned()))?;
+        let id = (UNIQ_KEY, &*request.message_id);
+        let ended = self.session.messaging.end_transaction((handle, outcome), id, &self.caller);
+        ended.await.map_err(|refused| match Failed::from(refused) {
+            Failed { status, .. } if status.code == code::MESSAGE_NOT_FOUND => {
+                unknown(status.message)
+            }
+            failed => failed,
+        })?;
+        Ok(reply(Status::ok()))
+    }
+
+    pub async fn recall(&self, request: RecallMessageRequest) -> Result<Vec<u8>, Failed> {
+        let (session, topic) = (&self.session, self.topic(&request.topic, Actions::PUB)?);
+        let foreign = || {
+            Failed::new(code::BAD_REQUEST, format_args!("that is not a recall handle of {topic}"))
+        };
+        let handle = RecallHandle::decode(&request.recall_handle).ok_or_else(foreign)?;
+        let (_, broker, id) = handle.0.names().filter(|it| it.0 == topic).ok_or_else(foreign)?;
+        let message_id = id.to_owned();
+        if broker == session.messaging.settings.broker_name {
+            session.messaging.recall(handle, &self.caller).await?;
+        } else {
+            session.front.neighbours.clone().recall(request.recall_handle.clone()).await?;
+        }
+        Ok(frame(&RecallMessageResponse { status: Some(Status::ok()), message_id }))
+    }
+}
+
+fn request_for<'a>(topic: &'a Topic, message: &'a Incoming) -> SendRequest<'a> {
+    let (born_ms, properties) = (message.born_ms, &message.properties[..]);
+    SendRequest { topic: &topic.name, born_ms, properties, ..SendRequest::default() }
+}
+
+/// The queue that Apache's proxy picks: a jump consistent hash, in Guava's arithmetic, of Java's hash code.
+fn queue_of(group: &str, queues: u32) -> u32 {
+    let (mut state, mut queue) = (i64::from(group.java_hash_code()) as u64, 0);
+    loop {
+        state = state.wrapping_mul(2_862_933_555_777_941_757).wrapping_add(1);
+        let draw = f64::from(((state >> 33) as i32).wrapping_add(1)) / f64::from(1_u32 << 31);
+        match u32::try_from((f64::from(queue + 1) / draw) as i32) {
+            Ok(next) if next < queues => queue = next,
+            _ => return queue,
+        }
+    }
+}

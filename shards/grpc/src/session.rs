@@ -1,0 +1,140 @@
+//! One client connection, and the core's look at all of them once a second.
+
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use kerolox_broker::Master;
+use kerolox_messaging::intake::Hosts;
+use kerolox_messaging::{Allowance, Login, Messaging, Selectors};
+use kerolox_proto::{Status, code};
+use kerolox_runtime::net::{Connection, Inbox};
+use kerolox_runtime::{Now, next_tick, spawn};
+
+use crate::clients::Clients;
+use crate::transport::{self, Holdings};
+use crate::{FrontEnd, Sessions, calls};
+
+const UPKEEP_INTERVAL_MS: u64 = 1_000;
+/// After this many with little room, the connections that hold the most are closed.
+const CROWDED_SECONDS: u32 = 5;
+
+pub(crate) struct Session {
+    pub front: Rc<FrontEnd>,
+    pub messaging: Rc<Messaging>,
+    pub connection: Rc<Connection>,
+    pub hosts: Hosts,
+    pub holdings: Rc<Holdings>,
+    pub login: Cell<Option<Login>>,
+    /// How many sends it has made. It also picks the queue for those that have no message group.
+    pub sends: Cell<u64>,
+    /// For the one send that may be looking for an earlier copy of itself.
+    pub searching: Rc<Allowance>,
+    pub open_calls: Cell<usize>,
+    pub selectors: RefCell<Selectors>,
+    pub clients: Clients,
+}
+
+pub(crate) async fn serve(front: Rc<FrontEnd>, sessions: Rc<Sessions>, connection: Rc<Connection>) {
+    let messaging = front.messaging.clone();
+    // HTTP/2 cannot change servers halfway, so a connection is relayed whole or not at all. So is TLS that has no
+    // certificate to go on with.
+    if !messaging.broker.is_writable()
+        && let Some(master) = messaging.settled_relay_target().await
+        && let Some(address) = grpc_address(master)
+    {
+        let (mut inbox, is_wanted) =
+            (Inbox::default(), || messaging.relay_target() == Some(master));
+        if let Err(error) = Box::pin(connection.relay(address, (&[], &mut inbox), is_wanted)).await
+        {
+            tracing::debug!(peer = %connection.peer, %error, "cannot relay a connection");
+        }
+        return;
+    }
+    if let Some(config) = &front.self_signed
+        && !Box::pin(connection.offer_tls(config)).await
+    {
+        return;
+    }
+    let store = messaging.settings.store_host(connection.local.ip());
+    let session = Rc::new(Session {
+        hosts: Hosts { born: connection.peer, store },
+        front,
+        messaging,
+        connection,
+        holdings: Holdings::new(),
+        login: Cell::default(),
+        sends: Cell::new(0),
+        searching: Allowance::new(1),
+        open_calls: Cell::new(0),
+        selectors: RefCell::default(),
+        clients: Clients::default(),
+    });
+    let key = sessions.borrow_mut().insert(session.clone());
+    match session.accept_calls().await {
+        Err(error) if !error.is_io() && !error.is_remote() => {
+            tracing::warn!(peer = %session.connection.peer, %error, "closing a connection to grpcServerPort; check that it is from a gRPC client");
+        }
+        _ => {}
+    }
+    sessions.borrow_mut().remove(key);
+    session.forget_clients();
+    // Until the peer has been told why, if it is still there.
+    session.connection.finish();
+    session.connection.receive(&mut Inbox::default()).await;
+}
+
+fn grpc_address(master: Master) -> Option<SocketAddr> {
+    Some(SocketAddr::new(master.address.ip(), master.grpc_port?))
+}
+
+impl Session {
+    async fn accept_calls(self: &Rc<Self>) -> Result<(), h2::Error> {
+        let session = self.clone();
+        // Overload slows only those who send.
+        let admission = async move || {
+            if session.sends.get() > 0 {
+                session.messaging.broker.credit().await;
+            }
+        };
+        let mut streams = transport::shake_hands(self.connection.clone(), admission).await?;
+        while let Some(stream) = streams.accept().await {
+            let (request, response) = stream?;
+            spawn(calls::serve(self.clone(), request, response));
+        }
+        Ok(())
+    }
+
+    /// For a reply that may be far larger than its request.
+    pub fn check_room_for(&self, length: usize) -> Result<(), Status> {
+        if !self.connection.has_room_for(length) {
+            return Err(Status::new(code::TOO_MANY_REQUESTS, "earlier replies have not been read"));
+        }
+        self.holdings.check_room_for(length)
+    }
+}
+
+pub(crate) async fn keep_up(front: Rc<FrontEnd>, sessions: Rc<Sessions>) {
+    let (mut due_ms, mut crowded_seconds) = (0, 0);
+    while !front.messaging.broker.is_stopping() {
+        next_tick().await;
+        let now_ms = Now::read().steady_ms;
+        if now_ms < due_ms {
+            continue;
+        }
+        due_ms = now_ms + UPKEEP_INTERVAL_MS;
+        let all = Vec::from_iter(sessions.borrow().iter().map(|(_, session)| session.clone()));
+        all.iter().for_each(|session| session.look_after_clients(now_ms));
+        // They came while there was no master. Their clients connect again, and are relayed.
+        if front.messaging.relay_target().and_then(grpc_address).is_some() {
+            all.iter().for_each(|session| session.connection.close());
+        }
+        crowded_seconds = if Holdings::is_core_crowded() { crowded_seconds + 1 } else { 0 };
+        if crowded_seconds >= CROWDED_SECONDS
+            && let Some(session) = all.iter().max_by_key(|session| session.holdings.bytes())
+        {
+            tracing::warn!(peer = %session.connection.peer, "closing a connection that holds much memory; see whether that client is paused or overloaded");
+            session.connection.close();
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What RocketMQ's two protocols, remoting and gRPC, have in common: the stored record and what its
+//! properties ask for, filters, shared consumption, dead letters, logging in, and the name servers' routes.
+//!
+//! It knows no request. A refusal has remoting's code, which the other front end translates.
+
+mod allowance;
+pub mod attributes;
+mod deduplication;
+pub mod durations;
+pub mod failures;
+pub mod filter;
+mod format;
+pub mod intake;
+mod login;
+mod lookup;
+mod pop;
+mod refused;
+mod registrar;
+mod relaying;
+mod selectors;
+mod settings;
+pub mod stored;
+mod timed;
+mod transactions;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use kerolox_broker::{Broker, Error, TopicSettings, Whereabouts};
+use kerolox_runtime::spawn;
+use kerolox_wire::names::TRACE_TOPIC;
+
+pub use allowance::Allowance;
+pub use deduplication::{SenderInTurn, Sighting};
+pub use format::{FORMAT, RocketMqFormat};
+pub use login::{Login, stranger};
+pub use pop::{Leased, MAX_BYTES, MAX_RECORDS, Pop, Popped};
+pub use refused::{Kind as RefusalKind, Refused};
+pub use registrar::{Advertised, Identity, NameServer, Registrar, describe};
+pub use selectors::Selectors;
+pub use settings::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings};
+pub use timed::RecallHandle;
+
+/// One core's.
+pub struct Messaging {
+    pub broker: Rc<Broker>,
+    pub settings: Settings,
+    pub registrar: Arc<Registrar>,
+    pub whereabouts: Arc<Whereabouts>,
+}
+
+impl Messaging {
+    /// From now on, producers are asked about the transactions on this core's logs.
+    pub fn start(self) -> Rc<Self> {
+        let messaging = Rc::new(self);
+        let checker = Rc::downgrade(&messaging);
+        messaging.broker.watch_undecided(move |handle| {
+            checker.upgrade().into_iter().for_each(|it| spawn(it.check_transaction(handle)));
+        });
+        messaging
+    }
+
+    /// Registers the broker, and from then on each change to its topics. One core does this.
+    pub async fn advertise(&self, identity: Identity) -> Result<(), Error> {
+        for name in self.settings.system_topics().iter().map(String::as_str).chain([TRACE_TOPIC]) {
+            self.broker.provide_topic(name, TopicSettings::with_queues(1)).await?;
+        }
+        let (registrar, is_master) = (self.registrar.clone(), identity.is_master());
+        registrar.start(&self.settings, identity, &self.broker.catalog());
+        if is_master {
+            let (broker, settings) = (Rc::downgrade(&self.broker), self.settings.clone());
+            self.broker.watch_catalog(move |change| {
+                broker
+                    .upgrade()
+                    .inspect(|it| registrar.handle_change(change, &settings, &it.catalog()));
+            });
+        }
+        self.registrar.flush().await;
+        Ok(())
+    }
+}
