@@ -7,6 +7,7 @@ mod brokers;
 mod clients;
 mod cluster;
 mod features;
+mod grpc;
 mod interruption;
 mod isolation;
 mod java_client;
@@ -47,23 +48,26 @@ struct Options {
     #[arg(value_parser = scenario_names())]
     scenarios: Vec<String>,
     /// Measure Kerolox alone at scale, and update those results instead
-    #[arg(long, conflicts_with_all = ["soak", "only"])]
+    #[arg(long, group = "suite", conflicts_with = "only")]
     scale: bool,
     /// Soak Kerolox with retention running, and update those results instead
-    #[arg(long, conflicts_with = "only")]
+    #[arg(long, group = "suite", conflicts_with = "only")]
     soak: bool,
     /// Measure replication, failover and scaling, and update those results instead
-    #[arg(long, conflicts_with_all = ["scale", "soak"])]
+    #[arg(long, group = "suite")]
     cluster: bool,
     /// Compare the Rust client with Java's, and update those results instead
-    #[arg(long, conflicts_with_all = ["scale", "soak", "cluster", "only"])]
+    #[arg(long, group = "suite", conflicts_with = "only")]
     clients: bool,
     /// Compare sends under ACL and under TLS, and update those results instead
-    #[arg(long, conflicts_with_all = ["scale", "soak", "cluster", "clients"])]
+    #[arg(long, group = "suite")]
     security: bool,
     /// Measure what scrapes and an open console cost, and update those results instead
-    #[arg(long, conflicts_with_all = ["scale", "soak", "cluster", "clients", "security", "only"])]
+    #[arg(long, group = "suite", conflicts_with = "only")]
     observed: bool,
+    /// Compare gRPC with Apache's broker and proxy, and update those results instead
+    #[arg(long, group = "suite")]
+    grpc: bool,
     /// Soak for this long rather than 20 minutes
     #[arg(long, requires = "soak")]
     minutes: Option<u32>,
@@ -86,6 +90,7 @@ impl Options {
             _ if self.clients => &suites::CLIENTS,
             _ if self.security => &suites::SECURITY,
             _ if self.observed => &suites::OBSERVED,
+            _ if self.grpc => &suites::GRPC,
             (true, _) => &suites::SCALE,
             (_, true) => &suites::SOAK,
             _ => suites::ALL.into_iter().find(is_named).unwrap_or(&suites::COMPARISON),
@@ -131,7 +136,8 @@ fn main() -> Result<()> {
             || chosen.iter().any(|it| {
                 it.name == scenarios::JAVA_CLIENT || cluster::JAVA_VIEWS.contains(&it.name)
             });
-        let toolkit = Toolkit::prepare(only, options.kerolox.as_deref(), java_client)?;
+        let toolkit =
+            Toolkit::prepare(only, options.kerolox.as_deref(), java_client, suite.apache_pom())?;
         match isolation::enter(&toolkit)? {}
     };
     // Now, rather than find after ten minutes that there is nowhere to put the results.

@@ -36,9 +36,13 @@ impl<'a> Meter<'a> {
 
     pub fn count(&mut self, report: &Report) -> Result<()> {
         ensure!(report.messages > 0, "every request was refused: {:?}", report.refusals);
-        self.messages += report.messages;
+        self.count_messages(report.messages);
         self.refused += report.refused();
         Ok(())
+    }
+
+    pub fn count_messages(&mut self, messages: u64) {
+        self.messages += messages;
     }
 
     fn figure(&self) -> Figure {

@@ -4,14 +4,14 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use crate::brokers::{Broker, Product, Setup};
+use crate::brokers::{Broker, Product, Setup, Shape};
 use crate::interruption::Interruption;
 use crate::machine::Cpus;
 use crate::report::{Outcome, quantity};
 use crate::scenarios::Scenario;
 use crate::toolkit::Toolkit;
 use crate::trial::{Effort, Figure, Trial};
-use crate::{measure, usage};
+use crate::{grpc, measure, usage};
 
 struct Running {
     setup: Setup,
@@ -90,7 +90,12 @@ impl Runner {
         let failure =
             || format!("{} failed on {:?}\n{}", scenario.name, setup.product, trial.broker.log());
         if running.needs_first_warm_up && !scenario.from_start_up {
-            measure::first_warm_up(&trial).with_context(failure)?;
+            let warm_up = if setup.shape == Shape::WithProxy {
+                grpc::first_warm_up
+            } else {
+                measure::first_warm_up
+            };
+            warm_up(&trial).with_context(failure)?;
             running.needs_first_warm_up = false;
         }
         let figures = (scenario.measure)(&trial).with_context(failure)?;

@@ -1,7 +1,7 @@
 //! The groups of scenarios. Each has its own command, and its own block of results in the docs.
 
 use crate::scenarios::{self, Scenario};
-use crate::{clients, cluster, observed, scale, security};
+use crate::{clients, cluster, grpc, observed, scale, security};
 
 pub struct Suite {
     pub scenarios: &'static [Scenario],
@@ -9,6 +9,13 @@ pub struct Suite {
     pub block: &'static str,
     /// Whether Apache is measured too.
     pub compares: bool,
+}
+
+impl Suite {
+    /// The directory whose `pom.xml` names the Apache that it needs.
+    pub fn apache_pom(&self) -> &'static str {
+        if self.block == GRPC.block { "bench/proxy" } else { "bench/apache" }
+    }
 }
 
 pub const COMPARISON: Suite =
@@ -28,4 +35,6 @@ pub const SECURITY: Suite =
 pub const OBSERVED: Suite =
     Suite { scenarios: &[observed::SCENARIO], block: "observed results", compares: false };
 
-pub const ALL: [&Suite; 7] = [&COMPARISON, &SCALE, &SOAK, &CLUSTER, &CLIENTS, &SECURITY, &OBSERVED];
+pub const GRPC: Suite = Suite { scenarios: grpc::SCENARIOS, block: "gRPC results", compares: true };
+pub const ALL: [&Suite; 8] =
+    [&COMPARISON, &GRPC, &SCALE, &SOAK, &CLUSTER, &CLIENTS, &SECURITY, &OBSERVED];

@@ -23,6 +23,7 @@ impl Toolkit {
         only: Option<Product>,
         kerolox: Option<&Path>,
         java_client: bool,
+        apache_pom: &str,
     ) -> Result<Self> {
         let mut toolkit = Self::default();
         if only != Some(Product::Apache) {
@@ -35,7 +36,7 @@ impl Toolkit {
         }
         if only != Some(Product::Kerolox) {
             eprintln!("Fetching Apache RocketMQ {ROCKETMQ_VERSION}");
-            toolkit.apache_classpath = classpath("bench/apache", ROCKETMQ_VERSION)?;
+            toolkit.apache_classpath = classpath(apache_pom, ROCKETMQ_VERSION)?;
         }
         if java_client {
             eprintln!("Fetching the Java client");

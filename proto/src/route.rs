@@ -91,6 +91,7 @@ pub mod permission {
 }
 
 pub mod scheme {
+    pub const UNSPECIFIED: i32 = 0;
     pub const IPV4: i32 = 1;
     pub const IPV6: i32 = 2;
     pub const DOMAIN_NAME: i32 = 3;

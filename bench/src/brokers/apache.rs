@@ -10,7 +10,7 @@ use kerolox_harness::{
 };
 use tempfile::TempDir;
 
-use super::{Broker, Guard, Setup};
+use super::{Broker, Guard, Setup, Shape};
 use crate::toolkit::Toolkit;
 
 const STORE: &str = "store";
@@ -68,7 +68,15 @@ impl Apache {
         let jvm = pinned.iter().map(String::as_str).chain(BROKER_JVM.iter().copied());
         let jvm = Vec::from_iter(jvm.chain(properties.iter().map(String::as_str)));
         let started = Instant::now();
-        let broker = launch(&jvm, ApacheHome::BROKER, ports.broker, &settings.join("\n"))?;
+        let broker = if setup.shape == Shape::WithProxy {
+            at(&home, &toolkit.apache_classpath).launch_with_proxy(
+                &jvm,
+                &ports,
+                &settings.join("\n"),
+            )?
+        } else {
+            launch(&jvm, ApacheHome::BROKER, ports.broker, &settings.join("\n"))?
+        };
         let start_up_time = started.elapsed();
         let _slave_disk = setup.shape.slave_disk()?;
         let store = _slave_disk.as_ref().map_or(STORE.into(), |disk| disk.path().join(STORE));
@@ -139,6 +147,10 @@ impl Broker for Apache {
 
     fn guard(&self) -> &Guard {
         &self.guard
+    }
+
+    fn grpc_address(&self) -> Result<String> {
+        Ok(self.ports.grpc_address())
     }
 
     fn log(&self) -> String {

@@ -112,6 +112,10 @@ impl Broker for Kerolox {
         Ok(self.server.borrow().ports.http_address())
     }
 
+    fn grpc_address(&self) -> Result<String> {
+        Ok(self.server.borrow().ports.grpc_address())
+    }
+
     fn log(&self) -> String {
         self.server.borrow().log()
     }

@@ -64,6 +64,8 @@ pub enum Shape {
     Trio,
     WithAcl,
     WithTls,
+    /// Apache has its gRPC proxy in its broker's process.
+    WithProxy,
 }
 
 impl Shape {
@@ -117,6 +119,9 @@ pub trait Broker {
     }
     fn http_address(&self) -> Result<String> {
         bail!("this broker has no console")
+    }
+    fn grpc_address(&self) -> Result<String> {
+        bail!("this broker has no gRPC port")
     }
     fn trio(&self) -> Result<&Trio> {
         bail!("this broker has no controller")

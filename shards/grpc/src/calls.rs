@@ -142,7 +142,10 @@ fn unauthorized(Denied(reason): Denied) -> Failed {
 fn credentials(authorization: &str) -> Option<(&str, &str)> {
     let (_, parts) = authorization.split_once(' ')?;
     let part = |name| parts.split(',').find_map(|part| part.trim().strip_prefix(name));
-    Some((part("Credential=")?.split('/').next()?, part("Signature=")?))
+    Some((
+        part("Credential=")?.split('/').next().filter(|user| !user.is_empty())?,
+        part("Signature=")?,
+    ))
 }
 
 impl Call {

@@ -18,9 +18,29 @@ use crate::status::{Failed, require};
 const ANY_QUEUE: i32 = -1;
 const MESSAGE_TYPES: [i32; 4] =
     [message_type::NORMAL, message_type::FIFO, message_type::DELAY, message_type::TRANSACTION];
-/// These try each of a broker's addresses in turn. Node.js takes the list for one host's name.
-const FAILING_OVER: [&str; 2] = ["JAVA", "PYTHON"];
 const MAX_HOST_BYTES: usize = 255;
+
+/// What a client makes of several addresses for one broker.
+#[derive(Clone, Copy, PartialEq)]
+enum Listing {
+    MasterOnly,
+    /// It tries each in turn.
+    Replicas,
+    /// Node.js joins them and gives that to gRPC, which takes it for one name unless it starts with `ipv4:`. Its
+    /// producers keep their first route for good, so without the list they would never find a new master.
+    ReplicasAsTarget,
+}
+
+impl Listing {
+    fn for_language(language: &str) -> Self {
+        match language {
+            "JAVA" | "PYTHON" => Self::Replicas,
+            // What Node.js calls itself.
+            "HTTP" => Self::ReplicasAsTarget,
+            _ => Self::MasterOnly,
+        }
+    }
+}
 
 impl Call {
     pub async fn route(&self, request: QueryRouteRequest) -> Result<Vec<u8>, Failed> {
@@ -76,8 +96,6 @@ impl Call {
         // Each queue repeats it.
         let is_short = topic.iter().all(|topic| topic.namespace.len() <= MAX_HOST_BYTES);
         require(is_short, code::ILLEGAL_TOPIC, "a namespace has at most 255 bytes")?;
-        // So that a topic that has just been made is there.
-        messaging.registrar.flush().await;
         let Some(mut route) = messaging.registrar.route(name).await else {
             return Err(match messaging.topic(name) {
                 Ok(_) => Failed::new(code::INTERNAL_SERVER_ERROR, "no name server has the route"),
@@ -87,13 +105,13 @@ impl Call {
                 ),
             });
         };
-        let language = self.header("x-mq-language").unwrap_or_default();
-        let lists_slaves = FAILING_OVER.contains(&language) && messaging.may_relay();
+        let language = self.header("x-mq-language").filter(|_| messaging.may_relay());
+        let listing = language.map_or(Listing::MasterOnly, Listing::for_language);
         let mut queue_datas = std::mem::take(&mut route.queue_datas);
         // A FIFO producer picks its broker by position.
         queue_datas.sort_by(|one, other| one.broker_name.cmp(&other.broker_name));
         let brokers = Vec::from_iter(queue_datas.into_iter().filter_map(|data| {
-            let endpoints = endpoints(&route, &data.broker_name, asked_at.as_ref(), lists_slaves)?;
+            let endpoints = endpoints(&route, &data.broker_name, asked_at.as_ref(), listing)?;
             let queue = MessageQueue {
                 topic: topic.clone(),
                 broker: Some(Broker {
@@ -128,7 +146,7 @@ fn endpoints(
     route: &Route,
     broker: &str,
     asked_at: Option<&Endpoints>,
-    lists_slaves: bool,
+    listing: Listing,
 ) -> Option<Endpoints> {
     let only_asked = asked_at.and_then(|asked| match &asked.addresses[..] {
         [only] if only.host.len() <= MAX_HOST_BYTES => Some(only),
@@ -151,9 +169,15 @@ fn endpoints(
     let scheme = scheme_of(&master);
     let slaves = nodes.range(1..).filter_map(|(_, address)| reached(address));
     // No client takes several names, or addresses of both kinds.
-    let slaves =
-        slaves.filter(|it| lists_slaves && scheme == scheme::IPV4 && scheme_of(it) == scheme);
-    Some(Endpoints { scheme, addresses: [master].into_iter().chain(slaves).collect() })
+    let takes_more = listing != Listing::MasterOnly && scheme == scheme::IPV4;
+    let slaves = slaves.filter(|it| takes_more && scheme_of(it) == scheme);
+    let mut endpoints =
+        Endpoints { scheme, addresses: [master].into_iter().chain(slaves).collect() };
+    if listing == Listing::ReplicasAsTarget && endpoints.addresses.len() > 1 {
+        endpoints.addresses[0].host.insert_str(0, "ipv4:");
+        endpoints.scheme = scheme::UNSPECIFIED;
+    }
+    Some(endpoints)
 }
 
 fn scheme_of(address: &Address) -> i32 {
@@ -166,7 +190,8 @@ fn scheme_of(address: &Address) -> i32 {
 
 #[test]
 fn a_client_is_given_addresses_that_it_can_reach() {
-    let given = |nodes: &[&str], lists_slaves| {
+    use Listing::{MasterOnly, Replicas};
+    let given = |nodes: &[&str], listing| {
         let ports = nodes.iter().zip(8081..);
         let services = ports.map(|(node, port)| (node.to_string(), vec![format!("grpc:{port}")]));
         let broker_addrs = (0..).zip(nodes.iter().map(ToString::to_string)).collect();
@@ -179,15 +204,15 @@ fn a_client_is_given_addresses_that_it_can_reach() {
         };
         let asked =
             Endpoints { scheme: 0, addresses: vec![Address { host: "mq".into(), port: 80 }] };
-        let found = endpoints(&route, "b", Some(&asked), lists_slaves).unwrap().addresses;
+        let found = endpoints(&route, "b", Some(&asked), listing).unwrap().addresses;
         Vec::from_iter(found.iter().map(|it| format!("{} {}", it.host, it.port)))
     };
-    assert_eq!(given(&["127.0.0.1:1"], true), ["mq 80"]);
-    assert_eq!(given(&["127.0.0.1:1", "127.0.0.1:2"], true), ["mq 8081"]);
+    assert_eq!(given(&["127.0.0.1:1"], Replicas), ["mq 80"]);
+    assert_eq!(given(&["127.0.0.1:1", "127.0.0.1:2"], Replicas), ["mq 8081"]);
     assert_eq!(
-        given(&["10.0.0.1:1", "10.0.0.2:1", "named:1"], true),
+        given(&["10.0.0.1:1", "10.0.0.2:1", "named:1"], Replicas),
         ["10.0.0.1 8081", "10.0.0.2 8082"]
     );
-    assert_eq!(given(&["10.0.0.1:1", "10.0.0.2:1"], false), ["10.0.0.1 8081"]);
-    assert_eq!(given(&["[2001:db8::1]:1"], true), ["2001:db8::1 8081"]);
+    assert_eq!(given(&["10.0.0.1:1", "10.0.0.2:1"], MasterOnly), ["10.0.0.1 8081"]);
+    assert_eq!(given(&["[2001:db8::1]:1"], Replicas), ["2001:db8::1 8081"]);
 }

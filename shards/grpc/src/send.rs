@@ -7,7 +7,7 @@ use kerolox_broker::{
     Actions, Deduplication, Destination, Error, Handle, Hold, Outcome, Placed, Storing, Topic,
 };
 use kerolox_client::OrderKey;
-use kerolox_messaging::{FORMAT, RecallHandle, Refused, Sighting, intake, stored};
+use kerolox_messaging::{FORMAT, RecallHandle, RefusalKind, Refused, Sighting, intake, stored};
 use kerolox_proto::framing::frame;
 use kerolox_proto::{
     EndTransactionRequest, RecallMessageRequest, RecallMessageResponse, SendMessageResponse,
@@ -160,11 +160,9 @@ impl Call {
         let handle = handle.map_err(|_| unknown("that is not a transaction's id".to_owned()))?;
         let id = (UNIQ_KEY, &*request.message_id);
         let ended = self.session.messaging.end_transaction((handle, outcome), id, &self.caller);
-        ended.await.map_err(|refused| match Failed::from(refused) {
-            Failed { status, .. } if status.code == code::MESSAGE_NOT_FOUND => {
-                unknown(status.message)
-            }
-            failed => failed,
+        ended.await.map_err(|refused| match refused.kind {
+            RefusalKind::Missing => unknown(refused.refusal.remark),
+            _ => refused.into(),
         })?;
         Ok(reply(Status::ok()))
     }

@@ -44,7 +44,8 @@ impl From<Status> for Failed {
 impl From<Refused> for Failed {
     fn from(Refused { refusal, kind }: Refused) -> Self {
         let code = match refusal.code {
-            _ if kind == RefusalKind::Missing => code::MESSAGE_NOT_FOUND,
+            // Python takes MESSAGE_NOT_FOUND for success.
+            _ if kind == RefusalKind::Missing => code::BAD_REQUEST,
             response::NO_PERMISSION => code::FORBIDDEN,
             response::TOPIC_NOT_EXIST => code::TOPIC_NOT_FOUND,
             response::SUBSCRIPTION_GROUP_NOT_EXIST => code::CONSUMER_GROUP_NOT_FOUND,

@@ -142,7 +142,7 @@ impl Call {
         )?;
         publishing.max_body_size = self.session.messaging.settings.max_message_bytes as i32;
         publishing.validate_message_type = true;
-        Ok(RetryPolicy { max_attempts: SEND_ATTEMPTS, ..exponential(10, 1_000, 2) })
+        Ok(RetryPolicy { max_attempts: SEND_ATTEMPTS, ..exponential(10, 1_000, 2.0) })
     }
 
     async fn set_up_consumer(
@@ -164,10 +164,10 @@ impl Call {
         subscription.long_polling_timeout =
             subscription.long_polling_timeout.or(Some(Time::from_ms(POLL_MS)));
         let policy = match group.settings.backoff.as_deref() {
-            None => listed(&messaging.settings.delay_levels_ms),
-            Some(Backoff::Listed { delays_ms }) => listed(delays_ms),
+            None => listed(&messaging.settings.delay_levels_ms, client),
+            Some(Backoff::Listed { delays_ms }) => listed(delays_ms, client),
             Some(&Backoff::Exponential { first_ms, most_ms, multiplier }) => {
-                exponential(first_ms, most_ms, multiplier)
+                exponential(first_ms, most_ms, multiplier as f32)
             }
         };
         let max_attempts =
@@ -176,13 +176,21 @@ impl Call {
     }
 }
 
-fn listed(delays_ms: &[u64]) -> RetryPolicy {
+fn listed(delays_ms: &[u64], client: &Client) -> RetryPolicy {
+    // Node.js ignores a list, and would then retry at once, or in order not at all. It gets a curve with the same ends.
+    if let ("NODE_JS", &[first_ms, .., last_ms] | &[first_ms @ last_ms]) =
+        (client.language.get(), delays_ms)
+    {
+        let steps = (delays_ms.len() - 1).max(1) as f32;
+        let multiplier = (last_ms as f32 / first_ms.max(1) as f32).powf(steps.recip());
+        return exponential(first_ms, last_ms, multiplier.max(1.0));
+    }
     let next = delays_ms.iter().map(|&ms| Time::from_ms(ms as i64)).collect();
     RetryPolicy { customized: Some(CustomizedBackoff { next }), ..RetryPolicy::default() }
 }
 
-fn exponential(first_ms: u64, most_ms: u64, multiplier: u64) -> RetryPolicy {
+fn exponential(first_ms: u64, most_ms: u64, multiplier: f32) -> RetryPolicy {
     let [initial, max] = [first_ms, most_ms].map(|ms| Some(Time::from_ms(ms as i64)));
-    let backoff = ExponentialBackoff { initial, max, multiplier: multiplier as f32 };
+    let backoff = ExponentialBackoff { initial, max, multiplier };
     RetryPolicy { exponential: Some(backoff), ..RetryPolicy::default() }
 }

@@ -1,15 +1,13 @@
 //! Who is connected, and questions that a tool puts to a consumer through the broker.
 
 use std::collections::{BTreeMap, HashMap};
-use std::pin::pin;
 use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard};
 
 use futures_channel::oneshot;
-use futures_util::future::{Either, select};
 use kerolox_admin::READ;
 use kerolox_broker::{Client, Handle, PeerId};
-use kerolox_runtime::{Now, next_tick};
+use kerolox_runtime::{Now, unless};
 use kerolox_wire::code::{request, response};
 use kerolox_wire::pull::{self, TAG_EXPRESSION};
 use kerolox_wire::record::offset_id_handle;
@@ -164,15 +162,11 @@ impl Session {
         write(FrameWriter::new(&mut question, Head::request(Encoding::Json, code, opaque)));
         broker.tell_peer(peer, question);
         let deadline_ms = Now::read().steady_ms + PATIENCE_MS;
-        let too_late = pin!(async {
-            while Now::read().steady_ms < deadline_ms && !broker.is_stopping() {
-                next_tick().await;
-            }
-        });
-        let answered = select(answer, too_late).await;
+        let is_late = || Now::read().steady_ms >= deadline_ms || broker.is_stopping();
+        let answered = unless(is_late, answer).await;
         questions.lock().by_opaque.remove(&(peer, opaque));
         match answered {
-            Either::Left((Ok(answer), _)) => Ok(answer),
+            Some(Ok(answer)) => Ok(answer),
             _ => Err(Refused::new(
                 response::CONSUME_MSG_TIMEOUT,
                 "the consumer has not answered in 10 s",

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use futures_util::future::try_join_all;
 use kerolox_admin::{MAX_COPIES, READ};
 use kerolox_broker::{Handle, KeyQuery, MAX_FOUND_BYTES, Stored, StoredMessage};
 use kerolox_messaging::stored::{find_for, record};
@@ -44,13 +45,16 @@ impl Session {
                 record.topic == topic.as_bytes() && has_key(&record, key.as_bytes())
             })
         };
-        let (by_key, by_id) = (by_key.only(is_match.clone()), by_id.only(is_match));
+        let queries = match (fields.get("_UNIQUE_KEY_QUERY"), fields.get("indexType")) {
+            (Some(b"true"), _) | (_, Some(b"U")) => vec![by_id],
+            (_, Some(b"K")) => vec![by_key],
+            _ => vec![by_key, by_id],
+        };
+        let queries = Vec::from_iter(queries.into_iter().map(|query| query.only(is_match.clone())));
         self.later(head, async move |session| {
             let (broker, mut parts, mut length) = (&session.messaging.broker, Vec::new(), 0);
-            let (mut all, more) =
-                futures_util::future::try_join(broker.search(&by_key), broker.search(&by_id))
-                    .await?;
-            all.extend(more);
+            let found = try_join_all(queries.iter().map(|query| broker.search(query))).await?;
+            let mut all = Vec::from_iter(found.into_iter().flatten());
             // A message may have its id as a key too.
             let place =
                 |found: &StoredMessage| (found.stored_ms, record(found).map_or(0, |it| it.handle));

@@ -1,9 +1,11 @@
 //! A shard's only timers.
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::{Either, select};
 use glommio::LocalExecutor;
 
 use crate::Condition;
@@ -27,6 +29,19 @@ pub async fn next_tick() {
     let ticks = TICKS.with(Rc::clone);
     let start = ticks.count.get();
     ticks.advanced.until(|| ticks.count.get() > start).await;
+}
+
+/// `None` if `gives_up` holds first. It is asked now and on every tick.
+pub async fn unless<T>(gives_up: impl Fn() -> bool, work: impl Future<Output = T>) -> Option<T> {
+    let watching = async {
+        while !gives_up() {
+            next_tick().await;
+        }
+    };
+    match select(pin!(work), pin!(watching)).await {
+        Either::Left((output, _)) => Some(output),
+        Either::Right(_) => None,
+    }
 }
 
 /// A millisecond, for the waits of stopping and starting, which clients feel in a failover.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::Process;
+use crate::{Ports, Process};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const OPENED_PACKAGES: [&str; 4] = ["java.lang", "java.nio", "sun.nio.ch", "jdk.internal.ref"];
@@ -36,10 +36,39 @@ impl ApacheHome<'_> {
     ) -> Result<Process> {
         let settings_path = self.directory.join(format!("{main_class}.conf"));
         std::fs::write(&settings_path, settings)?;
+        self.start(self.command(jvm, main_class).arg("-c").arg(settings_path), "boot success")
+    }
+
+    /// A broker and its gRPC proxy in one process, with the classpath of `bench/proxy`. The proxy listens everywhere.
+    pub fn launch_with_proxy(
+        self,
+        jvm: &[impl AsRef<str>],
+        ports: &Ports,
+        settings: &str,
+    ) -> Result<Process> {
+        let [broker, proxy] = ["broker.conf", "proxy.json"].map(|name| self.directory.join(name));
+        std::fs::write(
+            &broker,
+            format!("bindAddress=127.0.0.1\nlistenPort={}\n{settings}\n", ports.broker),
+        )?;
+        let proxy_settings = serde_json::json!({
+            "rocketMQClusterName": "DefaultCluster",
+            "namesrvAddr": ports.name_server_address(),
+            "grpcServerPort": ports.grpc(),
+            "remotingListenPort": ports.grpc() + 1,
+            // Otherwise a topic takes only the kind of message that it was made for.
+            "enableTopicMessageTypeCheck": false,
+        });
+        std::fs::write(&proxy, proxy_settings.to_string())?;
+        let mut command = self.command(jvm, "proxy.ProxyStartup");
+        command.args(["-pm", "local", "-bc"]).arg(broker).arg("-pc").arg(proxy);
+        self.start(&mut command, "startup successfully")
+    }
+
+    fn start(self, command: &mut Command, ready: &str) -> Result<Process> {
         let log = File::options().create(true).append(true).open(self.log_path())?;
-        let process =
-            Process::spawn(self.command(jvm, main_class).arg("-c").arg(settings_path).stderr(log))?;
-        process.wait_for_line("boot success", PATIENCE).with_context(|| self.log())?;
+        let process = Process::spawn(command.stderr(log))?;
+        process.wait_for_line(ready, PATIENCE).with_context(|| self.log())?;
         Ok(process)
     }
 

@@ -48,8 +48,12 @@ impl Ports {
         format!("{}:{}", self.ip, self.broker + 3)
     }
 
+    pub fn grpc(&self) -> u16 {
+        self.broker + 4
+    }
+
     pub fn grpc_address(&self) -> String {
-        format!("{}:{}", self.ip, self.broker + 4)
+        format!("{}:{}", self.ip, self.grpc())
     }
 
     pub fn controller(&self) -> u16 {

@@ -13,6 +13,7 @@ mod crowd;
 mod delivery;
 mod driver;
 mod exchange;
+pub mod grpc;
 mod held;
 mod kind;
 mod lone_send;

@@ -1,5 +1,6 @@
 //! gRPC's messages over HTTP/2, in bounded memory. It knows nothing of RocketMQ but its status codes.
 
+mod authority;
 mod holdings;
 mod input;
 mod output;

@@ -9,9 +9,12 @@ use futures_util::future::LocalBoxFuture;
 use kerolox_runtime::net::{Connection, Inbox};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::authority::Mender;
+
 pub struct Socket<A> {
     connection: Rc<Connection>,
     admission: A,
+    mender: Mender,
     /// `None` while it is being filled, and after the end.
     inbox: Option<Inbox>,
     filling: Option<LocalBoxFuture<'static, Option<Inbox>>>,
@@ -19,7 +22,13 @@ pub struct Socket<A> {
 
 impl<A> Socket<A> {
     pub fn new(connection: Rc<Connection>, admission: A) -> Self {
-        Self { connection, admission, inbox: Some(Inbox::default()), filling: None }
+        Self {
+            connection,
+            admission,
+            mender: Mender::new(),
+            inbox: Some(Inbox::default()),
+            filling: None,
+        }
     }
 }
 
@@ -41,7 +50,9 @@ impl<A: AsyncFn() + Clone + Unpin + 'static> AsyncRead for Socket<A> {
         }
         if let Some(inbox) = &mut this.inbox {
             let length = inbox.bytes().len().min(out.remaining());
+            let start = out.filled().len();
             out.put_slice(&inbox.bytes()[..length]);
+            this.mender.mend(&mut out.filled_mut()[start..]);
             inbox.consume(length);
         }
         Poll::Ready(Ok(()))

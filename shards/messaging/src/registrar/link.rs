@@ -91,13 +91,7 @@ impl Link {
             for event in events.recv_timeout(RETRY).into_iter().chain(events.try_iter()) {
                 match event {
                     Event::Put(topic) => self.put(topic),
-                    Event::Revise(topic) => {
-                        if self.topics.get(&topic.topic_name).map_or(0, |old| old.perm)
-                            != topic.perm
-                        {
-                            self.put(topic);
-                        }
-                    }
+                    Event::Revise(topic) => self.revise(topic),
                     Event::Delete(name) => drop(self.topics.remove(&name)),
                     Event::Flush(done) => waiting.push(done),
                     Event::Route(topic, reply) => {
@@ -113,6 +107,12 @@ impl Link {
     fn put(&mut self, topic: TopicConfig) {
         self.unsent.insert(topic.topic_name.clone());
         self.topics.insert(topic.topic_name.clone(), topic);
+    }
+
+    fn revise(&mut self, topic: TopicConfig) {
+        if self.topics.get(&topic.topic_name).map_or(0, |old| old.perm) != topic.perm {
+            self.put(topic);
+        }
     }
 
     fn catch_up(&mut self) -> io::Result<()> {

@@ -6,14 +6,12 @@
 mod link;
 
 use std::net::IpAddr;
-use std::pin::pin;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, OnceLock};
 
 use futures_channel::oneshot;
-use futures_util::future::select;
 use kerolox_broker::{Catalog, Change, Setting, Topic, TopicSettings};
-use kerolox_runtime::{Now, next_tick};
+use kerolox_runtime::{Now, unless};
 use kerolox_wire::body::{BrokerData, Route, TopicConfig, permission};
 use kerolox_wire::names::AUTO_CREATE_TOPIC;
 
@@ -116,12 +114,7 @@ impl Registrar {
         });
         let deadline_ms = Now::read().steady_ms + PATIENCE_MS;
         for (wait, name_server) in waits.into_iter().zip(&self.name_servers) {
-            let too_late = pin!(async {
-                while name_server.own || Now::read().steady_ms < deadline_ms {
-                    next_tick().await;
-                }
-            });
-            select(wait, too_late).await;
+            unless(|| !name_server.own && Now::read().steady_ms >= deadline_ms, wait).await;
         }
     }
 
@@ -136,10 +129,14 @@ impl Registrar {
     }
 
     async fn ask<T>(&self, question: impl Fn(oneshot::Sender<T>) -> Event) -> Option<T> {
-        for link in self.links.get()? {
+        let links = self.links.get()?;
+        for (index, link) in links.iter().enumerate() {
             let (reply, replied) = oneshot::channel();
             link.send(question(reply)).ok()?;
-            if let Ok(answer) = replied.await {
+            // One that has hung must not keep a client from the next.
+            let deadline_ms = Now::read().steady_ms + PATIENCE_MS;
+            let moves_on = || index + 1 < links.len() && Now::read().steady_ms >= deadline_ms;
+            if let Some(Ok(answer)) = unless(moves_on, replied).await {
                 return Some(answer);
             }
         }

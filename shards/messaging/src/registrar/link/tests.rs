@@ -58,3 +58,12 @@ fn a_change_gets_a_new_version_and_a_renewal_does_not() -> io::Result<()> {
     assert_eq!(Vec::from_iter(registrations.try_iter()), [(1, 2), (1, 2), (2, 1), (2, 2)]);
     Ok(())
 }
+
+#[test]
+fn a_setting_that_changes_no_permission_is_no_news() {
+    let mut link = link_to(([127, 0, 0, 1], 1).into(), &["same", "changed"]);
+    for (name, perm) in [("same", 0), ("changed", 4), ("closed template", 0)] {
+        link.revise(TopicConfig { topic_name: name.to_owned(), perm, ..Default::default() });
+    }
+    assert_eq!(Vec::from_iter(link.unsent), ["changed"]);
+}

@@ -1,0 +1,72 @@
+//! gRPC, beside Apache's broker and proxy. They share one JVM, which costs them less than two would.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use kerolox_loadgen::grpc::Pair;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::brokers::Shape;
+use crate::measure::BODY_BYTES;
+use crate::meter::per_cpu_second;
+use crate::scenarios::{Goal, Scenario, both, rate};
+use crate::trial::{Figure, Trial};
+
+const GOAL: Goal = Goal::TimesBetter(5.0);
+const IN_FLIGHT: usize = 256;
+/// Each has up to 32 acknowledgements in flight.
+const RECEIVERS: usize = 8;
+
+pub const SCENARIOS: &[Scenario] = &[
+    Scenario {
+        name: "grpc-send",
+        setups: &both(Shape::WithProxy),
+        from_start_up: false,
+        rows: &[rate("1 KiB gRPC sends, 256 in flight, per CPU second", GOAL)],
+        measure: sends,
+    },
+    Scenario {
+        name: "grpc-receive",
+        setups: &both(Shape::WithProxy),
+        from_start_up: false,
+        rows: &[rate("1 KiB gRPC messages received and each acknowledged, per CPU second", GOAL)],
+        measure: receives,
+    },
+];
+
+/// Both kinds of call, for longer than a broker alone is given, since there is more to compile.
+pub fn first_warm_up(trial: &Trial) -> Result<()> {
+    let ((runtime, pair), started) = (start(trial, "warm-up")?, Instant::now());
+    while started.elapsed() < 3 * trial.effort.first_jvm_warm_up {
+        runtime.block_on(pair.send(trial.effort.round_messages, IN_FLIGHT))?;
+        runtime.block_on(pair.consume(RECEIVERS))?;
+    }
+    Ok(())
+}
+
+fn start(trial: &Trial, purpose: &str) -> Result<(Runtime, Pair)> {
+    let (topic, address) = (trial.topic(purpose)?.topic, trial.broker.grpc_address()?.parse()?);
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let pair = runtime.block_on(Pair::start(address, &topic, BODY_BYTES))?;
+    Ok((runtime, pair))
+}
+
+fn sends(trial: &Trial) -> Result<Vec<Figure>> {
+    let (runtime, pair) = start(trial, "load")?;
+    per_cpu_second(trial, |meter| {
+        meter.time(|| runtime.block_on(pair.send(trial.effort.round_messages, IN_FLIGHT)))?;
+        meter.count_messages(runtime.block_on(pair.consume(RECEIVERS))?);
+        Ok(())
+    })
+}
+
+fn receives(trial: &Trial) -> Result<Vec<Figure>> {
+    let (runtime, pair) = start(trial, "load")?;
+    per_cpu_second(trial, |meter| {
+        runtime.block_on(pair.send(trial.effort.round_messages, IN_FLIGHT))?;
+        trial.settle()?;
+        let count = meter.time(|| runtime.block_on(pair.consume(RECEIVERS)))?;
+        meter.count_messages(count);
+        Ok(())
+    })
+}

@@ -1,0 +1,104 @@
+//! Several masters, and a failover.
+
+use std::collections::BTreeSet;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use kerolox_harness::{Server, eventually};
+use serde_json::Value;
+
+use crate::agent::{Access, Agent, Client, Draft, LANGUAGES, Language};
+use crate::rig::{KEROLOX, Site, side_by_side};
+
+/// Each has a name server, and registers with all of them.
+fn nodes(count: usize, settings: impl Fn(usize, &[Server]) -> Vec<String>) -> Result<Vec<Server>> {
+    let common =
+        ["cores=1", "clusterSecret=known to all of these nodes", "transactionTimeOut=1000"];
+    let mut nodes =
+        (0..count).map(|_| Server::new(&[KEROLOX], &common)).collect::<Result<Vec<_>>>()?;
+    let name_servers =
+        Vec::from_iter(nodes.iter().map(|it| it.ports.name_server_address())).join(";");
+    for node in 0..count {
+        let own = settings(node, &nodes);
+        nodes[node].settings.extend(own.into_iter().chain([format!("namesrvAddr={name_servers}")]));
+        nodes[node].start()?;
+    }
+    Ok(nodes)
+}
+
+fn wait_for_ids(consumer: &Client, ids: &BTreeSet<String>) -> Result<()> {
+    eventually("every message has been handled", || {
+        Ok(ids.is_subset(&consumer.handled()?.into_iter().map(|it| it.id).collect()))
+    })
+}
+
+#[test]
+fn a_client_that_knows_one_master_uses_both() -> Result<()> {
+    let nodes = nodes(2, |node, _| vec![format!("brokerName=broker-{node}")])?;
+    let site = Site::of(&nodes[0]);
+    eventually("both have registered", || Ok(site.run("cluster status")?.contains("broker-1")))?;
+    side_by_side(LANGUAGES, |language| {
+        let (agent, name) = (Agent::start(language)?, format!("{language:?}"));
+        site.create_topic(&name, 1)?;
+        let producer = agent.producer(&site.access, &name)?;
+        let (consumer, mut ids) =
+            (agent.consumer("push", &site.access, [&name, &name, "*"])?, BTreeSet::new());
+        let due_seconds = Some(SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() + 3_600);
+        // Each pair goes to the two brokers in turn.
+        for _ in 0..2 {
+            let timed = producer.send(&Draft { due_seconds, ..Draft::of("recalled") })?;
+            assert_eq!(producer.recall(&timed)?, timed.id);
+        }
+        for ending in ["commit", "commit", "none", "none"] {
+            ids.insert(producer.transact(&Draft::of("commit"), ending)?.id);
+        }
+        wait_for_ids(&consumer, &ids)?;
+        let shown: Value = serde_json::from_str(&site.run(&format!("topic show {name} --json"))?)?;
+        assert_eq!([0, 1].map(|broker| shown[broker]["messages"].as_u64()), [Some(2); 2]);
+        Ok(())
+    })
+}
+
+/// Each is given only the master, but for Python, which has its own way with a list.
+#[test]
+fn clients_go_on_when_the_master_is_killed() -> Result<()> {
+    let mut nodes = nodes(3, |node, all| {
+        let voters =
+            Vec::from_iter(all.iter().map(|it| format!("127.0.0.1:{}", it.ports.controller())));
+        vec![
+            "brokerName=broker-a".to_owned(),
+            "enableControllerMode=true".to_owned(),
+            format!("controllerAddr={}", voters.join(";")),
+            format!("controllerListenPort={}", all[node].ports.controller()),
+        ]
+    })?;
+    let is_master = |node: &Server| node.in_sync_replicas() == Some(3);
+    eventually("all are in sync", || Ok(nodes.iter().any(is_master)))?;
+    let master = nodes.iter().position(is_master).context("no master")?;
+    nodes.swap(0, master);
+    let site = Site::of(&nodes[0]);
+    let everywhere = Vec::from_iter(nodes.iter().map(|it| it.ports.grpc_address())).join(";");
+    let (agents, mut running) = (LANGUAGES.map(Agent::start), Vec::new());
+    for agent in &agents {
+        let agent = agent.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        let (name, mut access) = (format!("{:?}", agent.language), site.access.clone());
+        if agent.language == Language::Python {
+            access = Access { endpoints: everywhere.clone(), ..access };
+        }
+        site.create_topic(&name, 2)?;
+        let (producer, consumer) = (
+            agent.producer(&access, &name)?,
+            agent.consumer("push", &access, [&name, &name, "*"])?,
+        );
+        let ids = (0..10).map(|number| Ok(producer.send(&Draft::of(number))?.id));
+        running.push((ids.collect::<Result<BTreeSet<_>>>()?, producer, consumer));
+    }
+    nodes[0].kill();
+    side_by_side(running, |(mut ids, producer, consumer)| {
+        eventually("ten more are stored", || {
+            ids.extend(producer.send(&Draft::of("after")).ok().map(|it| it.id));
+            Ok(ids.len() == 20)
+        })?;
+        wait_for_ids(&consumer, &ids)
+    })
+}
