@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every test, the real Java and Go clients and a browser among them. Arguments go to the test binaries, so
+# Runs every test, the real clients and a browser among them. Arguments go to the test binaries, so
 # `./test.sh java_5` runs only the tests with that in their name. `--prepare` only installs their tools.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -7,7 +7,7 @@ cd "$(dirname "$0")"
 # Each program, with the Debian package that has it. Maven and Go fetch the clients themselves.
 missing=()
 for need in cc:gcc javac:default-jdk-headless mvn:maven go:golang-go mount:mount ip:iproute2 \
-    npm:npm chromium:chromium curl:curl dpkg-shlibdeps:dpkg-dev strip:binutils adduser:adduser \
+    npm:npm python3:python3-venv chromium:chromium curl:curl dpkg-shlibdeps:dpkg-dev strip:binutils adduser:adduser \
     deb-systemd-helper:init-system-helpers shellcheck:shellcheck \
     {taskset,prlimit,setpriv,unshare,nsenter}:util-linux; do
     PATH=$PATH:/usr/sbin:/sbin command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
@@ -33,20 +33,30 @@ require go "$(sed -n 's/^go //p' tests/clients/go/go.mod)" https://go.dev/dl/ ve
 require javac 25 https://adoptium.net/ --version
 require mvn 3.10 https://maven.apache.org/ --version
 require node 26 https://nodejs.org/ --version
+require python3 3.15 https://www.python.org/ --version
 
-[ shards/http/node_modules/.package-lock.json -nt shards/http/package-lock.json ] ||
-    npm ci --prefix shards/http --no-audit --no-fund
+for directory in shards/http tests/grpc/node; do
+    [ $directory/node_modules/.package-lock.json -nt $directory/package-lock.json ] ||
+        npm ci --prefix $directory --no-audit --no-fund --ignore-scripts
+done
+if [ ! target/python/installed -nt tests/grpc/python/requirements.txt ]; then
+    python3 -m venv --clear target/python
+    target/python/bin/pip install --quiet --requirement tests/grpc/python/requirements.txt
+    touch target/python/installed
+fi
 [ "${1:-}" != --prepare ] || exit 0
 
 # The tests mostly wait, so more of them than there are CPUs can run at once, and the clients' suite runs beside
 # the others. Only those that count on prompt answers run alone.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-4}
 cargo=(cargo test --locked --workspace --no-fail-fast)
+beside=clients
+alone=(cluster grpc overload rust_client)
 # shellcheck disable=SC2016
-the_rest='[[ ${0##*/} =~ ^(clients|cluster|overload|rust_client)- ]] || exec "$0" "$@"'
+the_rest='[[ " '"$beside ${alone[*]}"' " == *" $(basename "${0%-*}") "* ]] || exec "$0" "$@"'
 failed=0
-"${cargo[@]}" --test clients -- "$@" &
+"${cargo[@]}" --test $beside -- "$@" &
 "${cargo[@]}" --config "target.'cfg(unix)'.runner = ['bash', '-c', '$the_rest']" -- "$@" || failed=1
 wait $! || failed=1
-"${cargo[@]}" --test cluster --test overload --test rust_client -- "$@" || failed=1
+"${cargo[@]}" "${alone[@]/#/--test=}" -- "$@" || failed=1
 exit "$failed"

@@ -11,6 +11,7 @@ services:
     restart: unless-stopped
     stop_grace_period: 90s
     ports:
+      - 127.0.0.1:8081:8081
       - 127.0.0.1:9876:9876
       - 127.0.0.1:10909:10909
       - 127.0.0.1:10911:10911

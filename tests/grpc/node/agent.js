@@ -22,7 +22,13 @@ function seen(message) {
     group: message.messageGroup || null,
     dueSeconds: message.deliveryTimestamp ? Math.floor(message.deliveryTimestamp / 1000) : null,
   };
-  return { number: keep(message), id: message.messageId, topic: message.topic, attempt: message.deliveryAttempt, draft };
+  return {
+    number: keep(message),
+    id: message.messageId,
+    topic: message.topic,
+    attempt: message.deliveryAttempt,
+    draft,
+  };
 }
 
 function options({ endpoints, user, secret }) {

@@ -56,7 +56,13 @@ def seen(message: Message) -> Json:
         "dueSeconds": (message.delivery_timestamp or 0) // 1000 or None,
     }
     attempt = message.delivery_attempt
-    return {"number": keep(message), "id": message.message_id, "topic": message.topic, "attempt": attempt, "draft": draft}
+    return {
+        "number": keep(message),
+        "id": message.message_id,
+        "topic": message.topic,
+        "attempt": attempt,
+        "draft": draft,
+    }
 
 
 class Checker(TransactionChecker):
