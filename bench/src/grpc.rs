@@ -3,7 +3,10 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use kerolox_harness::RawClient;
 use kerolox_loadgen::grpc::Pair;
+use kerolox_wire::body::{self, GroupConfig};
+use kerolox_wire::code::request;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::brokers::Shape;
@@ -46,6 +49,9 @@ pub fn first_warm_up(trial: &Trial) -> Result<()> {
 
 fn start(trial: &Trial, purpose: &str) -> Result<(Runtime, Pair)> {
     let (topic, address) = (trial.topic(purpose)?.topic, trial.broker.grpc_address()?.parse()?);
+    let group = body::encode(&GroupConfig { group_name: topic.clone(), ..GroupConfig::default() });
+    let mut admin = RawClient::connect(&trial.broker.address())?;
+    admin.call(request::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, &[], &group)?.success()?;
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let pair = runtime.block_on(Pair::start(address, &topic, BODY_BYTES))?;
     Ok((runtime, pair))

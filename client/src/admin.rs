@@ -151,7 +151,8 @@ impl Admin {
         body::decode(&self.call(code, fields, body).await?).map_err(Error::bad_reply)
     }
 
-    async fn order(
+    /// Any request whose reply has nothing to read.
+    pub async fn order(
         &self,
         code: i32,
         fields: &[(&'static str, &str)],

@@ -183,7 +183,7 @@ fn operating(network: &Network, settings: &Settings) -> kerolox_admin::Settings 
     }
 }
 
-pub fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
+fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
     let network = &config.network;
     let name_server = |address, own| NameServer {
         address,

@@ -10,21 +10,19 @@ use kerolox_messaging::Messaging;
 use kerolox_tls::rustls::ServerConfig;
 use tokio::runtime::Handle;
 
-use super::cores::name_servers;
-use crate::config::{BrokerConfig, Config};
+use crate::config::Config;
 
 #[derive(Clone)]
 pub struct Grpc {
-    neighbours: Arc<Neighbours>,
+    neighbours: Neighbours,
     self_signed: Option<Arc<ServerConfig>>,
 }
 
 impl Grpc {
-    pub fn new(config: &Config, broker: &BrokerConfig, runtime: &Handle) -> Result<Self> {
+    pub fn new(config: &Config, runtime: &Handle) -> Result<Self> {
         let tls = config.network.tls.as_ref();
-        let addresses =
-            Vec::from_iter(name_servers(config, broker).into_iter().map(|it| it.address));
-        let mut client = Client::new(&addresses.join(";"));
+        // It is given each broker's address, and needs no name server.
+        let mut client = Client::new("");
         if let Some(user) = &config.own_user {
             client = client.credentials(&user.name, &user.secret);
         }
@@ -33,7 +31,7 @@ impl Grpc {
         }
         let self_signed = tls.is_none().then(kerolox_grpc::self_signed).transpose();
         Ok(Self {
-            neighbours: Arc::new(Neighbours::new(client, runtime.clone())),
+            neighbours: Neighbours { client, runtime: runtime.clone() },
             self_signed: self_signed
                 .map_err(|error| anyhow!("cannot make a certificate: {error}"))?,
         })

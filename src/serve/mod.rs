@@ -116,7 +116,7 @@ pub fn run(config: &Config) -> Result<()> {
                     serve_broker(
                         config,
                         broker,
-                        (&node, directory, &desk, &Grpc::new(config, broker, &side.runtime)?),
+                        (&node, directory, &desk, &Grpc::new(config, &side.runtime)?),
                         (vacant, listeners),
                         (&hand_over, resign),
                     )

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use anyhow::{Context, Result};
 use flate2::Compression;
-use futures_util::future::try_join_all;
+use futures_util::future::{select_all, try_join_all};
 use kerolox_harness::{RawClient, assert_mentions};
 use kerolox_loadgen::grpc::{Channel, Replies, check, message, receive_request};
 use kerolox_proto::framing::frame;
@@ -175,14 +175,27 @@ async fn long_sends_take_turns_and_stalled_ones_hold_up_only_their_connection() 
     let (_server, site) = started(&[])?;
     site.create_topic("t", 4)?;
     let (stalling, mut stalled) = (site.channel().await?, Vec::new());
+    let mut start = vec![0; 256 << 10];
+    start[2] = 0x40;
     for _ in 0..600 {
         let (response, mut requests) = stalling.open("SendMessage").await?;
-        requests.send_data(vec![0, 0, 0x40, 0, 0].into(), false)?;
-        stalled.push((response, requests));
+        requests.send_data(start.clone().into(), false)?;
+        stalled.push((Box::pin(Replies::of(response)), requests));
     }
-    let (last, _open) = stalled.pop().context("no streams")?;
-    let refusal = Replies::of(last).await?.next::<StatusResponse>().await?.and_then(|it| it.status);
+    let (refused, ..) = select_all(stalled.iter_mut().map(|(response, _)| response)).await;
+    let refusal = refused?.next::<StatusResponse>().await?.and_then(|it| it.status);
     assert_eq!(refusal.map(|it| it.code), Some(code::TOO_MANY_REQUESTS));
+    // Lengths alone take no room, though these come to more than the cores have.
+    let mut promised = Vec::new();
+    for _ in 0..12 {
+        let promising = site.channel().await?;
+        for _ in 0..512 {
+            let (response, mut requests) = promising.open("SendMessage").await?;
+            requests.send_data(vec![0, 0, 4, 0, 0].into(), false)?;
+            promised.push((response, requests));
+        }
+        send(&promising, "t", "after them").await?;
+    }
 
     // Together they are more than a connection may hold.
     let (channel, long) = (site.channel().await?, message("t", vec![7; 2 << 20].into()));

@@ -5,6 +5,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use kerolox_harness::{Server, eventually};
+use kerolox_loadgen::grpc::{message, receive_request};
+use kerolox_proto::*;
 use serde_json::Value;
 
 use crate::agent::{Access, Agent, Client, Draft, LANGUAGES, Language};
@@ -12,8 +14,12 @@ use crate::rig::{KEROLOX, Site, side_by_side};
 
 /// Each has a name server, and registers with all of them.
 fn nodes(count: usize, settings: impl Fn(usize, &[Server]) -> Vec<String>) -> Result<Vec<Server>> {
-    let common =
-        ["cores=1", "clusterSecret=known to all of these nodes", "transactionTimeOut=1000"];
+    let common = [
+        "cores=1",
+        "clusterSecret=known to all of these nodes",
+        "transactionTimeOut=1000",
+        "transactionCheckInterval=1000",
+    ];
     let mut nodes =
         (0..count).map(|_| Server::new(&[KEROLOX], &common)).collect::<Result<Vec<_>>>()?;
     let name_servers =
@@ -32,11 +38,40 @@ fn wait_for_ids(consumer: &Client, ids: &BTreeSet<String>) -> Result<()> {
     })
 }
 
+/// As the Rust client does when it is asked about one.
+#[tokio::main(flavor = "current_thread")]
+async fn end_a_transaction_at_the_wrong_broker(wrong: &Site, right: &Site) -> Result<()> {
+    ["t", "other"].into_iter().try_for_each(|topic| wrong.create_topic(topic, 1))?;
+    let (wrong, right, mut half) =
+        (wrong.channel().await?, right.channel().await?, message("t", "half".into()));
+    half.system_properties.get_or_insert_default().message_type = message_type::TRANSACTION;
+    let SendResultEntry { message_id, transaction_id, .. } =
+        right.send(vec![half]).await?.entries.remove(0);
+    let mut request = EndTransactionRequest {
+        topic: None,
+        message_id,
+        transaction_id,
+        resolution: resolution::COMMIT,
+    };
+    for (topic, expected) in [("other", code::INVALID_TRANSACTION_ID), ("t", code::OK)] {
+        request.topic = Some(Resource::named(topic));
+        let status = wrong.call::<StatusResponse>("EndTransaction", &request).await?.status;
+        assert_eq!(status.map(|it| it.code), Some(expected));
+    }
+    let patient = ReceiveMessageRequest {
+        long_polling_timeout: Some(Time::from_ms(20_000)),
+        ..receive_request("g", "t")
+    };
+    assert_eq!(right.receive(&patient).await?.len(), 1);
+    Ok(())
+}
+
 #[test]
 fn a_client_that_knows_one_master_uses_both() -> Result<()> {
     let nodes = nodes(2, |node, _| vec![format!("brokerName=broker-{node}")])?;
     let site = Site::of(&nodes[0]);
     eventually("both have registered", || Ok(site.run("cluster status")?.contains("broker-1")))?;
+    end_a_transaction_at_the_wrong_broker(&site, &Site::of(&nodes[1]))?;
     side_by_side(LANGUAGES, |language| {
         let (agent, name) = (Agent::start(language)?, format!("{language:?}"));
         site.create_topic(&name, 1)?;
@@ -91,14 +126,33 @@ fn clients_go_on_when_the_master_is_killed() -> Result<()> {
             agent.consumer("push", &access, [&name, &name, "*"])?,
         );
         let ids = (0..10).map(|number| Ok(producer.send(&Draft::of(number))?.id));
-        running.push((ids.collect::<Result<BTreeSet<_>>>()?, producer, consumer));
+        let ids = ids.collect::<Result<BTreeSet<_>>>()?;
+        let simple = agent.consumer("simple", &access, [&format!("simple{name}"), &name, "*"])?;
+        running.push((
+            agent.language,
+            ids,
+            producer,
+            consumer,
+            simple.receive_at_least(10)?,
+            simple,
+        ));
+    }
+    // Python opens its stream for checks again only after five minutes.
+    for (_, ids, producer, ..) in running.iter_mut().filter(|it| it.0 != Language::Python) {
+        ids.insert(producer.transact(&Draft::of("commit when the next master asks"), "none")?.id);
     }
     nodes[0].kill();
-    side_by_side(running, |(mut ids, producer, consumer)| {
+    side_by_side(running, |(_, mut ids, producer, consumer, received, simple)| {
+        let wanted = ids.len() + 10;
         eventually("ten more are stored", || {
             ids.extend(producer.send(&Draft::of("after")).ok().map(|it| it.id));
-            Ok(ids.len() == 20)
+            Ok(ids.len() == wanted)
         })?;
+        for message in &received {
+            eventually("the old master's receipt is taken", || {
+                Ok(simple.acknowledge(message).is_ok())
+            })?;
+        }
         wait_for_ids(&consumer, &ids)
     })
 }

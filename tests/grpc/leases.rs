@@ -39,10 +39,10 @@ async fn a_message_that_never_reached_its_consumer_is_not_kept_from_it() -> Resu
         ReceiveMessageRequest { auto_renew: true, attempt_id: "same".into(), ..patient("g") };
     assert_eq!(receive_one(&channel, &pushed).await?.1, 1);
     // The client makes the same attempt again, as it does after a timeout.
-    assert_eq!(receive_one(&channel, &pushed).await?.1, 1);
+    assert_eq!(receive_one(&channel, &pushed).await?.1, 2);
 
     check(&channel.call::<StatusResponse>("NotifyClientTermination", &()).await?.status)?;
-    assert_eq!(receive_one(&site.channel().await?, &patient("g")).await?.1, 2);
+    assert_eq!(receive_one(&site.channel().await?, &patient("g")).await?.1, 3);
     Ok(())
 }
 
@@ -68,6 +68,43 @@ async fn a_receipt_outlives_a_crash_but_not_its_topic() -> Result<()> {
         &channel.acknowledge("g", &first).await.unwrap_err().to_string(),
         &["has been deleted"],
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn in_order_what_was_acknowledged_out_of_turn_follows_a_failure_again() -> Result<()> {
+    let (mut server, site) = started(&[])?;
+    site.create_topic("t", 1)?;
+    site.run("group create g --ordered true")?;
+    let channel = site.channel().await?;
+    check(
+        &channel.send(["0", "1", "2"].map(|body| message("t", body.into())).into()).await?.status,
+    )?;
+    let first = channel.receive(&patient("g")).await?;
+    channel.acknowledge("g", &first[2]).await?;
+    channel.acknowledge("g", &first[1]).await?;
+    server.kill();
+    server.start()?;
+    let channel = site.channel().await?;
+    let failure = ChangeInvisibleDurationRequest {
+        group: Some(Resource::named("g")),
+        topic: first[0].topic.clone(),
+        receipt_handle: first[0]
+            .system_properties
+            .clone()
+            .unwrap_or_default()
+            .receipt_handle()
+            .to_owned(),
+        ..Default::default()
+    };
+    check(&channel.call::<StatusResponse>("ChangeInvisibleDuration", &failure).await?.status)?;
+    let again = channel.receive(&patient("g")).await?;
+    let attempts = again.iter().map(|it| it.system_properties.as_ref()?.delivery_attempt);
+    assert_eq!(Vec::from_iter(attempts), [2, 1, 1].map(Some));
+    for (index, lag) in [(1, 3), (0, 1), (2, 0)] {
+        channel.acknowledge("g", &again[index]).await?;
+        assert_eq!(site.group("g")?["lag"], lag);
+    }
     Ok(())
 }
 

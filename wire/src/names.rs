@@ -7,6 +7,8 @@ pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
 pub const TRACE_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
 pub const RETRY_PREFIX: &str = "%RETRY%";
 pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
+/// In an outcome that one broker passes on to another, the only topic that the half message may have.
+pub const EXPECTED_TOPIC_FIELD: &str = "keroloxTopic";
 const REPLY_SUFFIX: &str = "_REPLY_TOPIC";
 
 /// The longest name that a version 1 record holds.

@@ -81,7 +81,7 @@ pub(crate) enum QueueRequest {
     Unlock { group: Arc<str>, client_id: Arc<str> },
     Reset { group: GroupId, offset: u64, reply: Reply<()> },
     Borrow(Borrow, Reply<Lent>),
-    Acknowledge(GroupId, Vec<u64>, Reply<bool>),
+    Acknowledge { group: GroupId, offsets: Vec<u64>, in_order: bool, reply: Reply<bool> },
     Extend(GroupId, Extension, Reply<bool>),
 }
 
@@ -93,7 +93,7 @@ impl QueueRequest {
             Self::Commit { reply: Some(_), .. }
                 | Self::Reset { .. }
                 | Self::Borrow(..)
-                | Self::Acknowledge(..)
+                | Self::Acknowledge { .. }
                 | Self::Extend(..)
         )
     }
@@ -112,7 +112,7 @@ impl QueueRequest {
             Self::Commit { reply, .. } => out.answer_if_asked(reply, Err(error)),
             Self::Reset { reply, .. } => out.answer(reply, Err(error)),
             Self::Borrow(_, reply) => out.answer(reply, Err(error)),
-            Self::Lock(.., reply) | Self::Acknowledge(.., reply) | Self::Extend(.., reply) => {
+            Self::Lock(.., reply) | Self::Acknowledge { reply, .. } | Self::Extend(.., reply) => {
                 out.answer(reply, Err(error))
             }
             Self::Unlock { .. } => {}

@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures_util::future::join_all;
-use kerolox_broker::{Addressee, GroupId, Membership, PeerId, Profile, Subscription};
+use kerolox_broker::{Addressee, Error, GroupId, Membership, PeerId, Profile, Subscription};
 use kerolox_messaging::filter;
 use kerolox_proto::{FilterExpression, HeartbeatRequest, Status, client_type, code, filter_kind};
-use kerolox_runtime::Now;
+use kerolox_runtime::{Now, spawn};
 use kerolox_wire::names;
 use kerolox_wire::pull::{SQL_EXPRESSION, TAG_EXPRESSION};
 
 use crate::calls::{Call, reply};
-use crate::renewals::Renewals;
+use crate::renewals::{LEASE_MS, Renewals};
 use crate::session::Session;
 use crate::status::{Failed, require};
 use crate::telemetry::Line;
@@ -251,8 +251,18 @@ impl Session {
         let silent = clients.extract_if(|_, client| now_ms >= client.heard_ms.get() + SILENCE_MS);
         silent.for_each(|(_, client)| self.forget(&client));
         for client in clients.values() {
-            let broker = &self.messaging.broker;
-            client.renewals.borrow_mut().renew(client.heard_ms.get(), now_ms, broker);
+            let due = Vec::from_iter(
+                client.renewals.borrow_mut().poll_due(client.heard_ms.get(), now_ms),
+            );
+            for lease in due {
+                let (client, broker) = (client.clone(), self.messaging.broker.clone());
+                spawn(async move {
+                    let renewed = lease.change(&broker, (lease.token, LEASE_MS), false).await;
+                    if matches!(renewed, Ok(false) | Err(Error::Deleted)) {
+                        client.renewals.borrow_mut().remove(&lease);
+                    }
+                });
+            }
         }
     }
 

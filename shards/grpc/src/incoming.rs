@@ -1,8 +1,10 @@
 //! A producer's message, checked and turned into a body and remoting's properties.
 
 use std::io::Read;
+use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use kerolox_messaging::MAX_DELAY_MS;
 use kerolox_proto::{
     Message, MessageBody, SystemProperties, code, encoding, message_type, name_of,
@@ -16,6 +18,7 @@ use prost::Message as _;
 use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
 
 use crate::status::{Failed, require};
+use crate::transport::{Held, Holdings};
 
 /// All of a message but its body.
 pub(crate) const MAX_ENVELOPE_BYTES: usize = 64 << 10;
@@ -60,18 +63,34 @@ pub(crate) struct Incoming {
     pub born_ms: i64,
     pub body: Bytes,
     pub properties: Vec<u8>,
+    /// For a body that has been decompressed.
+    _held: Option<Held>,
 }
 
 impl Incoming {
     /// `room_bytes` is what the body may take.
-    pub fn of(mut message: Message, room_bytes: usize) -> Result<Self, Failed> {
+    pub fn of(
+        mut message: Message,
+        room_bytes: usize,
+        holdings: &Rc<Holdings>,
+    ) -> Result<Self, Failed> {
         let system = message.system_properties.take().unwrap_or_default();
         check_labels(&system)?;
         let mut stored = Vec::with_capacity(256);
         push_labels(&message, &system, &mut stored)?;
         push_holds(name_of(&message.topic), &system, &mut stored)?;
+        let (mut body, mut _held) = (message.body, None);
+        if system.body_encoding == encoding::GZIP {
+            holdings.check_room_for(room_bytes)?;
+            body = decompress(&body, room_bytes)?;
+            _held = Some(holdings.hold(body.len()));
+        }
+        let reason =
+            format_args!("the body is over maxMessageSize, which leaves it {room_bytes} bytes");
+        require(body.len() <= room_bytes, code::MESSAGE_BODY_TOO_LARGE, reason)?;
         Ok(Self {
-            body: plain(message.body, system.body_encoding, room_bytes)?,
+            body,
+            _held,
             properties: stored,
             born_ms: system.born_timestamp.map_or_else(|| Now::read().wall_ms as i64, |it| it.ms()),
             id: system.message_id,
@@ -80,21 +99,16 @@ impl Incoming {
     }
 }
 
-/// Remoting's clients cannot read gzip.
-fn plain(body: Bytes, body_encoding: i32, room_bytes: usize) -> Result<Bytes, Failed> {
-    let body = if body_encoding == encoding::GZIP {
-        let mut plain = Vec::new();
-        let reader = flate2::read::MultiGzDecoder::new(&body[..]);
-        let read = reader.take(room_bytes as u64 + 1).read_to_end(&mut plain);
-        read.map_err(|_| Failed::new(code::MESSAGE_CORRUPTED, "the body is not gzip"))?;
-        plain.into()
-    } else {
-        body
+/// Remoting's clients cannot read gzip. The C++ client says gzip, and sends zlib.
+fn decompress(body: &[u8], room_bytes: usize) -> Result<Bytes, Failed> {
+    let reader: &mut dyn Read = match body {
+        [0x1F, 0x8B, ..] => &mut MultiGzDecoder::new(body),
+        _ => &mut ZlibDecoder::new(body),
     };
-    let reason =
-        format_args!("the body is over maxMessageSize, which leaves it {room_bytes} bytes");
-    require(body.len() <= room_bytes, code::MESSAGE_BODY_TOO_LARGE, reason)?;
-    Ok(body)
+    let mut plain = Vec::new();
+    let read = reader.take(room_bytes as u64 + 1).read_to_end(&mut plain);
+    read.map_err(|_| Failed::new(code::MESSAGE_CORRUPTED, "the body is not gzip"))?;
+    Ok(plain.into())
 }
 
 fn is_printable(text: &str) -> bool {

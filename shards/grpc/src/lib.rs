@@ -6,6 +6,7 @@
 mod calls;
 mod clients;
 mod encryption;
+mod holds;
 mod incoming;
 mod neighbours;
 mod outgoing;
@@ -35,7 +36,7 @@ pub use neighbours::Neighbours;
 /// One core's share of the front end.
 pub struct FrontEnd {
     pub messaging: Rc<Messaging>,
-    pub neighbours: Arc<Neighbours>,
+    pub neighbours: Neighbours,
     /// For clients that start TLS, if the port has no certificate of its own.
     pub self_signed: Option<Arc<ServerConfig>>,
 }

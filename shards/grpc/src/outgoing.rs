@@ -10,8 +10,7 @@ use kerolox_proto::{
 use kerolox_wire::compression::decompress;
 use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
 use kerolox_wire::properties::{
-    self, BORN_HOST, KEYS, RETRY_TOPIC, SHARDING_KEY, TAGS, TIMER_DELIVER_MS, TRACE_CONTEXT,
-    UNIQ_KEY,
+    self, BORN_HOST, RETRY_TOPIC, SHARDING_KEY, TAGS, TIMER_DELIVER_MS, TRACE_CONTEXT, UNIQ_KEY,
 };
 use kerolox_wire::record::{Record, sys_flag};
 use sha1::{Digest as _, Sha1};
@@ -32,6 +31,7 @@ pub(crate) fn message(record: &Record) -> Option<Message> {
             kind: digest_kind::SHA1,
             checksum: const_hex::encode_upper(Sha1::digest(&body)),
         }),
+        keys: properties::keys(record.properties).map(text).collect(),
         body_encoding: encoding::IDENTITY,
         born_timestamp: Some(Time::from_ms(record.born_ms)),
         store_timestamp: Some(Time::from_ms(record.stored_ms)),
@@ -45,7 +45,6 @@ pub(crate) fn message(record: &Record) -> Option<Message> {
         match name {
             UNIQ_KEY if system.message_id.is_empty() => system.message_id = text(value),
             BORN_HOST if system.born_host.is_empty() => system.born_host = text(value),
-            KEYS => system.keys = properties::keys(record.properties).map(text).collect(),
             TAGS => _ = system.tag.get_or_insert_with(|| text(value)),
             SHARDING_KEY => _ = system.message_group.get_or_insert_with(|| text(value)),
             TRACE_CONTEXT => _ = system.trace_context.get_or_insert_with(|| text(value)),

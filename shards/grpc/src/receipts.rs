@@ -9,7 +9,7 @@ use kerolox_proto::framing::frame;
 use kerolox_proto::{
     AckMessageEntry, AckMessageRequest, AckMessageResponse, AckMessageResultEntry,
     ChangeInvisibleDurationRequest, ChangeInvisibleDurationResponse,
-    ForwardMessageToDeadLetterQueueRequest, Resource, Status, Time, code,
+    ForwardMessageToDeadLetterQueueRequest, Resource, Status, Time, code, name_of,
 };
 use kerolox_runtime::Now;
 use kerolox_wire::names::RETRY_PREFIX;
@@ -115,11 +115,18 @@ impl Call {
         let AckMessageRequest { group, topic, entries } = request;
         let reason = "an acknowledgement has 1 to 1,024 messages";
         require((1..=MAX_ENTRIES).contains(&entries.len()), code::BAD_REQUEST, reason)?;
+        let broker = &self.session.messaging.broker;
+        let is_ordered =
+            broker.catalog().group(name_of(&group)).is_some_and(|it| it.settings.ordered);
         let acknowledge = async |AckMessageEntry { message_id, receipt_handle }| {
             let acknowledged = async {
                 let (_, Lease { place, group, offset, .. }) =
                     self.lease_of((&group, &topic), &receipt_handle)?;
-                Ok(self.session.messaging.broker.acknowledge(place, group, vec![offset]).await?)
+                let acknowledged = match is_ordered {
+                    true => broker.acknowledge_in_order(place, group, offset).await,
+                    false => broker.acknowledge(place, group, vec![offset]).await,
+                };
+                Ok(acknowledged?)
             };
             let status = acknowledged
                 .await

@@ -8,7 +8,7 @@ use std::pin::pin;
 use futures_util::future::join_all;
 use kerolox_broker::{Actions, Group, MAX_WAIT_MS};
 use kerolox_messaging::filter::RequestFilter;
-use kerolox_messaging::{Leased, MAX_BYTES, Pop, Popped, Refused};
+use kerolox_messaging::{Leased, Pop, Popped, Refused};
 use kerolox_proto::framing::push;
 use kerolox_proto::{Message, ReceiveMessageRequest, ReceiveMessageResponse, Status, Time, code};
 use kerolox_runtime::Now;
@@ -30,6 +30,9 @@ const LEAST_INVISIBLE_MS: u64 = 10_000;
 const USUAL_REQUEST_TIMEOUT_MS: u64 = 3_000;
 /// Bodies grow as they are decompressed, so what is past this is left for the next receive.
 const REPLY_BYTES: usize = 4 << 20;
+
+/// It is worth waiting for messages while there is room for this much.
+const SHORT_REPLY_BYTES: usize = 32 << 10;
 
 /// What a receive has asked for.
 struct Order<'a> {
@@ -76,7 +79,7 @@ impl Call {
         if is_cancelled {
             return Err(unwanted("the call has been cancelled".to_owned()));
         }
-        self.session.check_room_for(MAX_BYTES as usize).map_err(|status| unwanted(status.message))
+        self.session.check_room_for(SHORT_REPLY_BYTES).map_err(|status| unwanted(status.message))
     }
 
     async fn order<'a>(
@@ -104,7 +107,7 @@ impl Call {
         let attempt = Some(&request.attempt_id).filter(|id| is_renewed && !id.is_empty());
         let attempt = attempt.map(|id| foldhash::quality::FixedState::default().hash_one(id));
         let mut renewals = client.renewals.borrow_mut();
-        attempt.into_iter().for_each(|attempt| renewals.hand_back(attempt, &messaging.broker));
+        attempt.into_iter().for_each(|attempt| renewals.end_attempt(attempt, &messaging.broker));
         let reason = "this consumer has 20,000 messages that it has not finished with";
         require(!renewals.is_full(), code::TOO_MANY_REQUESTS, reason)?;
 

@@ -73,24 +73,23 @@ impl Renewals {
     }
 
     pub fn remove(&mut self, lease: &Lease) {
-        self.0.remove(&lease.key());
+        if self.0.get(&lease.key()).is_some_and(|held| held.lease.token == lease.token) {
+            self.0.remove(&lease.key());
+        }
     }
 
-    /// The client is making the attempt again, so the answer to it was lost or came too late.
-    pub fn hand_back(&mut self, attempt: u64, broker: &Rc<Broker>) {
+    /// The client is making the attempt again, so it has not got these. The delivery counts, or a message that it
+    /// cannot read would come for ever.
+    pub fn end_attempt(&mut self, attempt: u64, broker: &Rc<Broker>) {
         let lost = self.0.extract_if(|_, renewal| renewal.attempt == Some(attempt));
-        lost.for_each(|(_, renewal)| renewal.lease.hand_back(broker));
+        lost.for_each(|(_, renewal)| renewal.lease.end_in(0, false, broker));
     }
 
     pub fn end_in(self, duration_ms: u64, broker: &Rc<Broker>) {
         self.0.into_values().for_each(|it| it.lease.end_in(duration_ms, false, broker));
     }
 
-    pub fn renew(&mut self, heard_ms: u64, now_ms: u64, broker: &Rc<Broker>) {
-        self.poll_due(heard_ms, now_ms).for_each(|lease| lease.end_in(LEASE_MS, false, broker));
-    }
-
-    fn poll_due(&mut self, heard_ms: u64, now_ms: u64) -> impl Iterator<Item = Lease> {
+    pub fn poll_due(&mut self, heard_ms: u64, now_ms: u64) -> impl Iterator<Item = Lease> {
         self.0.retain(|_, it| now_ms < it.lent_ms + LONGEST_MS);
         let is_alive = now_ms < heard_ms + SILENCE_MS;
         let due =

@@ -1,24 +1,18 @@
-//! What producers ask: sends, the ends of transactions, and recalls.
+//! Sends.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kerolox_broker::{
-    Actions, Deduplication, Destination, Error, Handle, Hold, Outcome, Placed, Storing, Topic,
-};
+use kerolox_broker::{Actions, Deduplication, Destination, Error, Hold, Placed, Storing, Topic};
 use kerolox_client::OrderKey;
-use kerolox_messaging::{FORMAT, RecallHandle, RefusalKind, Refused, Sighting, intake, stored};
+use kerolox_messaging::{FORMAT, Refused, Sighting, intake, stored};
 use kerolox_proto::framing::frame;
-use kerolox_proto::{
-    EndTransactionRequest, RecallMessageRequest, RecallMessageResponse, SendMessageResponse,
-    SendResultEntry, Status, code, resolution,
-};
+use kerolox_proto::{SendMessageResponse, SendResultEntry, Status, code};
 use kerolox_wire::batch::Member;
 use kerolox_wire::names;
-use kerolox_wire::properties::UNIQ_KEY;
 use kerolox_wire::send::SendRequest;
 
-use crate::calls::{Call, reply};
+use crate::calls::Call;
 use crate::incoming::{self, Incoming};
 use crate::status::{Failed, require};
 
@@ -43,7 +37,8 @@ impl Call {
                 None => topic.insert(self.writable_topic(name)?),
             };
             require(*topic.name == *name, code::MESSAGE_CORRUPTED, "a send has one topic")?;
-            let (message, mut properties) = (Incoming::of(message, room_bytes)?, Vec::new());
+            let (message, mut properties) =
+                (Incoming::of(message, room_bytes, &session.holdings)?, Vec::new());
             room_bytes -= message.body.len();
             let request = request_for(topic, &message);
             let hold =
@@ -55,10 +50,7 @@ impl Call {
         if admitted.iter().any(|it| matches!(it.hold, Some(Hold::Transaction { .. }))) {
             self.answer_for_transactions(&*self.client()?, [&*topic.name])?;
         }
-        // Nothing showed that this connection sends until it had been read.
-        if session.sends.replace(session.sends.get() + 1) == 0 {
-            messaging.broker.credit().await;
-        }
+        session.sends.update(|count| count + 1);
         let mut entries = Vec::with_capacity(admitted.len());
         if let Some(rule) = topic.settings.deduplication {
             for one in admitted {
@@ -142,45 +134,11 @@ impl Call {
                 entry.recall_handle = handle.encode(placed.first_handle);
             }
             Some(Hold::Transaction { .. }) => {
-                entry.transaction_id = placed.first_handle.0.to_string()
+                entry.transaction_id = self.session.transaction_id(placed.first_handle.0)
             }
             None => {}
         }
         entry
-    }
-
-    pub async fn end_transaction(&self, request: EndTransactionRequest) -> Result<Vec<u8>, Failed> {
-        let outcome = match request.resolution {
-            resolution::COMMIT => Outcome::Commit,
-            resolution::ROLLBACK => Outcome::Rollback,
-            _ => Outcome::Unknown,
-        };
-        let unknown = |reason| Failed::new(code::INVALID_TRANSACTION_ID, reason);
-        let handle = request.transaction_id.parse().map(Handle);
-        let handle = handle.map_err(|_| unknown("that is not a transaction's id".to_owned()))?;
-        let id = (UNIQ_KEY, &*request.message_id);
-        let ended = self.session.messaging.end_transaction((handle, outcome), id, &self.caller);
-        ended.await.map_err(|refused| match refused.kind {
-            RefusalKind::Missing => unknown(refused.refusal.remark),
-            _ => refused.into(),
-        })?;
-        Ok(reply(Status::ok()))
-    }
-
-    pub async fn recall(&self, request: RecallMessageRequest) -> Result<Vec<u8>, Failed> {
-        let (session, topic) = (&self.session, self.topic(&request.topic, Actions::PUB)?);
-        let foreign = || {
-            Failed::new(code::BAD_REQUEST, format_args!("that is not a recall handle of {topic}"))
-        };
-        let handle = RecallHandle::decode(&request.recall_handle).ok_or_else(foreign)?;
-        let (_, broker, id) = handle.0.names().filter(|it| it.0 == topic).ok_or_else(foreign)?;
-        let message_id = id.to_owned();
-        if broker == session.messaging.settings.broker_name {
-            session.messaging.recall(handle, &self.caller).await?;
-        } else {
-            session.front.neighbours.clone().recall(request.recall_handle.clone()).await?;
-        }
-        Ok(frame(&RecallMessageResponse { status: Some(Status::ok()), message_id }))
     }
 }
 

@@ -46,7 +46,7 @@ impl Line {
         let session = self.session.upgrade().filter(|it| it.check_room_for(half.len()).is_ok())?;
         let check = RecoverOrphanedTransaction {
             message: Some(outgoing::message(&record)?),
-            transaction_id: record.handle.to_string(),
+            transaction_id: session.transaction_id(record.handle),
         };
         let command =
             TelemetryCommand { recover_orphaned_transaction: Some(check), ..Default::default() };

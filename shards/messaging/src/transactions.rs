@@ -4,21 +4,23 @@ use std::rc::Rc;
 
 use kerolox_broker::{Actions, Addressee, Caller, Handle, Hold, Notice, Outcome};
 use kerolox_wire::properties::{self, PGROUP};
+use kerolox_wire::record::Record;
 
 use crate::{Messaging, Refused, stored};
 
 impl Messaging {
-    /// A handle may be anyone's guess, so the half message must also have this property.
+    /// A handle may be anyone's guess, so the half message must also pass `is_meant`.
     pub async fn end_transaction(
         &self,
         (handle, outcome): (Handle, Outcome),
-        (property, value): (&[u8], &str),
+        is_meant: impl FnOnce(&Record) -> bool,
         caller: &Caller,
     ) -> Result<(), Refused> {
         let half = stored::find_for(&self.broker, handle, caller, Actions::PUB).await?;
-        let found = properties::get(stored::record(&half)?.properties, property);
-        if !matches!(half.hold, Some(Hold::Transaction { .. })) || found != Some(value.as_bytes()) {
-            return Err(Refused::missing(format!("that is not a transaction of {value}")));
+        if !matches!(half.hold, Some(Hold::Transaction { .. }))
+            || !is_meant(&stored::record(&half)?)
+        {
+            return Err(Refused::missing("that is not a transaction of this producer's"));
         }
         Ok(self.broker.settle(handle, outcome)?)
     }

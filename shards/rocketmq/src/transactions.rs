@@ -36,9 +36,14 @@ impl Session {
         };
         let (handle, group) =
             (Handle(fields.value("commitLogOffset")?), fields.text("producerGroup")?.to_owned());
-        let caller = self.caller();
+        let (caller, topic) =
+            (self.caller(), fields.get(names::EXPECTED_TOPIC_FIELD).map(Vec::from));
         let end = async move |session: &Self| {
-            session.messaging.end_transaction((handle, outcome), (PGROUP, &group), &caller).await?;
+            let is_meant = |half: &Record| {
+                properties::get(half.properties, PGROUP) == Some(group.as_bytes())
+                    && topic.is_none_or(|topic| topic == half.topic)
+            };
+            session.messaging.end_transaction((handle, outcome), is_meant, &caller).await?;
             session.succeed(head)
         };
         // Java does not wait for this. If its next send overtook a rollback, deduplication could take

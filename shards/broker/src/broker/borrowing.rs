@@ -135,9 +135,24 @@ impl Broker {
         group: GroupId,
         offsets: Vec<u64>,
     ) -> Result<(), Error> {
-        self.ask_queue(place, |reply| QueueRequest::Acknowledge(group, offsets, reply))
-            .await
-            .map(drop)
+        let request = |reply| QueueRequest::Acknowledge { group, offsets, in_order: false, reply };
+        self.ask_queue(place, request).await.map(drop)
+    }
+
+    /// Like [`Broker::acknowledge`], but if an earlier message has to be lent again, this one follows it again.
+    pub async fn acknowledge_in_order(
+        &self,
+        place: Place,
+        group: GroupId,
+        offset: u64,
+    ) -> Result<(), Error> {
+        let request = |reply| QueueRequest::Acknowledge {
+            group,
+            offsets: vec![offset],
+            in_order: true,
+            reply,
+        };
+        self.ask_queue(place, request).await.map(drop)
     }
 
     /// Returns false if the lease has ended, or has passed to another borrower.

@@ -26,6 +26,8 @@ pub struct Lease {
     pub until_ms: u64,
     /// How many times the message has been lent, this time included.
     pub deliveries: u32,
+    /// It has been acknowledged out of turn, so it ends with those before it, or is lent again with them.
+    pub is_done: bool,
 }
 
 #[derive(Clone)]
@@ -130,7 +132,8 @@ impl Share {
                 Some(found) if bytes == 0 || bytes + found.length_bytes <= borrow.limits.bytes => {
                     bytes += found.length_bytes;
                     lent.parts.extend(found.parts);
-                    lent.messages.push((offset, self.leases[&offset].deliveries.saturating_add(1)));
+                    let Lease { deliveries, is_done, .. } = self.leases[&offset];
+                    lent.messages.push((offset, deliveries.saturating_add((!is_done).into())));
                 }
                 found => {
                     lack = if found.is_none() { Lack::Disk } else { lack };
@@ -160,10 +163,22 @@ impl Share {
                     token: borrow.token,
                     until_ms: uptime_ms + borrow.duration_ms,
                     deliveries,
+                    is_done: false,
                 }),
             );
         }
         Ok(if lent.messages.is_empty() { Err(lack) } else { Ok(lent) })
+    }
+
+    /// Returns whether that has changed anything.
+    pub fn acknowledge(&mut self, offset: u64, in_order: bool) -> bool {
+        let Some(lease) = self.get(offset) else { return false };
+        let waits = in_order && offset != self.finished_to();
+        self.change(offset, waits.then_some(Lease { until_ms: 0, is_done: true, ..lease }));
+        while let Some((&first, Lease { is_done: true, .. })) = self.leases.first_key_value() {
+            self.change(first, None);
+        }
+        true
     }
 
     pub fn get(&self, offset: u64) -> Option<Lease> {

@@ -85,7 +85,7 @@ impl Host {
     pub(super) fn acknowledge(
         &mut self,
         key: ShareKey,
-        offsets: &[u64],
+        (offsets, in_order): (&[u64], bool),
         reply: Reply<bool>,
         now: Now,
         out: &mut Outbox,
@@ -93,13 +93,9 @@ impl Host {
         let Some(share) = self.ledger.shares.0.get_mut(&key) else {
             return out.answer(reply, Ok(false));
         };
-        let mut ended = false;
-        for &offset in offsets.iter() {
-            if share.get(offset).is_some() {
-                share.change(offset, None);
-                ended = true;
-            }
-        }
+        let ended = offsets
+            .iter()
+            .fold(false, |ended, &offset| share.acknowledge(offset, in_order) | ended);
         if !ended {
             // The first acknowledgement may still be on its way to the disk.
             self.lending.changed.insert(key);
@@ -119,13 +115,20 @@ impl Host {
         let Extension { offset, old_token, new_token: token, duration_ms, untried } = extension;
         let held =
             self.ledger.shares.0.get_mut(&key).and_then(|share| Some((share.get(offset)?, share)));
-        let Some((lease, share)) = held.filter(|(lease, _)| lease.token == old_token) else {
+        let Some((lease, share)) =
+            held.filter(|(lease, _)| lease.token == old_token && !lease.is_done)
+        else {
             return out.answer(reply, Ok(false));
         };
         let deliveries = lease.deliveries.saturating_sub(untried.into());
         share.change(
             offset,
-            Some(Lease { token, until_ms: self.log.uptime_ms(now) + duration_ms, deliveries }),
+            Some(Lease {
+                token,
+                until_ms: self.log.uptime_ms(now) + duration_ms,
+                deliveries,
+                ..lease
+            }),
         );
         self.lease_changed(key, reply, now, out);
     }

@@ -95,8 +95,8 @@ impl Host {
             QueueRequest::Borrow(borrow, reply) => {
                 self.lend((queue, span), borrow, reply, now, out)
             }
-            QueueRequest::Acknowledge(group, offsets, reply) => {
-                self.acknowledge((queue, group), &offsets, reply, now, out)
+            QueueRequest::Acknowledge { group, offsets, in_order, reply } => {
+                self.acknowledge((queue, group), (&offsets, in_order), reply, now, out)
             }
             QueueRequest::Extend(group, extension, reply) => {
                 self.extend((queue, group), extension, reply, now, out)

@@ -299,7 +299,15 @@ impl World {
             self.ask(
                 place.log,
                 |reply| {
-                    Message::Queue(place, QueueRequest::Acknowledge(SHARER, vec![offset], reply))
+                    Message::Queue(
+                        place,
+                        QueueRequest::Acknowledge {
+                            group: SHARER,
+                            offsets: vec![offset],
+                            in_order: false,
+                            reply,
+                        },
+                    )
                 },
                 move |world, ended| {
                     if ended.is_ok_and(|ended| ended) {

@@ -47,7 +47,7 @@ impl Holdings {
             .ok_or_else(|| Status::new(code::TOO_MANY_REQUESTS, reason))
     }
 
-    pub(super) fn hold(self: &Rc<Self>, length: usize) -> Held {
+    pub fn hold(self: &Rc<Self>, length: usize) -> Held {
         self.bytes.update(|bytes| bytes + length);
         ON_CORE.set(ON_CORE.get() + length);
         Held(self.clone(), length)

@@ -33,7 +33,9 @@ impl Input {
 
     /// `None` at the end.
     pub async fn next(&mut self, limit_bytes: usize) -> Result<Option<Bytes>, Status> {
-        self.held = None;
+        if self.held.take().is_some() {
+            self.open_window()?;
+        }
         if !self.fill().await? {
             return Ok(None);
         }
@@ -45,13 +47,6 @@ impl Input {
             let reason = format!("the request has {length} bytes, and the limit is {limit_bytes}");
             return Err(Status::new(code::PAYLOAD_TOO_LARGE, reason));
         }
-        let window = STREAM_WINDOW_BYTES as usize;
-        let mut _turn = None;
-        if length > window {
-            self.hold(window)?;
-            _turn = Some(self.holdings.arriving.clone().take(length).await);
-        }
-        self.hold(length)?;
         self.take(length).await.map(Some)
     }
 
@@ -62,30 +57,49 @@ impl Input {
         Ok(())
     }
 
+    /// Only what has arrived is counted, so a length alone takes nothing from others.
     async fn take(&mut self, length: usize) -> Result<Bytes, Status> {
         if self.unread.len() >= length {
+            self.hold(length)?;
             return Ok(self.unread.split_to(length));
         }
-        let mut whole = Vec::with_capacity(length);
+        let (mut whole, mut turn, window) = (Vec::new(), None, STREAM_WINDOW_BYTES as usize);
         while whole.len() < length {
+            if turn.is_none() && whole.len() >= window / 2 {
+                // The rest of the window may arrive meanwhile.
+                self.hold(window)?;
+                turn = Some(self.holdings.arriving.clone().take(length).await);
+                whole.reserve_exact(length - whole.len());
+            }
+            if turn.is_some() {
+                self.open_window()?;
+            }
             if !self.fill().await? {
                 return Err(Status::new(code::BAD_REQUEST, "the request is cut short"));
             }
             let taken = self.unread.len().min(length - whole.len());
+            self.hold(whole.len() + taken)?;
             whole.extend_from_slice(&self.unread[..taken]);
             self.unread.advance(taken);
         }
         Ok(whole.into())
     }
 
+    fn open_window(&mut self) -> Result<(), Status> {
+        let flow = self.stream.flow_control();
+        flow.release_capacity(flow.used_capacity()).map_err(broken)
+    }
+
     /// Returns whether there is any more.
     async fn fill(&mut self) -> Result<bool, Status> {
-        let broken = |error: h2::Error| Status::new(code::BAD_REQUEST, error);
         while self.unread.is_empty() {
             let Some(frame) = self.stream.data().await else { return Ok(false) };
             self.unread = frame.map_err(broken)?;
-            self.stream.flow_control().release_capacity(self.unread.len()).map_err(broken)?;
         }
         Ok(true)
     }
+}
+
+fn broken(error: h2::Error) -> Status {
+    Status::new(code::BAD_REQUEST, error)
 }

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use h2::server::Builder;
 use kerolox_runtime::net::Connection;
 
-pub use holdings::Holdings;
+pub use holdings::{Held, Holdings};
 pub use input::Input;
 pub use output::{Chunk, Output};
 use socket::Socket;

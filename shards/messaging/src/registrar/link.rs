@@ -29,6 +29,8 @@ const SLAVE_RENEWAL: Duration = Duration::from_secs(1);
 /// How soon a lost name server is noticed, and then tried again.
 const RETRY: Duration = Duration::from_millis(500);
 const TIMEOUT: Duration = Duration::from_secs(3);
+/// Clients' questions must not put off registering.
+const EVENTS_PER_TURN: usize = 4_096;
 /// Keeps a registration well inside a frame.
 const TOPICS_PER_REQUEST: usize = 10_000;
 
@@ -88,7 +90,11 @@ impl Link {
                 (self.stream, self.due) = (None, Instant::now() + RETRY);
             }
             waiting.clear();
-            for event in events.recv_timeout(RETRY).into_iter().chain(events.try_iter()) {
+            for event in events
+                .recv_timeout(RETRY)
+                .into_iter()
+                .chain(events.try_iter().take(EVENTS_PER_TURN))
+            {
                 match event {
                     Event::Put(topic) => self.put(topic),
                     Event::Revise(topic) => self.revise(topic),

@@ -46,7 +46,12 @@ impl Rig {
     }
 
     fn acknowledge(&mut self, offsets: &[u64]) {
-        assert!(self.change(|reply| QueueRequest::Acknowledge(GROUP, offsets.to_vec(), reply)));
+        assert!(self.change(|reply| QueueRequest::Acknowledge {
+            group: GROUP,
+            offsets: offsets.to_vec(),
+            in_order: false,
+            reply
+        }));
     }
 
     fn was_told_to_ask_again(&mut self) -> bool {
