@@ -5,16 +5,16 @@ use std::rc::Rc;
 
 use h2::RecvStream;
 use h2::server::SendResponse;
+use http::header::AsHeaderName;
 use http::{HeaderMap, HeaderValue, Request};
 use kerolox_admin::check_topic;
 use kerolox_broker::{Actions, Caller, Denied, Kind};
 use kerolox_proto::framing::frame;
 use kerolox_proto::{Resource, SERVICE_PATH, Status, StatusResponse, code, name_of};
-use kerolox_runtime::Now;
+use kerolox_runtime::{Now, spawn};
 use kerolox_wire::names;
 use prost::Message;
 
-use crate::incoming::MAX_ENVELOPE_BYTES;
 use crate::session::Session;
 use crate::status::{Failed, require};
 use crate::transport::{Chunk, Input, MAX_STREAMS, Output};
@@ -75,8 +75,9 @@ pub(crate) struct Call {
     pub started_ms: u64,
 }
 
-pub(crate) async fn serve(
-    session: Rc<Session>,
+/// Sends and acknowledgements are most calls, and have tasks that carry no other method's state.
+pub(crate) fn start(
+    session: &Rc<Session>,
     request: Request<RecvStream>,
     response: SendResponse<Chunk>,
 ) {
@@ -86,16 +87,26 @@ pub(crate) async fn serve(
     let Some(method) = Method::of(head.uri.path()) else {
         return output.fail(UNIMPLEMENTED, "Kerolox does not serve that method");
     };
-    let framed = match Call::start(session.clone(), head.headers) {
-        Ok(call) if method == Method::Telemetry => {
-            return Box::pin(call.converse(input, output)).await;
-        }
+    let mut call = match Call::start(session.clone(), head.headers) {
+        Ok(call) => call,
         Err(failed) if method == Method::Telemetry => return session.end_with(failed, output),
-        Ok(call) => call.answer(method, &mut input, &mut output).await,
-        Err(failed) => Err(failed),
+        Err(failed) => return session.answer(Err(failed), output),
     };
-    output.send(framed.unwrap_or_else(|failed| reply(session.noted(failed).status)));
-    output.finish();
+    match method {
+        Method::Send => spawn(async move {
+            let framed = call.send(&mut input).await;
+            call.session.answer(framed, output);
+        }),
+        Method::Acknowledge => spawn(async move {
+            let framed = call.acknowledge(&mut input).await;
+            call.session.answer(framed, output);
+        }),
+        Method::Telemetry => spawn(call.converse(input, output)),
+        _ => spawn(async move {
+            let framed = call.answer(method, &mut input, &mut output).await;
+            call.session.answer(framed, output);
+        }),
+    }
 }
 
 pub(crate) fn reply(status: Status) -> Vec<u8> {
@@ -103,6 +114,11 @@ pub(crate) fn reply(status: Status) -> Vec<u8> {
 }
 
 impl Session {
+    fn answer(&self, framed: Result<Vec<u8>, Failed>, mut output: Output) {
+        output.send(framed.unwrap_or_else(|failed| reply(self.noted(failed).status)));
+        output.finish();
+    }
+
     pub fn end_with(&self, failed: Failed, output: Output) {
         let failed = self.noted(failed);
         output.fail(failed.grpc_status(), &failed.status.message);
@@ -166,21 +182,16 @@ impl Call {
         Ok(())
     }
 
-    /// Returns the framed reply. Any call but a send is boxed, so that each task does not carry every one's state.
+    /// Returns the framed reply. Each is boxed, so that each task does not carry every one's state.
     async fn answer(
         &self,
         method: Method,
         input: &mut Input,
         output: &mut Output,
     ) -> Result<Vec<u8>, Failed> {
-        if method == Method::Send {
-            let limit = self.session.messaging.settings.max_message_bytes + MAX_ENVELOPE_BYTES;
-            return self.send(input.only(limit).await?).await;
-        }
         let request = input.only(MAX_REQUEST_BYTES).await?;
         match method {
             Method::Receive => Box::pin(self.receive(Message::decode(request)?, output)).await,
-            Method::Acknowledge => Box::pin(self.acknowledge(Message::decode(request)?)).await,
             Method::ChangeInvisibleTime => {
                 Box::pin(self.change_invisible_time(Message::decode(request)?)).await
             }
@@ -196,7 +207,12 @@ impl Call {
         }
     }
 
-    pub fn header(&self, name: &str) -> Option<&str> {
+    /// Before a wait for the disk, so that the next request gets their memory while it is in the cache.
+    pub fn drop_headers(&mut self) {
+        self.headers = HeaderMap::new();
+    }
+
+    pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
         self.headers.get(name).map(HeaderValue::as_bytes).and_then(|it| str::from_utf8(it).ok())
     }
 

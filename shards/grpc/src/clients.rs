@@ -76,7 +76,7 @@ fn weight(filters: &Filters) -> usize {
 impl Call {
     pub fn client_id(&self) -> Result<&str, Failed> {
         let id = self
-            .header("x-mq-client-id")
+            .header(const { http::HeaderName::from_static("x-mq-client-id") })
             .filter(|id| !id.is_empty() && names::check_client_id(id).is_ok());
         id.ok_or_else(|| {
             Failed::new(code::CLIENT_ID_REQUIRED, "x-mq-client-id must have 1 to 1,024 bytes")

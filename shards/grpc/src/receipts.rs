@@ -14,10 +14,12 @@ use kerolox_proto::{
 use kerolox_runtime::Now;
 use kerolox_wire::names::RETRY_PREFIX;
 use kerolox_wire::record::Record;
+use prost::Message;
 
-use crate::calls::{Call, reply};
+use crate::calls::{Call, MAX_REQUEST_BYTES, reply};
 use crate::renewals::{LEASE_MS, Lease};
 use crate::status::{Failed, require};
+use crate::transport::Input;
 
 /// Apache's.
 const MAX_INVISIBLE_MS: u64 = 12 * 3_600_000;
@@ -111,29 +113,35 @@ impl Call {
         Ok((receipt, lease))
     }
 
-    pub async fn acknowledge(&self, request: AckMessageRequest) -> Result<Vec<u8>, Failed> {
-        let AckMessageRequest { group, topic, entries } = request;
+    pub async fn acknowledge(&mut self, input: &mut Input) -> Result<Vec<u8>, Failed> {
+        let AckMessageRequest { group, topic, entries } =
+            Message::decode(input.only(MAX_REQUEST_BYTES).await?)?;
         let reason = "an acknowledgement has 1 to 1,024 messages";
         require((1..=MAX_ENTRIES).contains(&entries.len()), code::BAD_REQUEST, reason)?;
-        let broker = &self.session.messaging.broker;
+        let lease_of = |entry: AckMessageEntry| {
+            (self.lease_of((&group, &topic), &entry.receipt_handle).map(|it| it.1), entry)
+        };
+        let leases = Vec::from_iter(entries.into_iter().map(lease_of));
+        self.drop_headers();
+        let (session, broker) = (&self.session, &self.session.messaging.broker);
         let is_ordered =
             broker.catalog().group(name_of(&group)).is_some_and(|it| it.settings.ordered);
-        let acknowledge = async |AckMessageEntry { message_id, receipt_handle }| {
-            let acknowledged = async {
-                let (_, Lease { place, group, offset, .. }) =
-                    self.lease_of((&group, &topic), &receipt_handle)?;
-                let acknowledged = match is_ordered {
-                    true => broker.acknowledge_in_order(place, group, offset).await,
-                    false => broker.acknowledge(place, group, vec![offset]).await,
-                };
-                Ok(acknowledged?)
+        drop((group, topic));
+        let acknowledge = async |(lease, AckMessageEntry { message_id, receipt_handle })| {
+            let acknowledged = match lease {
+                Ok(Lease { place, group, offset, .. }) if is_ordered => {
+                    broker.acknowledge_in_order(place, group, offset).await.map_err(Failed::from)
+                }
+                Ok(Lease { place, group, offset, .. }) => {
+                    broker.acknowledge(place, group, vec![offset]).await.map_err(Failed::from)
+                }
+                Err(failed) => Err(failed),
             };
-            let status = acknowledged
-                .await
-                .map_or_else(|failed| self.session.noted(failed).status, |()| Status::ok());
+            let status =
+                acknowledged.map_or_else(|failed| session.noted(failed).status, |()| Status::ok());
             AckMessageResultEntry { message_id, receipt_handle, status: Some(status) }
         };
-        let entries = join_all(entries.into_iter().map(acknowledge)).await;
+        let entries = join_all(leases.into_iter().map(acknowledge)).await;
         let code = |entry: &AckMessageResultEntry| entry.status.as_ref().map(|it| it.code);
         let status = match entries.array_windows().all(|[one, next]| code(one) == code(next)) {
             true => entries[0].status.clone(),

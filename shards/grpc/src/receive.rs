@@ -30,6 +30,8 @@ const LEAST_INVISIBLE_MS: u64 = 10_000;
 const USUAL_REQUEST_TIMEOUT_MS: u64 = 3_000;
 /// Bodies grow as they are decompressed, so what is past this is left for the next receive.
 const REPLY_BYTES: usize = 4 << 20;
+/// About what a receipt and a digest add to a record.
+const ADDED_BYTES: usize = 64;
 
 /// It is worth waiting for messages while there is room for this much.
 const SHORT_REPLY_BYTES: usize = 32 << 10;
@@ -170,6 +172,7 @@ impl Call {
         self.bury_all(order, spent).await;
 
         let (mut framed, mut sent, mut unreadable) = (reply(Status::ok()), Vec::new(), Vec::new());
+        framed.reserve(live.iter().map(|(_, record, _)| record.length + ADDED_BYTES).sum());
         let mut live = live.into_iter();
         while framed.len() < REPLY_BYTES
             && unreadable.is_empty()

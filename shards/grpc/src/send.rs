@@ -13,8 +13,9 @@ use kerolox_wire::names;
 use kerolox_wire::send::SendRequest;
 
 use crate::calls::Call;
-use crate::incoming::{self, Incoming};
+use crate::incoming::{self, Incoming, MAX_ENVELOPE_BYTES};
 use crate::status::{Failed, require};
+use crate::transport::Input;
 
 /// A message that the broker will take.
 struct Admitted {
@@ -23,13 +24,50 @@ struct Admitted {
     hold: Option<Hold>,
 }
 
+/// What is kept of a message until it is stored.
+struct Awaited {
+    id: String,
+    hold: Option<Hold>,
+    /// A timed message's.
+    properties: Vec<u8>,
+}
+
+impl From<Admitted> for Awaited {
+    fn from(Admitted { message, properties, hold }: Admitted) -> Self {
+        Self { id: message.id, hold, properties: hold.map(|_| properties).unwrap_or_default() }
+    }
+}
+
 impl Call {
     /// A request's messages are all checked before any is stored, and keep their order.
-    pub async fn send(&self, request: Bytes) -> Result<Vec<u8>, Failed> {
+    pub async fn send(&mut self, input: &mut Input) -> Result<Vec<u8>, Failed> {
+        let limit = self.session.messaging.settings.max_message_bytes + MAX_ENVELOPE_BYTES;
+        let (topic, admitted) = self.admit(input.only(limit).await?)?;
+        self.drop_headers();
+        let mut entries = Vec::with_capacity(admitted.len());
+        if let Some(rule) = topic.settings.deduplication {
+            for one in admitted {
+                entries.push(Box::pin(self.store_once(&topic, one, rule)).await?);
+            }
+        } else {
+            let mut storing = Vec::with_capacity(admitted.len());
+            for one in admitted {
+                storing.push((self.store(&topic, &one)?, Awaited::from(one)));
+            }
+            for (storing, one) in storing {
+                let placed = storing.await?;
+                entries.push(self.entry(&topic, one, placed));
+            }
+        }
+        Ok(frame(&SendMessageResponse { status: Some(Status::ok()), entries }))
+    }
+
+    fn admit(&self, request: Bytes) -> Result<(Arc<Topic>, Vec<Admitted>), Failed> {
         let (session, messaging) = (&self.session, &self.session.messaging);
-        let (mut topic, mut admitted) = (None, Vec::new());
+        let messages = incoming::split(request)?;
+        let (mut topic, mut admitted) = (None, Vec::with_capacity(messages.len()));
         let mut room_bytes = messaging.settings.max_message_bytes;
-        for encoded in incoming::split(request)? {
+        for encoded in messages {
             let message = incoming::decode(encoded)?;
             let name = self.topic(&message.topic, Actions::PUB)?;
             let topic = match &topic {
@@ -37,8 +75,8 @@ impl Call {
                 None => topic.insert(self.writable_topic(name)?),
             };
             require(*topic.name == *name, code::MESSAGE_CORRUPTED, "a send has one topic")?;
-            let (message, mut properties) =
-                (Incoming::of(message, room_bytes, &session.holdings)?, Vec::new());
+            let message = Incoming::of(message, room_bytes, &session.holdings)?;
+            let mut properties = Vec::with_capacity(message.properties.capacity());
             room_bytes -= message.body.len();
             let request = request_for(topic, &message);
             let hold =
@@ -51,19 +89,7 @@ impl Call {
             self.answer_for_transactions(&*self.client()?, [&*topic.name])?;
         }
         session.sends.update(|count| count + 1);
-        let mut entries = Vec::with_capacity(admitted.len());
-        if let Some(rule) = topic.settings.deduplication {
-            for one in admitted {
-                entries.push(Box::pin(self.store_once(&topic, one, rule)).await?);
-            }
-        } else {
-            let storing = admitted.iter().map(|one| self.store(&topic, one));
-            let storing = storing.collect::<Result<Vec<_>, _>>()?;
-            for (one, storing) in admitted.into_iter().zip(storing) {
-                entries.push(self.entry(&topic, one, storing.await?));
-            }
-        }
-        Ok(frame(&SendMessageResponse { status: Some(Status::ok()), entries }))
+        Ok((topic, admitted))
     }
 
     /// Like Apache, this leaves write permission to the routes.
@@ -117,13 +143,13 @@ impl Call {
                 stored::placed(&record)
             }
         };
-        Ok(self.entry(topic, one, placed))
+        Ok(self.entry(topic, one.into(), placed))
     }
 
-    fn entry(&self, topic: &Topic, one: Admitted, placed: Placed) -> SendResultEntry {
+    fn entry(&self, topic: &Topic, one: Awaited, placed: Placed) -> SendResultEntry {
         let mut entry = SendResultEntry {
             status: Some(Status::ok()),
-            message_id: one.message.id,
+            message_id: one.id,
             offset: placed.first_offset as i64,
             ..SendResultEntry::default()
         };

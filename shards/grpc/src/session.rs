@@ -9,7 +9,7 @@ use kerolox_messaging::intake::Hosts;
 use kerolox_messaging::{Allowance, Login, Messaging, Selectors};
 use kerolox_proto::{Status, code};
 use kerolox_runtime::net::{Connection, Inbox};
-use kerolox_runtime::{Now, next_tick, spawn};
+use kerolox_runtime::{Now, next_tick};
 
 use crate::clients::Clients;
 use crate::transport::{self, Holdings};
@@ -97,12 +97,8 @@ impl Session {
                 session.messaging.broker.credit().await;
             }
         };
-        let mut streams = transport::shake_hands(self.connection.clone(), admission).await?;
-        while let Some(stream) = streams.accept().await {
-            let (request, response) = stream?;
-            spawn(calls::serve(self.clone(), request, response));
-        }
-        Ok(())
+        let start = |request, response| calls::start(self, request, response);
+        transport::serve(self.connection.clone(), admission, start).await
     }
 
     /// For a reply that may be far larger than its request.

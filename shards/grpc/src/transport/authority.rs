@@ -51,7 +51,9 @@ impl Mender {
                 continue;
             }
             let (payload, rest) = input.split_at_mut(input.len().min(self.left_bytes));
-            if self.has_headers {
+            // Most blocks only refer to HPACK's table.
+            let is_idle = matches!(self.field, Field::Name(0));
+            if self.has_headers && (!is_idle || payload.contains(&NAME[0])) {
                 self.field = payload.iter_mut().fold(self.field, Field::after);
             }
             (self.left_bytes, input) = (self.left_bytes - payload.len(), rest);

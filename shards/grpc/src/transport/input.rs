@@ -28,6 +28,8 @@ impl Input {
     pub async fn only(&mut self, limit_bytes: usize) -> Result<Bytes, Status> {
         let one = || Status::new(code::BAD_REQUEST, "this call takes one request");
         let message = self.next(limit_bytes).await?.ok_or_else(one)?;
+        // Even when it is empty, it keeps h2 from using its buffer again.
+        self.unread = Bytes::copy_from_slice(&self.unread);
         if self.fill().await? { Err(one()) } else { Ok(message) }
     }
 
@@ -39,8 +41,8 @@ impl Input {
         if !self.fill().await? {
             return Ok(None);
         }
-        let prefix = self.take(PREFIX_BYTES).await?;
-        let Some(Prefix { is_compressed: false, length }) = Prefix::of(&prefix) else {
+        let prefix = Prefix::of(&self.take(PREFIX_BYTES).await?);
+        let Some(Prefix { is_compressed: false, length }) = prefix else {
             return Err(Status::new(code::UNSUPPORTED, "gRPC's compression is not supported"));
         };
         if length > limit_bytes {

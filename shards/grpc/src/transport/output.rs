@@ -51,7 +51,7 @@ impl Output {
     }
 
     pub fn finish(self) {
-        self.end_with(HeaderMap::from_iter([(STATUS, HeaderValue::from_static("0"))]));
+        self.end_with(only(STATUS, const { HeaderValue::from_static("0") }));
     }
 
     /// `status` is one of gRPC's own.
@@ -71,12 +71,19 @@ impl Output {
     fn opened(&mut self) -> Option<&mut SendStream<Chunk>> {
         if self.stream.is_none() {
             let mut head = Response::new(());
-            head.headers_mut()
-                .insert(CONTENT_TYPE, HeaderValue::from_static(framing::CONTENT_TYPE));
+            let content_type = const { HeaderValue::from_static(framing::CONTENT_TYPE) };
+            *head.headers_mut() = only(CONTENT_TYPE, content_type);
             self.stream = self.response.send_response(head, false).ok();
         }
         self.stream.as_mut()
     }
+}
+
+/// A map left to size itself takes six times the memory.
+fn only(name: HeaderName, value: HeaderValue) -> HeaderMap {
+    let mut headers = HeaderMap::with_capacity(1);
+    headers.insert(name, value);
+    headers
 }
 
 impl Buf for Chunk {

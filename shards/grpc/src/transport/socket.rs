@@ -1,5 +1,6 @@
 //! A [`Connection`], with the traits that h2 reads and writes through.
 
+use std::cell::Cell;
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -11,7 +12,18 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::authority::Mender;
 
+/// h2 parses all that it can read before it hands over one request, by when the first has left the cache. So it is
+/// given one helping, and the next once those requests have been started.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Helping {
+    Due,
+    Given,
+    /// h2 has asked for more, and nothing will wake it for that.
+    Withheld,
+}
+
 pub struct Socket<A> {
+    helping: Rc<Cell<Helping>>,
     connection: Rc<Connection>,
     admission: A,
     mender: Mender,
@@ -21,8 +33,9 @@ pub struct Socket<A> {
 }
 
 impl<A> Socket<A> {
-    pub fn new(connection: Rc<Connection>, admission: A) -> Self {
+    pub fn new(connection: Rc<Connection>, admission: A, helping: Rc<Cell<Helping>>) -> Self {
         Self {
+            helping,
             connection,
             admission,
             mender: Mender::new(),
@@ -39,6 +52,10 @@ impl<A: AsyncFn() + Clone + Unpin + 'static> AsyncRead for Socket<A> {
         out: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
+        if this.helping.get() != Helping::Due {
+            this.helping.set(Helping::Withheld);
+            return Poll::Pending;
+        }
         if let Some(mut inbox) = this.inbox.take_if(|inbox| inbox.bytes().is_empty()) {
             let (connection, admission) = (this.connection.clone(), this.admission.clone());
             this.filling = Some(Box::pin(async move {
@@ -54,6 +71,7 @@ impl<A: AsyncFn() + Clone + Unpin + 'static> AsyncRead for Socket<A> {
             out.put_slice(&inbox.bytes()[..length]);
             this.mender.mend(&mut out.filled_mut()[start..]);
             inbox.consume(length);
+            this.helping.set(Helping::Given);
         }
         Poll::Ready(Ok(()))
     }

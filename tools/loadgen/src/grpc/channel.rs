@@ -10,10 +10,12 @@ use http::{HeaderMap, Request};
 use kerolox_proto::framing::{CONTENT_TYPE, PREFIX_BYTES, Prefix, frame};
 use kerolox_proto::{SERVICE_PATH, Status, code};
 use prost::Message;
+use tokio::io::{copy_bidirectional_with_sizes, duplex};
 use tokio::net::TcpStream;
 
 /// The Java client's.
 const WINDOW_BYTES: u32 = 1 << 20;
+const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
 pub struct Channel {
@@ -38,9 +40,14 @@ impl Channel {
     }
 
     pub async fn connect_with(address: SocketAddr, builder: &Builder) -> Result<Self> {
-        let socket = TcpStream::connect(address).await?;
+        let mut socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        let (sender, connection) = builder.handshake(socket).await?;
+        // h2 makes a system call for each message, where the Java client makes one for all that are ready.
+        let (near, mut far) = duplex(BUFFER_BYTES);
+        tokio::spawn(async move {
+            copy_bidirectional_with_sizes(&mut far, &mut socket, BUFFER_BYTES, BUFFER_BYTES).await
+        });
+        let (sender, connection) = builder.handshake(near).await?;
         tokio::spawn(connection);
         let mut headers = HeaderMap::new();
         for (name, value) in [
