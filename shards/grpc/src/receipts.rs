@@ -1,7 +1,5 @@
 //! What a consumer does with a message that it has received: acknowledge it, hide it for longer, or give up on it.
 
-use std::fmt;
-
 use futures_util::future::join_all;
 use kerolox_broker::{Actions, GroupSettings};
 use kerolox_messaging::stored;
@@ -24,6 +22,7 @@ use crate::transport::Input;
 /// Apache's.
 const MAX_INVISIBLE_MS: u64 = 12 * 3_600_000;
 const MAX_ENTRIES: usize = 1_024;
+const USUAL_RECEIPT_BYTES: usize = 48;
 
 /// It names a lease in full, so it is good on any connection, and after a restart or a failover.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -40,15 +39,17 @@ pub(crate) struct Receipt {
     pub duration_ms: Option<u64>,
 }
 
-impl fmt::Display for Receipt {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { is_retry, queue_id, queue, offset, token, duration_ms } = *self;
-        write!(out, "{} {queue_id} {queue} {offset} {token}", u8::from(is_retry))?;
-        duration_ms.iter().try_for_each(|ms| write!(out, " {ms}"))
-    }
-}
-
 impl Receipt {
+    pub fn text(self) -> String {
+        let Self { is_retry, queue_id, queue, offset, token, duration_ms } = self;
+        let mut text = String::with_capacity(USUAL_RECEIPT_BYTES);
+        text.push(if is_retry { '1' } else { '0' });
+        for number in [queue_id.into(), queue, offset, token].into_iter().chain(duration_ms) {
+            text.extend([" ", itoa::Buffer::new().format(number)]);
+        }
+        text
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let mut numbers = text.split(' ').map(str::parse::<u64>);
         let mut next = || numbers.next()?.ok();
@@ -168,7 +169,7 @@ impl Call {
         };
         // Clients take the handle from the reply even if it is a refusal.
         let (status, receipt_handle) = match changed.await {
-            Ok(receipt) => (Status::ok(), receipt.to_string()),
+            Ok(receipt) => (Status::ok(), receipt.text()),
             Err(failed) => (self.session.noted(failed).status, request.receipt_handle),
         };
         Ok(frame(&ChangeInvisibleDurationResponse { status: Some(status), receipt_handle }))

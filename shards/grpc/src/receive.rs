@@ -239,7 +239,7 @@ fn leased(
         token: lease.token,
         duration_ms: (!order.is_renewed).then_some(duration_ms),
     };
-    system.receipt_handle = Some(receipt.to_string());
+    system.receipt_handle = Some(receipt.text());
     system.delivery_attempt = Some(attempt.try_into().unwrap_or(i32::MAX));
     system.invisible_duration = Some(Time::from_ms(duration_ms as i64));
     message
