@@ -33,7 +33,14 @@ pub const SCENARIOS: &[Scenario] = &[
         setups: &both(Shape::WithProxy),
         from_start_up: false,
         rows: &[rate("1 KiB gRPC messages received and each acknowledged, per CPU second", GOAL)],
-        measure: receives,
+        measure: |trial| receives(trial, trial.effort.round_messages / 4),
+    },
+    Scenario {
+        name: "grpc-backlog",
+        setups: &both(Shape::WithProxy),
+        from_start_up: false,
+        rows: &[rate("The same from a 50 MB backlog, which only Apache has in memory", GOAL)],
+        measure: |trial| receives(trial, trial.effort.round_messages),
     },
 ];
 
@@ -66,10 +73,10 @@ fn sends(trial: &Trial) -> Result<Vec<Figure>> {
     })
 }
 
-fn receives(trial: &Trial) -> Result<Vec<Figure>> {
+fn receives(trial: &Trial, round_messages: u64) -> Result<Vec<Figure>> {
     let (runtime, pair) = start(trial, "load")?;
     per_cpu_second(trial, |meter| {
-        runtime.block_on(pair.send(trial.effort.round_messages, IN_FLIGHT))?;
+        runtime.block_on(pair.send(round_messages, IN_FLIGHT))?;
         trial.settle()?;
         let count = meter.time(|| runtime.block_on(pair.consume(RECEIVERS)))?;
         meter.count_messages(count);

@@ -103,5 +103,6 @@ pub mod encoding {
 }
 
 pub mod digest_kind {
+    pub const CRC32: i32 = 1;
     pub const SHA1: i32 = 3;
 }

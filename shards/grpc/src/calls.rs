@@ -98,8 +98,10 @@ pub(crate) fn start(
             call.session.answer(framed, output);
         }),
         Method::Acknowledge => spawn(async move {
-            let framed = call.acknowledge(&mut input).await;
-            call.session.answer(framed, output);
+            match input.only(MAX_REQUEST_BYTES).await {
+                Ok(request) => call.acknowledge(request, output),
+                Err(status) => call.session.answer(Err(status.into()), output),
+            }
         }),
         Method::Telemetry => spawn(call.converse(input, output)),
         _ => spawn(async move {
@@ -114,7 +116,7 @@ pub(crate) fn reply(status: Status) -> Vec<u8> {
 }
 
 impl Session {
-    fn answer(&self, framed: Result<Vec<u8>, Failed>, mut output: Output) {
+    pub fn answer(&self, framed: Result<Vec<u8>, Failed>, mut output: Output) {
         output.send(framed.unwrap_or_else(|failed| reply(self.noted(failed).status)));
         output.finish();
     }

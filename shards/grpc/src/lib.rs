@@ -6,6 +6,7 @@
 mod calls;
 mod clients;
 mod encryption;
+mod gathering;
 mod holds;
 mod incoming;
 mod neighbours;

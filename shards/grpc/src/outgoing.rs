@@ -19,18 +19,16 @@ use sha1::{Digest as _, Sha1};
 pub(crate) const MAX_PLAIN_BYTES: usize = 64 << 20;
 
 fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+    // The first is much the faster.
+    str::from_utf8(bytes)
+        .map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned)
 }
 
 /// `None` if its body cannot be decompressed.
-pub(crate) fn message(record: &Record) -> Option<Message> {
+pub(crate) fn message(record: &Record, language: &str) -> Option<Message> {
     let body = plain(record)?;
     let mut system = SystemProperties {
-        // Clients disagree on how a CRC is written, and this takes a third of MD5's time.
-        body_digest: Some(Digest {
-            kind: digest_kind::SHA1,
-            checksum: const_hex::encode_upper(Sha1::digest(&body)),
-        }),
+        body_digest: Some(digest(&body, language)),
         keys: properties::keys(record.properties).map(text).collect(),
         body_encoding: encoding::IDENTITY,
         born_timestamp: Some(Time::from_ms(record.born_ms)),
@@ -74,6 +72,19 @@ pub(crate) fn message(record: &Record) -> Option<Message> {
     message.topic = Some(Resource { namespace: String::new(), name });
     message.system_properties = Some(system);
     Some(message)
+}
+
+/// Clients disagree on how a CRC is written. SHA-1 takes a third of MD5's time, and still ten times a CRC's.
+fn digest(body: &[u8], language: &str) -> Digest {
+    match language {
+        "JAVA" => {
+            Digest { kind: digest_kind::CRC32, checksum: format!("{:X}", crc32fast::hash(body)) }
+        }
+        _ => Digest {
+            kind: digest_kind::SHA1,
+            checksum: const_hex::encode_upper(Sha1::digest(body)),
+        },
+    }
 }
 
 fn plain(record: &Record) -> Option<Bytes> {

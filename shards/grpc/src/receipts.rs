@@ -1,5 +1,6 @@
 //! What a consumer does with a message that it has received: acknowledge it, hide it for longer, or give up on it.
 
+use bytes::Bytes;
 use futures_util::future::join_all;
 use kerolox_broker::{Actions, GroupSettings};
 use kerolox_messaging::stored;
@@ -9,20 +10,23 @@ use kerolox_proto::{
     ChangeInvisibleDurationRequest, ChangeInvisibleDurationResponse,
     ForwardMessageToDeadLetterQueueRequest, Resource, Status, Time, code, name_of,
 };
-use kerolox_runtime::Now;
+use kerolox_runtime::{Now, spawn};
 use kerolox_wire::names::RETRY_PREFIX;
 use kerolox_wire::record::Record;
 use prost::Message;
 
-use crate::calls::{Call, MAX_REQUEST_BYTES, reply};
+use crate::calls::{Call, reply};
 use crate::renewals::{LEASE_MS, Lease};
 use crate::status::{Failed, require};
-use crate::transport::Input;
+use crate::transport::Output;
 
 /// Apache's.
 const MAX_INVISIBLE_MS: u64 = 12 * 3_600_000;
 const MAX_ENTRIES: usize = 1_024;
 const USUAL_RECEIPT_BYTES: usize = 48;
+
+/// An entry of an acknowledgement, with the lease that it names.
+type Named = (Result<Lease, Failed>, AckMessageEntry);
 
 /// It names a lease in full, so it is good on any connection, and after a restart or a failover.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -114,20 +118,47 @@ impl Call {
         Ok((receipt, lease))
     }
 
-    pub async fn acknowledge(&mut self, input: &mut Input) -> Result<Vec<u8>, Failed> {
-        let AckMessageRequest { group, topic, entries } =
-            Message::decode(input.only(MAX_REQUEST_BYTES).await?)?;
+    pub fn acknowledge(mut self, request: Bytes, output: Output) {
+        let (is_ordered, mut leases) = match self.leases_to_end(request) {
+            Ok(found) => found,
+            Err(failed) => return self.session.answer(Err(failed), output),
+        };
+        self.drop_headers();
+        if let [(Ok(lease), _)] = leases[..]
+            && !is_ordered
+        {
+            let (_, AckMessageEntry { message_id, receipt_handle }) = leases.remove(0);
+            let entries = vec![AckMessageResultEntry {
+                message_id,
+                receipt_handle,
+                status: Some(Status::ok()),
+            }];
+            let success = frame(&AckMessageResponse { status: Some(Status::ok()), entries });
+            return self.acknowledge_with_others(lease, output, success);
+        }
+        spawn(async move {
+            let framed = self.acknowledge_each(is_ordered, leases).await;
+            self.session.answer(Ok(framed), output);
+        });
+    }
+
+    /// With whether the group consumes in order.
+    fn leases_to_end(&self, request: Bytes) -> Result<(bool, Vec<Named>), Failed> {
+        let AckMessageRequest { group, topic, entries } = Message::decode(request)?;
         let reason = "an acknowledgement has 1 to 1,024 messages";
         require((1..=MAX_ENTRIES).contains(&entries.len()), code::BAD_REQUEST, reason)?;
         let lease_of = |entry: AckMessageEntry| {
             (self.lease_of((&group, &topic), &entry.receipt_handle).map(|it| it.1), entry)
         };
-        let leases = Vec::from_iter(entries.into_iter().map(lease_of));
-        self.drop_headers();
+        let known = self.session.messaging.broker.catalog().group(name_of(&group));
+        Ok((
+            known.is_some_and(|it| it.settings.ordered),
+            entries.into_iter().map(lease_of).collect(),
+        ))
+    }
+
+    async fn acknowledge_each(&self, is_ordered: bool, leases: Vec<Named>) -> Vec<u8> {
         let (session, broker) = (&self.session, &self.session.messaging.broker);
-        let is_ordered =
-            broker.catalog().group(name_of(&group)).is_some_and(|it| it.settings.ordered);
-        drop((group, topic));
         let acknowledge = async |(lease, AckMessageEntry { message_id, receipt_handle })| {
             let acknowledged = match lease {
                 Ok(Lease { place, group, offset, .. }) if is_ordered => {
@@ -148,7 +179,7 @@ impl Call {
             true => entries[0].status.clone(),
             false => Some(Status::new(code::MULTIPLE_RESULTS, "some of them have failed")),
         };
-        Ok(frame(&AckMessageResponse { status, entries }))
+        frame(&AckMessageResponse { status, entries })
     }
 
     pub async fn change_invisible_time(

@@ -178,7 +178,7 @@ impl Call {
             && unreadable.is_empty()
             && let Some((lease, record, attempt)) = live.next()
         {
-            match outgoing::message(&record) {
+            match outgoing::message(&record, order.client.language.get()) {
                 Some(message) => {
                     let message = Some(leased(message, order, (popped, lease), attempt));
                     push(&ReceiveMessageResponse { message, ..Default::default() }, &mut framed);

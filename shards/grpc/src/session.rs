@@ -12,6 +12,7 @@ use kerolox_runtime::net::{Connection, Inbox};
 use kerolox_runtime::{Now, next_tick};
 
 use crate::clients::Clients;
+use crate::gathering::Gatherings;
 use crate::transport::{self, Holdings};
 use crate::{FrontEnd, Sessions, calls};
 
@@ -33,6 +34,7 @@ pub(crate) struct Session {
     pub open_calls: Cell<usize>,
     pub selectors: RefCell<Selectors>,
     pub clients: Clients,
+    pub gatherings: Gatherings,
 }
 
 pub(crate) async fn serve(front: Rc<FrontEnd>, sessions: Rc<Sessions>, connection: Rc<Connection>) {
@@ -69,6 +71,7 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, sessions: Rc<Sessions>, connectio
         open_calls: Cell::new(0),
         selectors: RefCell::default(),
         clients: Clients::default(),
+        gatherings: Gatherings::default(),
     });
     let key = sessions.borrow_mut().insert(session.clone());
     match session.accept_calls().await {

@@ -45,7 +45,7 @@ impl Line {
         let (output, record) = (self.output.borrow().upgrade()?, Record::parse(half)?);
         let session = self.session.upgrade().filter(|it| it.check_room_for(half.len()).is_ok())?;
         let check = RecoverOrphanedTransaction {
-            message: Some(outgoing::message(&record)?),
+            message: Some(outgoing::message(&record, "")?),
             transaction_id: session.transaction_id(record.handle),
         };
         let command =

@@ -22,6 +22,8 @@ mod watchdog;
 
 pub use clock::{Now, steady_us, thread_cpu_us};
 pub use mesh::{Mesh, MeshPort, mesh};
-pub use shard::{Running, Shard, StartError, on_helper, raise_limits, spawn, usable_cpus};
+pub use shard::{
+    Running, Shard, StartError, on_helper, raise_limits, spawn, spawn_later, usable_cpus,
+};
 pub use tick::{TICK_MS, next_moment, next_tick, unless};
 pub use wait::{Condition, Signal};

@@ -124,7 +124,7 @@ pub fn spawn(task: impl Future<Output = ()> + 'static) {
 }
 
 /// Like [`spawn`], but the task first runs once the current one waits.
-pub(crate) fn spawn_later(task: impl Future<Output = ()> + 'static) {
+pub fn spawn_later(task: impl Future<Output = ()> + 'static) {
     let queue = glommio::executor().current_task_queue();
     glommio::spawn_local_into(task, queue).expect("the current queue exists").detach();
 }

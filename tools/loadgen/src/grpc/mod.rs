@@ -167,10 +167,14 @@ impl Pair {
             client_type: client_type::SIMPLE_CONSUMER,
         };
         check(&self.consumer.call::<StatusResponse>("Heartbeat", &heartbeat).await?.status)?;
+        let asking = Cell::new(0);
         let receiver = async || {
             let mut empty_answers = 0;
-            while !self.unread.borrow().is_empty() {
+            // One that asked when nothing was left would wait, and idle time would be measured.
+            while self.unread.borrow().len() > asking.get() * PER_RECEIVE as usize {
+                asking.update(|count| count + 1);
                 let messages = self.consumer.receive(&request).await?;
+                asking.update(|count| count - 1);
                 empty_answers = if messages.is_empty() { empty_answers + 1 } else { 0 };
                 ensure!(empty_answers < 10, "{} messages never came", self.unread.borrow().len());
                 for Message { system_properties, body, .. } in &messages {
