@@ -39,7 +39,7 @@ pub const SCENARIOS: &[Scenario] = &[
         name: "grpc-backlog",
         setups: &both(Shape::WithProxy),
         from_start_up: false,
-        rows: &[rate("The same from a 50 MB backlog, which only Apache has in memory", GOAL)],
+        rows: &[rate("The same from a 50 MB backlog, which only Apache has in memory", Goal::None)],
         measure: |trial| receives(trial, trial.effort.round_messages),
     },
 ];

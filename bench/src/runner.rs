@@ -1,6 +1,6 @@
-//! Runs scenarios with one broker alive at a time, and as few JVM warm-ups as will do.
+//! Runs scenarios with one broker at work at a time, and as few JVM warm-ups as will do.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -40,6 +40,10 @@ impl Runner {
         scenarios: Vec<&'static Scenario>,
         only: Option<Product>,
     ) -> Result<Vec<Outcome>> {
+        if only.is_none() && scenarios.iter().all(|it| it.setups[0].shape.is_measured_in_pairs()) {
+            let pairs = scenarios.into_iter().map(|scenario| self.median_pair(scenario));
+            return pairs.collect();
+        }
         let blank = |row| Outcome { row, figures: [None; 2] };
         let mut outcomes: Vec<Vec<_>> =
             scenarios.iter().map(|scenario| scenario.rows.iter().map(blank).collect()).collect();
@@ -66,6 +70,28 @@ impl Runner {
             }
         }
         Ok(outcomes.into_iter().flatten().collect())
+    }
+
+    /// The machine's speed drifts more in a few minutes than some margins are wide. So the products take turns,
+    /// with the JVM idle in between. The scenario has one row, of which more is better.
+    fn median_pair(&mut self, scenario: &'static Scenario) -> Result<Outcome> {
+        let (whole, mut pairs) = (self.effort, Vec::new());
+        self.effort.runs = 1;
+        for _ in 0..2 * whole.runs - 1 {
+            let theirs = self.measure(scenario, scenario.setups[1])?[0];
+            let jvm = self.running.take();
+            let ours = self.measure(scenario, scenario.setups[0])?[0];
+            (self.running, self.effort.jvm_feature_warm_up) = (jvm, Duration::ZERO);
+            let seconds = self.started.elapsed().as_secs();
+            eprintln!(
+                "{seconds:>4} s  {}: {:.0} against {:.0}",
+                scenario.name, ours.value, theirs.value
+            );
+            pairs.push([ours, theirs]);
+        }
+        self.effort = whole;
+        pairs.sort_by(|[a, b], [c, d]| (a.value / b.value).total_cmp(&(c.value / d.value)));
+        Ok(Outcome { row: &scenario.rows[0], figures: pairs[pairs.len() / 2].map(Some) })
     }
 
     fn measure(&mut self, scenario: &Scenario, setup: Setup) -> Result<Vec<Figure>> {

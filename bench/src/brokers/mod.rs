@@ -69,6 +69,10 @@ pub enum Shape {
 }
 
 impl Shape {
+    pub fn is_measured_in_pairs(self) -> bool {
+        self == Self::WithProxy
+    }
+
     fn has_slave(self) -> bool {
         matches!(self, Self::WithSlave | Self::WithRemoteSlave)
     }

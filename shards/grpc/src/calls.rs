@@ -73,6 +73,7 @@ pub(crate) struct Call {
     pub caller: Caller,
     pub headers: HeaderMap,
     pub started_ms: u64,
+    pub started_wall_ms: u64,
 }
 
 /// Sends and acknowledgements are most calls, and have tasks that carry no other method's state.
@@ -174,7 +175,8 @@ impl Call {
         let caller = session.identify(&headers).map_err(unauthorized)?;
         session.open_calls.update(|count| count + 1);
         CORE_CALLS.set(CORE_CALLS.get() + 1);
-        Ok(Self { session, caller, headers, started_ms: Now::read().steady_ms })
+        let Now { steady_ms: started_ms, wall_ms: started_wall_ms } = Now::read();
+        Ok(Self { session, caller, headers, started_ms, started_wall_ms })
     }
 
     /// For each request of a stream that stays open, since users and their rights change.

@@ -7,6 +7,7 @@ use kerolox_proto::{
     DeadLetterQueue, Digest, Message, Resource, SystemProperties, Time, digest_kind, encoding,
     message_type,
 };
+use kerolox_runtime::net::Part;
 use kerolox_wire::compression::decompress;
 use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
 use kerolox_wire::properties::{
@@ -24,9 +25,9 @@ fn text(bytes: &[u8]) -> String {
         .map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned)
 }
 
-/// `None` if its body cannot be decompressed.
-pub(crate) fn message(record: &Record, language: &str) -> Option<Message> {
-    let body = plain(record)?;
+/// `None` if its body cannot be decompressed. `stored` is what the record was parsed from.
+pub(crate) fn message(record: &Record, stored: &Part, language: &str) -> Option<Message> {
+    let body = plain(record, stored)?;
     let mut system = SystemProperties {
         body_digest: Some(digest(&body, language)),
         keys: properties::keys(record.properties).map(text).collect(),
@@ -87,9 +88,12 @@ fn digest(body: &[u8], language: &str) -> Digest {
     }
 }
 
-fn plain(record: &Record) -> Option<Bytes> {
+fn plain(record: &Record, stored: &Part) -> Option<Bytes> {
     if record.sys_flag & sys_flag::COMPRESSED == 0 {
-        return Some(Bytes::copy_from_slice(record.body));
+        return Some(match stored {
+            Part::Memory(bytes) => bytes.slice_ref(record.body),
+            Part::File(..) => Bytes::copy_from_slice(record.body),
+        });
     }
     let (mut plain, reader) = (Vec::new(), decompress(record.body, record.sys_flag).ok()?);
     let length = reader.take(MAX_PLAIN_BYTES as u64 + 1).read_to_end(&mut plain).ok()?;

@@ -109,7 +109,7 @@ impl Call {
             .ok_or_else(|| invalid("its topic or group has been deleted"))?;
         if receipt
             .duration_ms
-            .is_some_and(|ms| Now::read().wall_ms > receipt.token.saturating_add(ms))
+            .is_some_and(|ms| self.started_wall_ms > receipt.token.saturating_add(ms))
         {
             return Err(invalid("its invisible time has run out, so it will be received again"));
         }

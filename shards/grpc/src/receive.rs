@@ -166,19 +166,19 @@ impl Call {
             let attempt = leased.deliveries.saturating_add(earlier);
             match attempt.saturating_sub(1) > group.settings.max_retries {
                 true => spent.push((lease(leased), record, attempt - 1)),
-                false => live.push((lease(leased), record, attempt)),
+                false => live.push((lease(leased), record, attempt, &leased.record)),
             }
         }
         self.bury_all(order, spent).await;
 
         let (mut framed, mut sent, mut unreadable) = (reply(Status::ok()), Vec::new(), Vec::new());
-        framed.reserve(live.iter().map(|(_, record, _)| record.length + ADDED_BYTES).sum());
+        framed.reserve(live.iter().map(|(_, record, ..)| record.length + ADDED_BYTES).sum());
         let mut live = live.into_iter();
         while framed.len() < REPLY_BYTES
             && unreadable.is_empty()
-            && let Some((lease, record, attempt)) = live.next()
+            && let Some((lease, record, attempt, stored)) = live.next()
         {
-            match outgoing::message(&record, order.client.language.get()) {
+            match outgoing::message(&record, stored, order.client.language.get()) {
                 Some(message) => {
                     let message = Some(leased(message, order, (popped, lease), attempt));
                     push(&ReceiveMessageResponse { message, ..Default::default() }, &mut framed);

@@ -11,6 +11,7 @@ use kerolox_proto::{
     CustomizedBackoff, ExponentialBackoff, Metric, Publishing, RecoverOrphanedTransaction,
     RetryPolicy, Settings, Status, Subscription, TelemetryCommand, Time, client_type, code,
 };
+use kerolox_runtime::net::Part;
 use kerolox_wire::record::Record;
 use prost::Message;
 
@@ -41,11 +42,12 @@ impl Line {
         Self { session, output: RefCell::default() }
     }
 
-    fn check_transaction(&self, half: &[u8]) -> Option<()> {
-        let (output, record) = (self.output.borrow().upgrade()?, Record::parse(half)?);
-        let session = self.session.upgrade().filter(|it| it.check_room_for(half.len()).is_ok())?;
+    fn check_transaction(&self, half: &Part) -> Option<()> {
+        let (output, record) = (self.output.borrow().upgrade()?, Record::parse(half.bytes())?);
+        let session =
+            self.session.upgrade().filter(|it| it.check_room_for(half.bytes().len()).is_ok())?;
         let check = RecoverOrphanedTransaction {
-            message: Some(outgoing::message(&record, "")?),
+            message: Some(outgoing::message(&record, half, "")?),
             transaction_id: session.transaction_id(record.handle),
         };
         let command =
@@ -62,7 +64,7 @@ impl Peer for Line {
     /// A check that cannot be sent is made again later.
     fn tell(&self, notice: Notice) {
         if let Notice::Undecided(half) = notice {
-            self.check_transaction(half.bytes());
+            self.check_transaction(&half);
         }
     }
 }
