@@ -133,6 +133,7 @@ impl Cluster {
             host: network.own_host(),
             client_port: clients.port,
             grpc_port: clients.grpc_port,
+            kafka_port: clients.kafka_port,
             least_in_sync: least.unwrap_or(2),
             slaves_serve_backlogs: entries.boolean("slaveReadEnable")?.unwrap_or(false),
         })

@@ -29,13 +29,15 @@ use retention::Retention;
 
 const NAME_SERVER_PORT: u16 = 9876;
 const LISTEN_PORT: u16 = 10911;
-const GRPC_PORT: u16 = 8081;
+/// Each with its usual port, and how far above a moved `listenPort` it is.
+const GRPC_PORT: (&str, u16, u16) = ("grpcServerPort", 8081, 4);
+const KAFKA_PORT: (&str, u16, u16) = ("kafkaListenPort", 9092, 5);
 const MAX_CORES: usize = 256;
 const DELAY_LEVELS: &str = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h";
 
 /// Besides those that they may change, the settings that tools may read. None is a path or a secret.
 const SHOWN_KEYS: &str = "brokerClusterName brokerName brokerId brokerRole brokerIP1 namesrvAddr listenPort \
-    grpcServerPort httpListenPort haListenPort enableControllerMode minInSyncReplicas slaveReadEnable flushDiskType \
+    kafkaListenPort grpcServerPort httpListenPort haListenPort enableControllerMode minInSyncReplicas slaveReadEnable flushDiskType \
     flushIntervalCommitLog mappedFileSizeCommitLog maxMessageSize defaultTopicQueueNums messageDelayLevel \
     transactionTimeOut transactionCheckInterval transactionCheckMax cores deleteWhen diskMaxUsedSpaceRatio \
     diskReserveBytes cleanFileForciblyEnable authenticationEnabled authorizationEnabled";
@@ -168,7 +170,8 @@ impl BrokerConfig {
             broker_name,
             store_ip: network.store_ip(),
             port,
-            grpc_port: take_grpc_port(entries, port)?,
+            grpc_port: take_other_port(entries, GRPC_PORT, port)?,
+            kafka_port: take_other_port(entries, KAFKA_PORT, port)?,
             max_message_bytes: entries
                 .number("maxMessageSize", 1..=MAX_MESSAGE_BYTES)?
                 .unwrap_or(4 << 20),
@@ -226,12 +229,15 @@ impl BrokerConfig {
     }
 }
 
-/// Apache's, unless `listenPort` has been moved, as it is when brokers share a machine.
-fn take_grpc_port(entries: &mut Entries, listen_port: u16) -> Result<Option<u16>> {
-    let default =
-        if listen_port == LISTEN_PORT { Some(GRPC_PORT) } else { listen_port.checked_add(4) };
-    let port = entries.number("grpcServerPort", 0..=u16::MAX)?.or(default);
-    let port = port.context("there is no port four above listenPort; set grpcServerPort")?;
+/// The usual one, unless `listenPort` has been moved, as it is when brokers share a machine.
+fn take_other_port(
+    entries: &mut Entries,
+    (key, usual, above): (&'static str, u16, u16),
+    listen_port: u16,
+) -> Result<Option<u16>> {
+    let default = if listen_port == LISTEN_PORT { Some(usual) } else { listen_port.checked_add(above) };
+    let port = entries.number(key, 0..=u16::MAX)?.or(default);
+    let port = port.with_context(|| format!("there is no port {above} above listenPort; set {key}"))?;
     Ok(Some(port).filter(|&port| port != 0))
 }
 
@@ -276,6 +282,7 @@ impl fmt::Display for Config {
         self.network.public.iter().try_for_each(|host| line("brokerIP1", &host.name))?;
         line("listenPort", &settings.port)?;
         line("grpcServerPort", &settings.grpc_port.unwrap_or(0))?;
+        line("kafkaListenPort", &settings.kafka_port.unwrap_or(0))?;
         line("httpListenPort", &broker.http.port)?;
         line("namesrvAddr", &broker.name_servers.join(";"))?;
         line("brokerClusterName", &settings.cluster)?;

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result};
 use kerolox_admin::{Desk, Operator};
-use kerolox_broker::{BrokerPort, Directory, OpenError, Policies, Role, StoreOptions};
+use kerolox_broker::{BrokerPort, Directory, Flush, OpenError, Policies, Role, StoreOptions};
 use kerolox_cluster::{Mode, Node, Tenure};
 use kerolox_messaging::{Identity, Messaging, NameServer, Registrar, RocketMqFormat, Settings};
 use kerolox_rocketmq::{FrontEnd, Questions, warn_of_overrides};
@@ -27,12 +27,14 @@ const HURRIED_CLOSING_MS: u64 = 10;
 pub struct Listeners {
     remoting: Vec<TcpListener>,
     grpc: Vec<TcpListener>,
+    kafka: Vec<TcpListener>,
 }
 
 /// One core's share of each.
 struct Ports {
     remoting: ServerPort,
     grpc: ServerPort,
+    kafka: ServerPort,
 }
 
 impl Listeners {
@@ -49,8 +51,9 @@ impl Listeners {
                 port - 2,
                 "listenPort (the VIP port is two below it)",
             )?);
-            let grpc = settings.grpc_port.map(|port| listen(network, port, "grpcServerPort"));
-            self.grpc = grpc.transpose()?.unwrap_or_default();
+            let listen_if = |port: Option<u16>, key| port.map_or(Ok(Vec::new()), |port| listen(network, port, key));
+            self.grpc = listen_if(settings.grpc_port, "grpcServerPort")?;
+            self.kafka = listen_if(settings.kafka_port, "kafkaListenPort")?;
         }
         let serve = |listeners: &[TcpListener], tls| {
             let lent = listeners.iter().map(TcpListener::try_clone).collect::<Result<_, _>>()?;
@@ -58,7 +61,8 @@ impl Listeners {
         };
         let remoting = serve(&self.remoting, network.tls.clone())?;
         let grpc = serve(&self.grpc, network.tls.as_ref().map(kerolox_grpc::for_http2))?;
-        Ok(remoting.zip(grpc).map(|(remoting, grpc)| Ports { remoting, grpc }).collect())
+        let all = remoting.zip(grpc).zip(serve(&self.kafka, network.tls.clone())?);
+        Ok(all.map(|((remoting, grpc), kafka)| Ports { remoting, grpc, kafka }).collect())
     }
 }
 
@@ -107,6 +111,7 @@ struct Shared {
     operating: kerolox_admin::Settings,
     desk: Desk,
     grpc: Grpc,
+    kafka: kerolox_kafka::Settings,
     questions: Arc<Questions>,
     registrar: Arc<Registrar>,
     node: Arc<Node>,
@@ -135,6 +140,7 @@ impl Opened {
             operating: operating(&config.network, &broker.front_end),
             desk: desk.clone(),
             grpc: grpc.clone(),
+            kafka: for_kafka(&config.network, broker, tenure.role()),
             questions: Arc::default(),
             registrar: Arc::new(Registrar::new(name_servers(config, broker))),
             node: node.clone(),
@@ -183,6 +189,15 @@ fn operating(network: &Network, settings: &Settings) -> kerolox_admin::Settings 
     }
 }
 
+fn for_kafka(network: &Network, broker: &BrokerConfig, role: Role) -> kerolox_kafka::Settings {
+    kerolox_kafka::Settings {
+        host: network.public.as_ref().map(|host| host.name.clone()),
+        is_replicated: role == Role::SyncMaster,
+        least_copies: if role == Role::SyncMaster { broker.replica.least_in_sync as u64 } else { 1 },
+        is_durable: role == Role::SyncMaster || broker.flush == Flush::Sync,
+    }
+}
+
 fn name_servers(config: &Config, broker: &BrokerConfig) -> Vec<NameServer> {
     let network = &config.network;
     let name_server = |address, own| NameServer {
@@ -212,6 +227,7 @@ async fn run_core(
     let Shared { settings, desk, registrar, tenure, stop, .. } = shared;
     let is_over = || stop.load(Relaxed) || tenure.is_over();
     let broker = broker.start();
+    broker.name_host(shared.operating.store_host);
     let replication = tenure.start(broker.clone());
     let surroundings = Surroundings(tenure.clone(), registrar.clone());
     let operator =
@@ -227,6 +243,7 @@ async fn run_core(
     let remoting =
         FrontEnd { messaging: messaging.clone(), operator, questions }.serve(ports.remoting);
     let grpc = shared.grpc.front_end(messaging.clone()).serve(ports.grpc);
+    let kafka = kerolox_kafka::FrontEnd { messaging: messaging.clone(), settings: shared.kafka.clone() }.serve(ports.kafka);
     let advertising = async {
         if advertised.is_none() {
             return Ok(());
@@ -253,6 +270,7 @@ async fn run_core(
         registrar.stop();
         remoting.stop_reading();
         grpc.stop_reading();
+        kafka.stop_reading();
         broker.drain().await;
     };
     let (started, ()) = tokio::join!(advertising, serving);
@@ -266,8 +284,8 @@ async fn run_core(
         closed
     };
     let patience_ms = if is_hurried { HURRIED_CLOSING_MS } else { CLOSING_MS };
-    let ((), (), closed) =
-        tokio::join!(remoting.close(patience_ms), grpc.close(patience_ms), closing);
+    let ((), (), (), closed) =
+        tokio::join!(remoting.close(patience_ms), grpc.close(patience_ms), kafka.close(patience_ms), closing);
     started.context("cannot start. The store needs room, and a file system with direct I/O, such as ext4 or XFS")?;
     Ok(closed?)
 }

@@ -31,7 +31,7 @@ use side_thread::SideThread;
 
 use crate::config::{BrokerConfig, Config, Network};
 
-pub const FORMATS: Formats = Formats(&[&RocketMqFormat]);
+pub const FORMATS: Formats = Formats(&[&RocketMqFormat, &kerolox_kafka::KafkaFormat]);
 /// How long clients get to take their last replies and hang up.
 const CLOSING_MS: u64 = 1_000;
 
@@ -246,13 +246,10 @@ fn announce(config: &Config) {
     let broker = config.broker.as_ref().zip(config.store.as_ref()).map(|(broker, store)| {
         let (port, http_port) = (at(broker.front_end.port), at(broker.http.port));
         let scheme = if config.network.tls.is_some() { "https" } else { "http" };
-        let grpc = broker
-            .front_end
-            .grpc_port
-            .map(|port| format!(", gRPC on {}", at(port)))
-            .unwrap_or_default();
+        let others = [("gRPC", broker.front_end.grpc_port), ("Kafka", broker.front_end.kafka_port)];
+        let others = String::from_iter(others.into_iter().filter_map(|(name, port)| Some(format!(", {name} on {}", at(port?)))));
         format!(
-            "broker on {port}{grpc}, console on {scheme}://{http_port}/, store in {}",
+            "broker on {port}{others}, console on {scheme}://{http_port}/, store in {}",
             store.display()
         )
     });

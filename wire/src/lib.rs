@@ -22,6 +22,7 @@ mod refusal;
 pub mod send;
 pub mod signature;
 
+pub use cursor::Cursor;
 pub use error::{FieldError, FrameError};
 pub use frame::{Decoder, Frame, MAX_FRAME_BYTES, frame_length};
 pub use header::{

@@ -108,6 +108,11 @@ pub fn keys(properties: &[u8]) -> impl Iterator<Item = &[u8]> {
     all.split(|&byte| byte == b' ').filter(|key| !key.is_empty())
 }
 
+/// The one key that a message has where there can be only one: its message group, or else its business keys.
+pub fn ordering_key(properties: &[u8]) -> Option<&[u8]> {
+    get(properties, SHARDING_KEY).or_else(|| get(properties, KEYS))
+}
+
 /// Like [`get`], for a caller that may ask one message for thousands of names.
 pub struct Lookup<'a> {
     properties: &'a [u8],

@@ -143,8 +143,12 @@ impl Appends {
             self.lanes[usize::from(log.0)].away.pop_front().expect("a batch was sent");
         let failure = result.err().map(Error::Write);
         self.latencies.record(steady_us() - opened_us, tickets.len() as u64, failure.is_some());
-        for ((sender, request), placed) in tickets.drain(..).zip(batch.places()) {
-            sender.appended(request, failure.as_ref().map_or(placed.ok_or(&Error::Deleted), Err));
+        for ((sender, request), outcome) in tickets.drain(..).zip(batch.outcomes()) {
+            match (&failure, outcome) {
+                (None, Ok(placed)) => sender.appended(request, Ok(placed)),
+                (Some(error), _) => sender.appended(request, Err(error)),
+                (None, Err(why)) => sender.appended(request, Err(&why.map_or(Error::Deleted, Error::Rejected))),
+            }
         }
         self.unanswered_bytes -= batch.length_bytes();
         if self.spare.len() < SPARE_BATCHES && batch.capacity_bytes() <= SPARE_BATCH_BYTES {

@@ -117,7 +117,7 @@ impl Audit {
             let mut settings = topic.settings;
             settings.retention.age_ms = Some(TopicRetention::FOR_EVER_MS);
             settings.retention.bytes = None;
-            self.catalog.change(&Change::PutTopic(Arc::new(Topic { name, settings, places })));
+            self.catalog.change(&Change::PutTopic(Arc::new(Topic { name, settings, places, labels: topic.labels.clone() })));
         }
     }
 
@@ -151,6 +151,7 @@ impl Audit {
                 name: name.clone(),
                 settings,
                 places: places.to_vec(),
+                labels: Default::default(),
             })));
             name
         };

@@ -3,6 +3,7 @@
 //! Every core has its own copy and applies the same changes in the same order, so reading it takes
 //! no lock, and a change costs the same however large it is.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,6 +11,7 @@ use foldhash::HashMap;
 use kerolox_store::{LogId, QueueId, Replay, codec};
 use rkyv::{Archive, Deserialize, Serialize};
 
+use crate::atomic::{Step, Transactions};
 use crate::{Error, Overrides, TopicRetention, User, Users};
 
 /// In one topic.
@@ -37,7 +39,14 @@ pub struct TopicSettings {
     pub template: bool,
     pub deduplication: Option<Deduplication>,
     pub retention: TopicRetention,
+    /// For a bundle as it is sent, in place of the broker's limit.
+    pub max_bundle_bytes: Option<u32>,
+    /// Whether a bundle's messages are dated by the broker's clock, and not by their producer's.
+    pub dates_bundles: bool,
 }
+
+/// Settings in a front end's own words, which it shows back.
+pub type Labels = BTreeMap<String, String>;
 
 /// A message that repeats one stored within the window is not stored again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -57,6 +66,8 @@ impl TopicSettings {
             template: false,
             deduplication: None,
             retention: TopicRetention::default(),
+            max_bundle_bytes: None,
+            dates_bundles: false,
         }
     }
 
@@ -71,6 +82,7 @@ pub struct Topic {
     pub settings: TopicSettings,
     /// Lowering the settings' counts hides queues but keeps them, so this can be longer.
     pub places: Vec<Place>,
+    pub labels: Labels,
 }
 
 impl Topic {
@@ -181,6 +193,9 @@ pub enum Change {
     /// `None` deletes.
     SetUser(Arc<str>, Option<Arc<User>>),
     Overrides(Overrides),
+    /// The queue's messages before this offset are deleted.
+    Floor(Place, u64),
+    Transaction(Arc<str>, Step),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -190,6 +205,8 @@ pub struct Catalog {
     interests: HashMap<GroupId, HashMap<Arc<str>, Interest>>,
     pub users: Users,
     pub overrides: Overrides,
+    pub transactions: Transactions,
+    pub(crate) floors: HashMap<QueueId, (Place, u64)>,
     pub(crate) logs: u16,
     used_queue_ids: u64,
     used_group_ids: u64,
@@ -263,19 +280,28 @@ impl Catalog {
         self.groups.values().map(|group| group.id)
     }
 
+    pub(crate) fn next_group(&self) -> GroupId {
+        GroupId(self.used_group_ids)
+    }
+
     pub(crate) fn next_queue(&self) -> QueueId {
         QueueId(self.used_queue_ids)
     }
 
-    /// New queues go to the logs in turn, which spreads each topic and evens out the small ones.
     pub(crate) fn plan_topic(&self, name: Arc<str>, settings: TopicSettings) -> Change {
+        let labels = self.topic(&name).map(|topic| topic.labels.clone()).unwrap_or_default();
+        self.plan_labelled_topic(name, settings, labels)
+    }
+
+    /// New queues go to the logs in turn, which spreads each topic and evens out the small ones.
+    pub(crate) fn plan_labelled_topic(&self, name: Arc<str>, settings: TopicSettings, labels: Labels) -> Change {
         let mut places = self.topic(&name).map(|topic| topic.places.clone()).unwrap_or_default();
         let added = (settings.queues() as usize).saturating_sub(places.len());
         places.extend((self.used_queue_ids..).take(added).map(|id| Place {
             log: LogId((id % u64::from(self.logs)) as u16 + 1),
             queue: QueueId(id),
         }));
-        Change::PutTopic(Arc::new(Topic { name, settings, places }))
+        Change::PutTopic(Arc::new(Topic { name, settings, places, labels }))
     }
 
     pub(crate) fn plan_group(&self, name: Arc<str>, settings: GroupSettings) -> Change {
@@ -351,6 +377,7 @@ impl Catalog {
                 self.queue_count = self.queue_count + topic.places.len() - queues_of(old.as_ref());
             }
             Change::DeleteTopic(topic) => {
+                topic.places.iter().for_each(|place| _ = self.floors.remove(&place.queue));
                 self.queue_count -= queues_of(self.topics.remove(&topic.name).as_ref())
             }
             Change::PutGroup(name, group) => {
@@ -368,6 +395,11 @@ impl Catalog {
             }
             Change::SetUser(name, user) => self.users.set(name, user.clone()),
             Change::Overrides(overrides) => self.overrides = overrides.clone(),
+            &Change::Floor(place, offset) => {
+                let (_, floor) = self.floors.entry(place.queue).or_insert((place, 0));
+                *floor = offset.max(*floor);
+            }
+            Change::Transaction(name, step) => self.transactions.apply(name, step),
         }
     }
 
@@ -389,6 +421,10 @@ impl Catalog {
         let set_user = |user: &Arc<User>| Change::SetUser(user.name.clone(), Some(user.clone()));
         changes.extend(self.users.iter().map(set_user));
         changes.push(Change::Overrides(self.overrides.clone()));
+        changes.extend(self.floors.values().map(|&(place, offset)| Change::Floor(place, offset)));
+        changes.extend(self.transactions.iter().map(|(name, transaction)| {
+            Change::Transaction(name.clone(), Step::Put(Box::new(transaction.clone())))
+        }));
         codec::encode(&changes)
     }
 }

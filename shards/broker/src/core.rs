@@ -31,7 +31,11 @@ pub(crate) struct Core {
 
 impl Core {
     pub fn host(&mut self, log: LogId) -> &mut Host {
-        self.hosts.get_mut(&log).expect("messages about a log go to its owner")
+        self.host_and_catalog(log).0
+    }
+
+    fn host_and_catalog(&mut self, log: LogId) -> (&mut Host, &Catalog) {
+        (self.hosts.get_mut(&log).expect("messages about a log go to its owner"), &self.catalog)
     }
 
     pub fn control(&mut self) -> &mut Control {
@@ -58,7 +62,20 @@ impl Core {
         out: &mut Outbox,
     ) -> Option<Message> {
         match message {
-            Message::Append { origin, log, batch } => self.host(log).handle_append(origin, batch),
+            Message::Append { origin, log, mut batch } => {
+                let (host, catalog) = self.host_and_catalog(log);
+                host.log.screen(&mut batch, |queue, mark| catalog.transactions.check(queue, mark));
+                host.handle_append(origin, batch);
+            }
+            Message::Fetch(log, fetch, wants, reply) => out.answer(reply, Ok(self.host(log).fetch(fetch, &wants))),
+            Message::EndTransaction(log, name) => {
+                let (host, catalog) = self.host_and_catalog(log);
+                host.end_transaction(name, catalog, now, out);
+            }
+            Message::AbortOrphans(log) => {
+                let (host, catalog) = self.host_and_catalog(log);
+                host.abort_orphans(catalog, now);
+            }
             // Some clients take any error about a group's offset to mean that it has none, and skip their backlog.
             Message::Queue(place, request)
                 if !self.host(place.log).log.is_confirmed()
@@ -111,7 +128,7 @@ impl Core {
 
     pub fn begin_stopping(&mut self, now: Now, out: &mut Outbox) {
         self.hosts.values_mut().for_each(|host| host.begin_stopping(now, out));
-        self.control.iter_mut().for_each(|control| control.log.begin_stopping());
+        self.control.iter_mut().for_each(|control| control.begin_stopping(out));
     }
 
     pub fn step_down(&mut self) {

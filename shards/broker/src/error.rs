@@ -1,8 +1,8 @@
 //! Why the broker could not do what it was asked.
 
-use kerolox_store::{ReadError, WriteError};
+use kerolox_store::{ReadError, Rejection, WriteError};
 
-use crate::MAX_QUEUES;
+use crate::{Discord, MAX_QUEUES, Misstep};
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -10,6 +10,14 @@ pub enum Error {
     Write(#[from] WriteError),
     #[error(transparent)]
     Read(#[from] ReadError),
+    #[error("the batch is refused: {0}")]
+    Rejected(#[from] Rejection),
+    #[error(transparent)]
+    Misstep(#[from] Misstep),
+    #[error(transparent)]
+    Discord(#[from] Discord),
+    #[error("the topic exists already")]
+    Exists,
     #[error("the topic has been deleted")]
     Deleted,
     #[error("a topic has at most {MAX_QUEUES} queues")]

@@ -8,6 +8,8 @@
 
 mod access;
 mod appends;
+mod assembly;
+mod atomic;
 mod audit;
 mod broker;
 mod calls;
@@ -34,23 +36,25 @@ mod whereabouts;
 
 pub use access::{Access, Actions, Caller, Denied, Kind, Pattern, Rule, User, Users};
 pub use appends::{Destination, Sender, Storing};
+pub use assembly::{Blob, Discord, Join, Joined, Minutes, Offer, Seat, Share, Stage};
+pub use atomic::{Intent, Misstep, Phase, Transaction};
 pub use audit::Audit;
 pub use broker::{Broker, Notice, Peer, Surveyed, Turn, Vitals};
 pub use catalog::{
-    Backoff, Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, MAX_QUEUES,
+    Backoff, Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, Labels, MAX_QUEUES,
     Manner, Place, Topic, TopicSettings,
 };
 pub use error::Error;
 pub use filter::Filter;
 pub use hold::{Hold, Outcome, StoredMessage};
 pub use host::{
-    Borrow, CheckPolicy, Claimant, Extension, Fate, Lent, MAX_WAIT_MS, Policies, Pull, Pulled,
+    Bookmark, Borrow, Catch, CheckPolicy, Fetch, Fetched, Want, Claimant, Extension, Fate, Lent, MAX_WAIT_MS, Policies, Pull, Pulled,
     Standing,
 };
 pub use in_sync::InSync;
 pub use kerolox_selector::Selector;
 pub use kerolox_store::{
-    Damage, Description, Directory, DiskPolicy, Flush, FormatId, Formats, Found, Handle, KeyQuery,
+    Aborted, Bundle, BundleFormat, Compaction, Glance, Label, Mark, Producer, Purpose, QueueSpan, Rejection, Superseded, Whole, Damage, Description, Directory, DiskPolicy, Flush, FormatId, Formats, Found, Handle, KeyQuery,
     Limits, MAX_APPEND_BYTES, MAX_FOUND_BYTES, OpenError, Placed, RecordFormat, Role, Stamp,
     Stored, TagFilter, WriteError,
 };

@@ -6,12 +6,13 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use kerolox_store::{Batch, Handle, KeyQuery, LogId, WriteError};
+use kerolox_store::{Batch, Handle, KeyQuery, LogId, Producer, QueueSpan, WriteError};
 
+use crate::assembly::Motion;
 use crate::host::{Lack, ShareKey};
 use crate::members::Subscriptions;
 use crate::{
-    Addressee, Borrow, Broker, Caller, Catalog, Change, Claimant, Client, Error, Extension,
+    Addressee, Bookmark, Fetch, Fetched, Intent, Want, Borrow, Broker, Caller, Catalog, Change, Claimant, Client, Error, Extension,
     GroupId, GroupSettings, Lent, Manner, Membership, Notice, Outcome, PeerId, Place, Pull, Pulled,
     StoredMessage, TopicSettings,
 };
@@ -39,6 +40,10 @@ pub(crate) enum Message {
     /// To the core that owns the message's log.
     Stored(Handle, MessageRequest),
     Search(LogId, KeyQuery, Reply<Vec<StoredMessage>>),
+    Fetch(LogId, Fetch, Vec<Want>, Reply<Vec<Result<Fetched, Error>>>),
+    /// From control, which is answered with [`Command::Ended`].
+    EndTransaction(LogId, Arc<str>),
+    AbortOrphans(LogId),
     Control(Command),
     Answer {
         call: usize,
@@ -83,6 +88,10 @@ pub(crate) enum QueueRequest {
     Borrow(Borrow, Reply<Lent>),
     Acknowledge { group: GroupId, offsets: Vec<u64>, in_order: bool, reply: Reply<bool> },
     Extend(GroupId, Extension, Reply<bool>),
+    Span(Reply<QueueSpan>),
+    FirstBornFrom(i64, Reply<Option<(u64, i64)>>),
+    Bookmark(GroupId, Reply<Option<Bookmark>>),
+    SetBookmark { group: GroupId, bookmark: Option<Bookmark>, reply: Reply<()> },
 }
 
 impl QueueRequest {
@@ -92,6 +101,7 @@ impl QueueRequest {
             self,
             Self::Commit { reply: Some(_), .. }
                 | Self::Reset { .. }
+                | Self::SetBookmark { .. }
                 | Self::Borrow(..)
                 | Self::Acknowledge { .. }
                 | Self::Extend(..)
@@ -110,7 +120,10 @@ impl QueueRequest {
             Self::MessageAt(_, reply) => out.answer(reply, Err(error)),
             Self::GroupOffset { reply, .. } => out.answer(reply, Err(error)),
             Self::Commit { reply, .. } => out.answer_if_asked(reply, Err(error)),
-            Self::Reset { reply, .. } => out.answer(reply, Err(error)),
+            Self::Span(reply) => out.answer(reply, Err(error)),
+            Self::FirstBornFrom(_, reply) => out.answer(reply, Err(error)),
+            Self::Bookmark(_, reply) => out.answer(reply, Err(error)),
+            Self::Reset { reply, .. } | Self::SetBookmark { reply, .. } => out.answer(reply, Err(error)),
             Self::Borrow(_, reply) => out.answer(reply, Err(error)),
             Self::Lock(.., reply) | Self::Acknowledge { reply, .. } | Self::Extend(.., reply) => {
                 out.answer(reply, Err(error))
@@ -138,6 +151,9 @@ pub(crate) enum Command {
     StopAnsweringTo(PeerId, Addressee),
     Tell(Addressee, Option<Arc<str>>, Notice, Reply<bool>),
     ClientIds(Arc<str>, Reply<BTreeSet<Arc<str>>>),
+    Assemble(GroupId, Motion),
+    Transact(Arc<str>, Box<Intent>, Reply<Producer>),
+    Ended(Arc<str>, Result<(), Error>),
 }
 
 /// Without `replace`, what already exists is left as it is.

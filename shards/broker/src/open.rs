@@ -11,7 +11,7 @@ use kerolox_store::{
 
 use crate::control::Control;
 use crate::core::{Core, owner};
-use crate::host::{Host, Ledger, Waiting};
+use crate::host::{name_queues, Host, Ledger, Waiting};
 use crate::message::{CONTROL_CORE, Message};
 use crate::{Catalog, Change, Policies};
 
@@ -200,6 +200,8 @@ impl Opening<'_> {
         queues
             .iter()
             .for_each(|(&queue, settings)| log.add_queue(queue, retention.apply(settings)));
+        catalog.topics().for_each(|topic| name_queues(log, id, topic));
+        catalog.floors.values().for_each(|&(place, offset)| log.raise_floor(place.queue, offset));
         if !is_slave {
             ledger.retain(|queue, group| queues.contains_key(&queue) && groups.contains(&group));
             ledger.schedule_timers(log)?;

@@ -1,6 +1,6 @@
 //! How long a topic keeps its messages.
 
-use kerolox_store::Retention;
+use kerolox_store::{Compaction, Retention};
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::{Overrides, Setting, TopicSettings};
@@ -12,6 +12,9 @@ pub struct TopicRetention {
     /// For each queue.
     pub bytes: Option<u64>,
     pub has_dead_letters: bool,
+    pub compaction: Option<Compaction>,
+    /// Only compaction removes messages, whatever the limits say.
+    pub never_expires: bool,
 }
 
 impl TopicRetention {
@@ -50,9 +53,10 @@ impl RetentionPolicy {
         let window_ms = settings.deduplication.map_or(0, |rule| rule.window_ms);
         let age_ms = Some(own.age_ms.unwrap_or(default_ms).max(window_ms));
         Retention {
-            age_ms: age_ms.filter(|&ms| ms != TopicRetention::FOR_EVER_MS),
+            age_ms: age_ms.filter(|&ms| ms != TopicRetention::FOR_EVER_MS && !own.never_expires),
             is_scheduled: own.age_ms.is_none(),
-            bytes: own.bytes,
+            bytes: own.bytes.filter(|_| !own.never_expires),
+            compaction: own.compaction,
         }
     }
 }
@@ -60,7 +64,7 @@ impl RetentionPolicy {
 #[test]
 fn a_topics_own_age_wins_but_never_cuts_its_deduplication_window_short() {
     let age_of = |age_ms, has_dead_letters, window_ms: Option<u64>| {
-        let retention = TopicRetention { age_ms, bytes: None, has_dead_letters };
+        let retention = TopicRetention { age_ms, has_dead_letters, ..TopicRetention::default() };
         let deduplication =
             window_ms.map(|window_ms| crate::Deduplication { window_ms, by_key: false });
         let settings = TopicSettings { retention, deduplication, ..TopicSettings::with_queues(1) };

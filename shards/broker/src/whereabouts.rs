@@ -18,6 +18,7 @@ const MASTER_PATIENCE_MS: u64 = 2_000;
 pub struct Master {
     pub address: SocketAddr,
     pub grpc_port: Option<u16>,
+    pub kafka_port: Option<u16>,
 }
 
 pub struct Whereabouts(Mutex<State>);

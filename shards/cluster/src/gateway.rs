@@ -38,6 +38,7 @@ pub async fn admit(node: Arc<Node>, mut channel: Channel) -> io::Result<()> {
         logs: tenure.message_logs(),
         client_port,
         grpc_port,
+        kafka_port: node.settings.kafka_port,
     });
     channel.send(&welcome).await?;
     let wish = receive_encoded(&mut channel).await?;

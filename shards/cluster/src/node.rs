@@ -48,6 +48,7 @@ pub struct Settings {
     /// Where a slave relays clients to.
     pub client_port: u16,
     pub grpc_port: Option<u16>,
+    pub kafka_port: Option<u16>,
     /// Counting the master.
     pub least_in_sync: usize,
     pub slaves_serve_backlogs: bool,

@@ -1,10 +1,8 @@
 //! One client connection, and the core's look at all of them once a second.
 
 use std::cell::{Cell, RefCell};
-use std::net::SocketAddr;
 use std::rc::Rc;
 
-use kerolox_broker::Master;
 use kerolox_messaging::intake::Hosts;
 use kerolox_messaging::{Allowance, Login, Messaging, Selectors};
 use kerolox_proto::{Status, code};
@@ -41,16 +39,7 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, sessions: Rc<Sessions>, connectio
     let messaging = front.messaging.clone();
     // HTTP/2 cannot change servers halfway, so a connection is relayed whole or not at all. So is TLS that has no
     // certificate to go on with.
-    if !messaging.broker.is_writable()
-        && let Some(master) = messaging.settled_relay_target().await
-        && let Some(address) = grpc_address(master)
-    {
-        let (mut inbox, is_wanted) =
-            (Inbox::default(), || messaging.relay_target() == Some(master));
-        if let Err(error) = Box::pin(connection.relay(address, (&[], &mut inbox), is_wanted)).await
-        {
-            tracing::debug!(peer = %connection.peer, %error, "cannot relay a connection");
-        }
+    if messaging.relay_whole(&connection, |master| master.grpc_port).await {
         return;
     }
     if let Some(config) = &front.self_signed
@@ -87,10 +76,6 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, sessions: Rc<Sessions>, connectio
     session.connection.receive(&mut Inbox::default()).await;
 }
 
-fn grpc_address(master: Master) -> Option<SocketAddr> {
-    Some(SocketAddr::new(master.address.ip(), master.grpc_port?))
-}
-
 impl Session {
     async fn accept_calls(self: &Rc<Self>) -> Result<(), h2::Error> {
         let session = self.clone();
@@ -125,7 +110,7 @@ pub(crate) async fn keep_up(front: Rc<FrontEnd>, sessions: Rc<Sessions>) {
         let all = Vec::from_iter(sessions.borrow().iter().map(|(_, session)| session.clone()));
         all.iter().for_each(|session| session.look_after_clients(now_ms));
         // They came while there was no master. Their clients connect again, and are relayed.
-        if front.messaging.relay_target().and_then(grpc_address).is_some() {
+        if front.messaging.relay_target().and_then(|master| master.grpc_port).is_some() {
             all.iter().for_each(|session| session.connection.close());
         }
         crowded_seconds = if Holdings::is_core_crowded() { crowded_seconds + 1 } else { 0 };

@@ -33,6 +33,10 @@ impl RecordFormat for RocketMqFormat {
         Some(Description { length, messages: 1, tag, id, keys, key_scope, born_ms })
     }
 
+    fn key<'a>(&self, record: &'a [u8]) -> Option<&'a [u8]> {
+        properties::ordering_key(Record::parse(record)?.properties)
+    }
+
     fn stamp(&self, record: &mut [u8], stamp: Stamp) {
         record::stamp(record, stamp.offset, stamp.handle.0, stamp.stored_ms);
     }

@@ -1,8 +1,11 @@
 //! Clients poll for routes, so for a while after a failover they take a slave for the master. The slave
 //! relays their connections.
 
+use std::net::SocketAddr;
+
 use kerolox_broker::Master;
 use kerolox_runtime::Now;
+use kerolox_runtime::net::{Connection, Inbox};
 
 use crate::Messaging;
 
@@ -15,6 +18,18 @@ impl Messaging {
     /// The other broker that this one's clients are to be relayed to.
     pub fn relay_target(&self) -> Option<Master> {
         self.whereabouts.master().filter(|_| self.may_relay())
+    }
+
+    /// Relays a new connection to one of the master's ports until it ends, or returns false because it is for here.
+    pub async fn relay_whole(&self, connection: &Connection, port: fn(Master) -> Option<u16>) -> bool {
+        let master = if self.broker.is_writable() { None } else { self.settled_relay_target().await };
+        let Some((master, port)) = master.zip(master.and_then(port)) else { return false };
+        let (address, mut inbox) = (SocketAddr::new(master.address.ip(), port), Inbox::default());
+        let is_wanted = || self.relay_target() == Some(master);
+        if let Err(error) = Box::pin(connection.relay(address, (&[], &mut inbox), is_wanted)).await {
+            tracing::debug!(peer = %connection.peer, %error, "cannot relay a connection");
+        }
+        true
     }
 
     /// Like [`Messaging::relay_target`], but just after a change of roles it waits for there to be a master.

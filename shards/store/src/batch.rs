@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{FormatId, Handle, QueueId};
+use crate::{FormatId, Handle, QueueId, Rejection};
 
 /// An index entry has 24 bits for a record's length.
 pub const MAX_APPEND_BYTES: usize = (1 << 24) - 1;
@@ -21,11 +21,12 @@ pub(crate) struct Append {
     pub hold: Option<u64>,
     pub range: Range<usize>,
     pub placed: Option<Placed>,
+    pub rejection: Option<Rejection>,
 }
 
 impl Append {
     fn of_state(format: FormatId, range: Range<usize>) -> Self {
-        Self { queue: QueueId::NONE, format, hold: None, range, placed: None }
+        Self { queue: QueueId::NONE, format, hold: None, range, placed: None, rejection: None }
     }
 }
 
@@ -35,6 +36,7 @@ pub struct Placed {
     /// Zero for a held record.
     pub first_offset: u64,
     pub first_handle: Handle,
+    /// Zero for a bundle that was there already.
     pub messages: u32,
 }
 
@@ -70,6 +72,7 @@ impl Batch {
             hold,
             range: start..self.bytes.len(),
             placed: None,
+            rejection: None,
         });
         Ok(())
     }
@@ -111,6 +114,11 @@ impl Batch {
     /// Once committed, where each append went: nowhere, if its queue had been removed.
     pub fn places(&self) -> impl Iterator<Item = Option<Placed>> {
         self.appends.iter().map(|append| append.placed)
+    }
+
+    /// Like [`Batch::places`], with the reason if it was rejected.
+    pub fn outcomes(&self) -> impl Iterator<Item = Result<Placed, Option<Rejection>>> {
+        self.appends.iter().map(|append| append.placed.ok_or(append.rejection))
     }
 
     /// Once committed, each stored append's queue, messages and bytes.

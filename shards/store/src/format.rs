@@ -1,6 +1,7 @@
 //! The little that the store needs to know about a protocol's records.
 
-use crate::Handle;
+use crate::read::unreadable;
+use crate::{BundleFormat, Glance, Handle, ReadError};
 
 /// Stored with each run, so a value never changes its meaning.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -10,6 +11,12 @@ impl FormatId {
     /// A change to the state of the log's owner.
     pub(crate) const NOTE: Self = Self(254);
     pub(crate) const SNAPSHOT: Self = Self(255);
+
+    /// Whether its records are [bundles](BundleFormat). An append has one, and is never held.
+    #[inline]
+    pub const fn is_bundled(self) -> bool {
+        matches!(self.0, 128..254)
+    }
 }
 
 pub trait RecordFormat: Sync {
@@ -20,6 +27,16 @@ pub trait RecordFormat: Sync {
 
     /// Writes what the store decided into a record that `describe` accepted.
     fn stamp(&self, record: &mut [u8], stamp: Stamp);
+
+    /// What compaction goes by, in a record that is not a bundle.
+    fn key<'a>(&self, _record: &'a [u8]) -> Option<&'a [u8]> {
+        None
+    }
+
+    /// For an id that [is bundled](FormatId::is_bundled).
+    fn bundles(&self) -> Option<&dyn BundleFormat> {
+        None
+    }
 }
 
 pub struct Description<'a> {
@@ -52,5 +69,16 @@ pub struct Formats(pub &'static [&'static dyn RecordFormat]);
 impl Formats {
     pub(crate) fn get(self, id: FormatId) -> Option<&'static dyn RecordFormat> {
         self.0.iter().copied().find(|format| format.id() == id)
+    }
+
+    pub fn bundles(self, id: FormatId) -> Result<&'static dyn BundleFormat, ReadError> {
+        self.get(id).and_then(RecordFormat::bundles).ok_or_else(unreadable)
+    }
+
+    /// At a record that is not a bundle. Only one format has such records.
+    pub(crate) fn glance(self, record: &[u8]) -> Option<Glance<'_>> {
+        let format = self.0.iter().find(|format| !format.id().is_bundled())?;
+        let born_ms = format.describe(record)?.born_ms;
+        Some(Glance { key: format.key(record), is_tombstone: false, born_ms })
     }
 }

@@ -7,6 +7,7 @@
 mod audit;
 mod batch;
 mod block;
+mod bundle;
 pub mod codec;
 mod directory;
 mod driver;
@@ -17,6 +18,7 @@ mod ids;
 mod index;
 mod keys;
 mod log;
+mod lore;
 mod read;
 mod recovery;
 mod replication;
@@ -28,6 +30,7 @@ mod watermark;
 
 pub use audit::{Salvage, Survey};
 pub use batch::{Batch, MAX_APPEND_BYTES, Placed};
+pub use bundle::{Bundle, BundleFormat, Glance, Label, Mark, Producer, Purpose, Rejection};
 pub use directory::Directory;
 pub use driver::{LogOwner, drive};
 pub use error::{Damage, OpenError, ReadError, WriteError};
@@ -35,11 +38,12 @@ pub use files::Home;
 pub use format::{Description, FormatId, Formats, RecordFormat, Stamp};
 pub use ids::{Handle, IdMap, IdSet, LogId, QueueId};
 pub use keys::{KeyQuery, KeySearch, MAX_FOUND_BYTES};
-pub use log::{Action, Committed, Finished, Flush, Job, Log, LogOptions, QueueSpan, Write};
-pub use read::{Found, Limits, Lookup, Search, Stored, TagFilter};
+pub use log::{Action, Committed, Finished, Flush, Job, Log, LogOptions, QueueSpan, Whole, Write};
+pub use lore::{Aborted, Superseded};
+pub use read::{BirthSearch, Found, Limits, Lookup, Origin, Search, Stored, TagFilter};
 pub use recovery::{Recovery, Replay};
 pub use replication::{
     Excerpt, Excerpting, FeedError, FeedId, Feeding, Following, Mending, Planting, Progress,
     ReplicaId, Replicated, Role, Seed, SeedPiece, Shipment, Standing, Verdict, Wish,
 };
-pub use retention::{DiskPolicy, Retention, Volume};
+pub use retention::{Compaction, DiskPolicy, Retention, Volume};

@@ -12,6 +12,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use crate::block::Run;
 use crate::files::{CHECKPOINT, Home};
 use crate::keys::Table;
+use crate::lore::Lore;
 use crate::replication::Epochs;
 use crate::retention::{Ages, Usage};
 use crate::{FormatId, QueueId, codec};
@@ -22,6 +23,7 @@ pub const MAX_COUNT: u64 = 1 << 48;
 #[derive(Default, Archive, Serialize, Deserialize)]
 pub struct Snapshot {
     pub queues: Vec<(QueueId, QueueSummary)>,
+    pub lore: Vec<(QueueId, Lore)>,
     pub usage: Usage,
     pub ages: Ages,
     pub epochs: Epochs,
@@ -55,6 +57,9 @@ pub struct QueueSummary {
     pub bytes: u64,
     pub first_stored_ms: u64,
     pub last_stored_ms: u64,
+    /// Of the stretch that [`Lore::births`] does not have yet.
+    pub latest_born_ms: i64,
+    pub stretch_bytes: u64,
 }
 
 /// The number and the file offset of each of a queue's extents.

@@ -52,6 +52,10 @@ impl Ports {
         self.broker + 4
     }
 
+    pub fn kafka_address(&self) -> String {
+        format!("{}:{}", self.ip, self.grpc() + 1)
+    }
+
     pub fn grpc_address(&self) -> String {
         format!("{}:{}", self.ip, self.grpc())
     }

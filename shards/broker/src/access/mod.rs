@@ -69,7 +69,7 @@ impl Caller {
     }
 
     /// With the rights that the user has now, unless they could no longer log in.
-    pub(crate) fn renewed(&self, stored: &Users) -> Option<Self> {
+    pub fn renewed(&self, stored: &Users) -> Option<Self> {
         let Some(login) = self.0.as_ref().filter(|login| !login.is_founder) else {
             return Some(self.clone());
         };

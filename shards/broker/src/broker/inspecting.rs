@@ -172,7 +172,7 @@ impl Broker {
         vitals
     }
 
-    async fn inspect_control<T: Send + Sync + 'static>(
+    pub(super) async fn inspect_control<T: Send + Sync + 'static>(
         &self,
         look: impl FnOnce(&Control) -> T + Send + Sync + 'static,
     ) -> Result<T, Error> {

@@ -5,6 +5,7 @@ mod borrowing;
 mod inspecting;
 mod replicas;
 mod running;
+mod streaming;
 
 use std::cell::Ref;
 use std::collections::BTreeSet;
@@ -45,6 +46,8 @@ pub enum Notice {
     Request(Vec<u8>),
     /// The half message of a transaction whose outcome is wanted.
     Undecided(Part),
+    /// A queue that it has [fetched](Broker::fetch) from may have more.
+    Readable,
 }
 
 /// Nobody else has a turn with the same name until this is dropped.
@@ -263,7 +266,11 @@ impl Broker {
 
     /// Moves the group, whatever its consumers say. Their next pull is told where to go on.
     pub async fn reset(&self, place: Place, group: GroupId, offset: u64) -> Result<(), Error> {
-        self.ask_queue(place, |reply| QueueRequest::Reset { group, offset, reply }).await
+        self.dissolve(group);
+        self.ask_queue(place, |reply| QueueRequest::Reset { group, offset, reply }).await?;
+        // Again, for a member that joined meanwhile.
+        self.dissolve(group);
+        Ok(())
     }
 
     /// The offset takes effect at once, and is written within half a second.

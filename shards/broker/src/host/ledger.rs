@@ -25,6 +25,8 @@ pub(super) enum Note {
     },
     Locks(Vec<Holder>),
     Shares(Vec<ShareChange>),
+    /// The group has no offset there.
+    Forgotten(QueueId, GroupId),
 }
 
 impl Note {
@@ -125,6 +127,7 @@ impl Replay for Ledger {
     fn apply(&mut self, note: &[u8]) -> Option<()> {
         match codec::decode(note)? {
             Note::Offsets(commits) => self.offsets.restore(commits),
+            Note::Forgotten(queue, group) => self.offsets.forget(queue, group),
             Note::Shares(changes) => {
                 changes.into_iter().for_each(|change| self.shares.restore(change))
             }

@@ -26,9 +26,9 @@ impl Host {
             || search.run(),
             out,
             |host, found, out| {
-                let found = host.report(found).map(|found| {
-                    let live = found.into_iter().filter(|stored| host.log.keeps(stored));
-                    live.map(StoredMessage::from).collect()
+                let found = host.report(found).and_then(|found| {
+                    let live = found.into_iter().filter_map(|it| host.log.present(it).transpose());
+                    live.map(|stored| Ok(stored?.into())).collect()
                 });
                 out.answer(reply, found);
             },
@@ -41,6 +41,14 @@ impl Host {
                 (log.search(queue, time_ms), log.span(queue).unwrap_or_default().offsets.end);
             let run = move || search.map_or(Ok(end), |search| search.run());
             work(run, |host, offset, out| out.answer(reply, host.report(offset)))
+        }));
+    }
+
+    pub(super) fn search_births(&mut self, queue: QueueId, time_ms: i64, reply: Reply<Option<(u64, i64)>>) {
+        self.errands.push_back(Box::new(move |log| {
+            let search = log.search_births(queue, time_ms);
+            let run = move || search.map_or(Ok(None), |search| search.run());
+            work(run, |host, found, out| out.answer(reply, host.report(found)))
         }));
     }
 
@@ -58,9 +66,8 @@ impl Host {
             || lookup.run(),
             out,
             move |host, stored, out| {
-                let found = host
-                    .report(stored)
-                    .map(|stored| stored.filter(|stored| host.log.keeps(stored)).map(describe));
+                let stored = stored.and_then(|it| it.map_or(Ok(None), |it| host.log.present(it)));
+                let found = host.report(stored).map(|stored| stored.map(describe));
                 out.answer(reply, found);
             },
         );

@@ -1,5 +1,7 @@
 //! One log of messages with all that belongs to its queues, on the core that owns it.
 
+mod endings;
+mod fetching;
 mod handouts;
 mod leases;
 mod ledger;
@@ -22,6 +24,9 @@ use std::sync::Arc;
 use kerolox_runtime::Now;
 use kerolox_store::{Batch, Committed, IdMap, Log, LogId, QueueId, Role};
 
+use fetching::Watchers;
+pub use fetching::{Catch, Fetch, Fetched, Want};
+pub use offsets::Bookmark;
 pub use leases::{Borrow, Lent};
 pub(crate) use leases::{Lack, ShareKey};
 pub(crate) use ledger::Ledger;
@@ -37,8 +42,8 @@ pub use transactions::CheckPolicy;
 use waits::Waits;
 pub use waits::{MAX_WAIT_MS, Pull, Pulled};
 
-use crate::message::{Message, Outbox, Reply};
-use crate::{Catalog, Change, Error, PeerId, RetentionPolicy, Tally};
+use crate::message::{CONTROL_CORE, Command, Message, Outbox, Reply};
+use crate::{Catalog, Change, Error, PeerId, RetentionPolicy, Tally, Topic};
 
 const LOCK_EXPIRY_CHECK_MS: u64 = 250;
 
@@ -51,6 +56,8 @@ pub(crate) enum Waiting {
     /// The numbers of held messages that it delivers, or of one that it drops.
     Delivery(Vec<u64>),
     Discard(u64, Option<Reply<bool>>),
+    /// Of the transaction with this name.
+    Ending(Arc<str>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,6 +77,7 @@ pub(crate) struct Host {
     received: IdMap<QueueId, Tally>,
     pub received_in_all: Tally,
     waits: Waits,
+    watchers: Watchers,
     releases: Releases,
     lending: Lending,
     pub errands: VecDeque<Errand>,
@@ -98,6 +106,7 @@ impl Host {
             received,
             received_in_all,
             waits,
+            watchers: Watchers::default(),
             releases,
             lending,
             errands,
@@ -115,7 +124,9 @@ impl Host {
             Change::PutTopic(topic) => {
                 let retention = self.retention.apply(&topic.settings);
                 topic.queues_on(self.id).for_each(|queue| self.log.add_queue(queue, retention));
+                name_queues(&mut self.log, self.id, topic);
             }
+            &Change::Floor(place, offset) => self.log.raise_floor(place.queue, offset),
             Change::DeleteTopic(topic) => {
                 for queue in topic.queues_on(self.id) {
                     self.log.remove_queue(queue);
@@ -123,6 +134,7 @@ impl Host {
                     self.ledger.offsets.forget_queue(queue);
                     self.ledger.shares.0.retain(|&(shared, _), _| shared != queue);
                     self.announce(|_| true, queue, out);
+                    self.tell_watchers(queue, out);
                     self.waits.wake(&mut self.log, queue, now.steady_ms, out);
                 }
                 self.waits
@@ -139,6 +151,7 @@ impl Host {
             | Change::PutGroup(..)
             | Change::PutInterest(..)
             | Change::SetUser(..)
+            | Change::Transaction(..)
             | Change::Overrides(_) => {}
         }
     }
@@ -174,6 +187,7 @@ impl Host {
     /// Collects the log's output. It follows every input.
     pub fn advance(&mut self, now: Now, out: &mut Outbox) {
         while let Some(queue) = self.log.poll_readable() {
+            self.tell_watchers(queue, out);
             self.announce(|_| true, queue, out);
             self.waits.wake(&mut self.log, queue, now.steady_ms, out);
         }
@@ -197,6 +211,7 @@ impl Host {
     }
 
     pub fn end_waits_of(&mut self, peer: PeerId, now: Now, out: &mut Outbox) {
+        self.forget_watcher(peer);
         self.waits.end(&mut self.log, |pull| pull.peer == peer, now.steady_ms, out);
     }
 
@@ -236,6 +251,7 @@ impl Host {
                 written.iter().for_each(|()| self.ledger.locks.handle_written(&key, &client_id));
                 out.answer(reply, written.map(|()| true));
             }
+            Waiting::Ending(name) => out.send(CONTROL_CORE, Message::Control(Command::Ended(name, written))),
             Waiting::Leases(owed) => Self::answer_borrowers(owed, &written, out),
             Waiting::Delivery(numbers) => self.handle_delivered(numbers, written.is_ok(), now),
             Waiting::Discard(number, reply) => {
@@ -269,5 +285,11 @@ impl Host {
         {
             self.log.submit(batch, Waiting::Reply(None));
         }
+    }
+}
+
+pub(crate) fn name_queues<T>(log: &mut Log<T>, id: LogId, topic: &Topic) {
+    for (place, number) in topic.places.iter().zip(0..).filter(|(place, _)| place.log == id) {
+        log.name_queue(place.queue, topic.name.clone(), number);
     }
 }

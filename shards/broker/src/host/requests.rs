@@ -25,6 +25,7 @@ impl Host {
         let offsets = &mut self.ledger.offsets;
         if let QueueRequest::Commit { group, .. }
         | QueueRequest::Reset { group, .. }
+        | QueueRequest::SetBookmark { group, bookmark: Some(_), .. }
         | QueueRequest::Borrow(Borrow { group, .. }, _) = request
             && let Err(error) = offsets.admit(queue, group)
         {
@@ -85,6 +86,21 @@ impl Host {
                     out,
                 );
                 self.answer_once_offsets_are_written(reply, now, out);
+            }
+            QueueRequest::Span(reply) => out.answer(reply, Ok(span)),
+            QueueRequest::FirstBornFrom(time_ms, reply) => self.search_births(queue, time_ms, reply),
+            QueueRequest::Bookmark(group, reply) => out.answer(reply, Ok(offsets.bookmark(queue, group))),
+            QueueRequest::SetBookmark { group, bookmark: Some(bookmark), reply } => {
+                if let Err(error) = offsets.admit_remark(&bookmark) {
+                    return out.answer(reply, Err(error));
+                }
+                self.waits.handouts.handle_commit((queue, group), bookmark.offset, now.steady_ms);
+                offsets.mark(queue, group, bookmark, now.steady_ms);
+                self.answer_once_offsets_are_written(reply, now, out);
+            }
+            QueueRequest::SetBookmark { group, bookmark: None, reply } => {
+                offsets.forget(queue, group);
+                self.log.submit(Note::Forgotten(queue, group).into_batch(), Waiting::Reply(Some(reply)));
             }
             QueueRequest::Lock(claimant, reply) => self.lock(queue, claimant, reply, now, out),
             QueueRequest::Unlock { group, client_id } => {

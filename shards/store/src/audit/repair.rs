@@ -107,6 +107,7 @@ impl Salvage {
         ages.handle_stored(survey.uptime_ms, base);
         let snapshot = codec::encode(&Snapshot {
             queues,
+            lore: self.lore.clone().into_iter().collect(),
             usage: self.usage.clone(),
             ages,
             state,

@@ -7,6 +7,7 @@ use roaring::RoaringTreemap;
 use super::{Progress, Survey};
 use crate::block::{BLOCK_HEADER_BYTES, RUN_HEADER_BYTES, Run};
 use crate::index::entries_of;
+use crate::lore::Lore;
 use crate::retention::{Ages, REPLACED, Usage};
 use crate::segment::{Segment, Sight, Walk};
 use crate::snapshot::{QueueSummary, Snapshot};
@@ -20,6 +21,7 @@ pub struct Salvage {
     /// The position of the last sound snapshot's run, or 0.
     snapshot: u64,
     pub(super) queues: IdMap<QueueId, Salvaged>,
+    pub(super) lore: IdMap<QueueId, Lore>,
     pub(super) usage: Usage,
     pub(super) ages: Ages,
     /// The positions of runs that are sound but out of place.
@@ -65,6 +67,7 @@ impl Survey {
             survey: self,
             snapshot: position,
             queues: snapshot.queues.into_iter().map(restart).collect(),
+            lore: snapshot.lore.into_iter().collect(),
             usage: Usage::default(),
             ages: snapshot.ages,
             rejected: IdSet::default(),
@@ -208,15 +211,20 @@ impl Salvage {
             self.holding.insert(run.queue());
             self.queues.entry(run.queue()).or_default();
         }
+        if is_new && run.format().is_bundled() {
+            self.lore.entry(run.queue()).or_default().take_run(run, self.survey.home.formats)?;
+        }
         let mut is_live = false;
         for (id, offsets) in header.indexed_in() {
+            let is_gone = |lore: &Lore| lore.compacted.superseded.gone.skip(offsets.start) > offsets.start;
+            let is_gone = self.lore.get(&id).is_some_and(is_gone);
             let known = if is_new {
                 Some(self.queues.entry(id).or_default())
             } else {
                 self.queues.get_mut(&id)
             };
             let Some(Salvaged { summary, last }) =
-                known.filter(|queue| offsets.end > queue.summary.start)
+                known.filter(|queue| offsets.end > queue.summary.start && !is_gone)
             else {
                 continue;
             };
@@ -227,6 +235,7 @@ impl Salvage {
                 summary.first_stored_ms =
                     if summary.end == 0 { stored_ms } else { summary.first_stored_ms };
                 (summary.end, summary.last_stored_ms) = (offsets.end, stored_ms);
+                summary.latest_born_ms = summary.latest_born_ms.max(header.latest_born_ms.get());
             }
             if last.replace((run.position, offsets.end)).is_none() && id != QueueId::NUMBERED {
                 summary.start = offsets.start;

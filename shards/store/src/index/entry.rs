@@ -8,21 +8,22 @@ use super::slot::{self, SLOT_BYTES};
 use crate::block::{RUN_HEADER_BYTES, Run};
 use crate::files::Files;
 use crate::keys::Key;
-use crate::{Description, Formats, QueueId, ReadError};
+use crate::{Description, FormatId, Formats, QueueId, ReadError};
 
 const LOW_24: u64 = (1 << 24) - 1;
 
 /// Every message of a record that holds several has the same entry.
 ///
-/// From the top: 16 bits of distance from the run's start, 24 of tag hash, 7 spare, a flag, 24 of
-/// length and 56 of the run's position. It is the run's, because a reader must verify the run first.
-/// A held record has the flag. Its run is its own and no filter looks at it, so the top 47 bits are
+/// From the top: 16 bits of distance from the run's start, 24 of tag hash, 6 spare, a flag for a bundle,
+/// one for a hold, 24 of length and 56 of the run's position. It is the run's, because a reader must verify the run first.
+/// A held record's run is its own and no filter looks at it, so the top 47 bits are
 /// those at the bottom of the owner's value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Entry(u128);
 
 const LENGTH_SHIFT: u32 = 56;
 const HELD: u128 = 1 << 80;
+const BUNDLE: u128 = 1 << 81;
 const VALUE_SHIFT: u32 = 81;
 const TAG_SHIFT: u32 = 88;
 const DISTANCE_SHIFT: u32 = 112;
@@ -32,10 +33,11 @@ impl Entry {
     pub fn new(
         run_position: u64,
         distance: usize,
-        record: &Description,
+        (record, format): (&Description, FormatId),
         hold: Option<u64>,
     ) -> Self {
         let top = match hold {
+            None if format.is_bundled() => (distance as u128) << DISTANCE_SHIFT | BUNDLE,
             None => {
                 (distance as u128) << DISTANCE_SHIFT | u128::from(tag_hash(record.tag)) << TAG_SHIFT
             }
@@ -47,6 +49,15 @@ impl Entry {
     /// For an offset whose message was lost to damage. It expires as a run at `position` would.
     pub fn lost(position: u64) -> Self {
         Self(position.into())
+    }
+
+    /// For an offset whose run compaction has counted out.
+    pub const GONE: Self = Self(0);
+
+    /// Its messages' tags are not known.
+    #[inline]
+    pub fn is_bundle(self) -> bool {
+        self.0 & (BUNDLE | HELD) == BUNDLE
     }
 
     pub fn is_lost(self) -> bool {
@@ -119,7 +130,7 @@ pub fn entries_of(run: &Run, formats: Formats, mut on_key: impl FnMut(Key)) -> O
         }
         Key::all_of(&record, number, header.stored_ms.get(), header.hold().is_some())
             .for_each(&mut on_key);
-        let entry = Entry::new(run.position, RUN_HEADER_BYTES + at, &record, header.hold());
+        let entry = Entry::new(run.position, RUN_HEADER_BYTES + at, (&record, run.format()), header.hold());
         entries.extend(std::iter::repeat_n(entry, record.messages as usize));
         at += record.length;
     }

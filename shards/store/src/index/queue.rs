@@ -6,11 +6,14 @@ use std::sync::Arc;
 use super::entry::Entry;
 use super::extents::Extents;
 use crate::files::Files;
+use crate::lore::{Gone, Lore};
 use crate::snapshot::QueueSummary;
 use crate::{QueueId, ReadError, Retention};
 
 /// A queue's times follow a clock that has been set back by more than this.
 const CLOCK_TOLERANCE_MS: u64 = 60_000;
+/// A search by a producer's time reads about this much.
+const STRETCH_BYTES: u64 = 16 << 20;
 
 /// `recent_start() <= indexed <= committed <= summary.end`.
 #[derive(Default)]
@@ -23,6 +26,11 @@ pub struct Queue {
     pub removed: bool,
     /// None of its messages is before this position.
     pub oldest_position: u64,
+    /// Its owner has deleted the offsets before the first of these, and expiry has caught up with the second.
+    pub floor: (u64, u64),
+    /// Its topic, and its number there.
+    pub name: Option<(Arc<str>, u32)>,
+    pub lore: Option<Box<Lore>>,
     /// The index file has the entries before this.
     pub(super) indexed: u64,
     pub(super) extents: Extents,
@@ -52,6 +60,31 @@ impl Queue {
 
     pub fn offsets(&self) -> Range<u64> {
         self.summary.start..self.committed
+    }
+
+    /// No transaction is undecided before this.
+    #[inline]
+    pub fn stable_end(&self) -> u64 {
+        self.lore.as_ref().map_or(self.committed, |it| it.producers.stable_end(self.committed))
+    }
+
+    pub fn gone(&self) -> &Gone {
+        static NOTHING: Gone = Gone(None);
+        self.lore.as_ref().map_or(&NOTHING, |lore| &lore.compacted.superseded.gone)
+    }
+
+    /// Counts in records whose entries have just been added.
+    #[inline]
+    pub fn count(&mut self, bytes: u64, latest_born_ms: i64) {
+        let summary = &mut self.summary;
+        summary.bytes = summary.bytes.saturating_add(bytes);
+        summary.stretch_bytes = summary.stretch_bytes.saturating_add(bytes);
+        summary.latest_born_ms = summary.latest_born_ms.max(latest_born_ms);
+        if summary.stretch_bytes >= STRETCH_BYTES {
+            let latest_ms = std::mem::take(&mut summary.latest_born_ms);
+            self.lore.get_or_insert_default().births.push((summary.end, latest_ms));
+            summary.stretch_bytes = 0;
+        }
     }
 
     /// Spares the index file the entries of expired messages, once a snapshot says that they are.
@@ -85,7 +118,8 @@ impl Queue {
     pub(super) fn view_of_file(&self, id: QueueId, reading: Arc<()>) -> QueueView {
         let recent_start = self.indexed;
         let (offsets, extents) = (self.summary.start..recent_start, self.extents.clone());
-        QueueView { id, offsets, extents, recent_start, recent: Vec::new(), _reading: reading }
+        let gone = self.gone().clone();
+        QueueView { id, offsets, gone, extents, recent_start, recent: Vec::new(), _reading: reading }
     }
 
     pub(super) fn view(&self, id: QueueId, offsets: Range<u64>, reading: Arc<()>) -> QueueView {
@@ -101,6 +135,7 @@ impl Queue {
 pub struct QueueView {
     pub id: QueueId,
     pub offsets: Range<u64>,
+    pub gone: Gone,
     pub(super) extents: Extents,
     recent_start: u64,
     recent: Vec<Entry>,
@@ -114,10 +149,18 @@ impl QueueView {
         let mut entries = Vec::with_capacity(offsets.clone().count());
         let split = self.recent_start.clamp(offsets.start, offsets.end);
         for (at, stretch) in self.extents.locate(offsets.start..split) {
-            entries.extend(Entry::read(files, at.ok_or(ReadError::Index)?, self.id, stretch)?);
+            if self.gone.skip(stretch.start) >= stretch.end {
+                entries.extend(stretch.map(|_| Entry::GONE));
+            } else {
+                entries.extend(Entry::read(files, at.ok_or(ReadError::Index)?, self.id, stretch)?);
+            }
         }
         let in_memory = |offset| self.recent[(offset - self.recent_start) as usize];
         entries.extend((split..offsets.end).map(in_memory));
+        for gone in self.gone.from(offsets.start).iter().take_while(|it| it.start < offsets.end) {
+            let index = |offset: u64| (offset.clamp(offsets.start, offsets.end) - offsets.start) as usize;
+            entries[index(gone.start)..index(gone.end)].fill(Entry::GONE);
+        }
         Ok(entries)
     }
 }

@@ -8,6 +8,7 @@ use super::space::Space;
 use super::{Queue, QueueView, entries_of};
 use crate::block::Run;
 use crate::keys::KeyIndex;
+use crate::lore::{Gone, Lore};
 use crate::segment::Segments;
 use crate::snapshot::{Checkpoint, QueueSummary};
 use crate::{Formats, IdMap, IdSet, QueueId, Retention};
@@ -60,6 +61,18 @@ impl QueueTable {
         Some(())
     }
 
+    /// That of the snapshot that it has been restored from, or has caught up with.
+    pub fn restore_lore(&mut self, lore: &[(QueueId, Lore)]) {
+        for (id, lore) in lore {
+            self.queues.entry(*id).and_modify(|queue| queue.lore = Some(Box::new(lore.clone())));
+        }
+    }
+
+    /// After [`QueueTable::summarize`].
+    pub fn save_lore(&self) -> Vec<(QueueId, Lore)> {
+        self.queues.iter().filter_map(|(&id, it)| Some((id, Lore::clone(it.lore.as_ref()?)))).collect()
+    }
+
     pub fn add(&mut self, id: QueueId, retention: Retention) {
         self.queues.entry(id).or_default().retention = retention;
         self.unheard_from = self.unheard_from.max(id.0 + 1);
@@ -90,10 +103,10 @@ impl QueueTable {
         self.queues.get_mut(&id)
     }
 
-    /// Where each queue that has messages starts.
-    pub fn starts(&self) -> IdMap<QueueId, u64> {
+    /// Where each queue that has messages starts, and what has gone since.
+    pub fn starts(&self) -> IdMap<QueueId, (u64, Gone)> {
         let holding = self.queues.iter().filter(|(_, queue)| !queue.offsets().is_empty());
-        holding.map(|(&id, queue)| (id, queue.summary.start)).collect()
+        holding.map(|(&id, queue)| (id, (queue.summary.start, queue.gone().clone()))).collect()
     }
 
     /// The number that the next message gets.
@@ -127,15 +140,22 @@ impl QueueTable {
         if let Some(offsets) = run.header.offsets().filter(|_| is_copy && own.summary.end == 0) {
             *own = Queue {
                 retention: own.retention,
+                floor: own.floor,
+                name: own.name.take(),
                 ..Queue::starting_at(offsets.start, own.removed)
             };
+        }
+        if run.format().is_bundled() {
+            own.lore.get_or_insert_default().take_run(run, formats)?;
         }
         for (id, offsets) in run.header.indexed_in() {
             let queue = self.queues.entry(id).or_default();
             (queue.summary.end == offsets.start).then_some(())?;
             queue.store_time(run.header.stored_ms.get());
             queue.extend(&entries);
-            queue.summary.bytes = queue.summary.bytes.checked_add(run.records.len() as u64)?;
+            if id != QueueId::NUMBERED {
+                queue.count(run.records.len() as u64, run.header.latest_born_ms.get());
+            }
             self.active.insert(id);
         }
         Some(())
@@ -146,6 +166,7 @@ impl QueueTable {
         if let Some(queue) = self.queues.get_mut(&id) {
             self.unwritten_entries += end - queue.committed;
             queue.committed = end;
+            queue.lore.iter_mut().for_each(|lore| lore.producers.handle_committed(end));
         }
     }
 
@@ -174,11 +195,13 @@ impl QueueTable {
         };
         let mut let_go = self.keys.retain(in_whole);
         self.queues.retain(|&id, queue| {
-            let QueueSummary { start, end, .. } = queue.summary;
+            let QueueSummary { start, end, last_stored_ms, .. } = queue.summary;
+            queue.lore.iter_mut().for_each(|lore| lore.trim(start..end, last_stored_ms));
+            let gone = queue.gone().clone();
             queue.forget_expired();
             let_go |= match id {
                 QueueId::NUMBERED => queue.extents.retain(in_whole),
-                _ => queue.extents.retain(|offsets| start < end && start < offsets.end),
+                _ => queue.extents.retain(|offsets| start < end && gone.skip(start.max(offsets.start)) < offsets.end),
             };
             !queue.removed || start < end
         });

@@ -18,7 +18,7 @@ pub(super) struct Expiring {
     unvisited: Vec<QueueId>,
     due: Vec<QueueId>,
     pass_ms: u64,
-    is_running: bool,
+    pub is_running: bool,
     is_deleting_time: bool,
     /// Everything before this position goes, expired or not.
     pub forced_to: u64,
@@ -51,6 +51,7 @@ impl<T> Log<T> {
             return None;
         }
         let due = std::mem::take(&mut self.expiring.due);
+        due.iter().for_each(|&id| self.consider_compacting(id, now));
         let expiries: Vec<_> = due.into_iter().filter_map(|id| self.expiry(id, now)).collect();
         self.expiring.is_running = !expiries.is_empty();
         let (files, segments, written) =
@@ -74,17 +75,18 @@ impl<T> Log<T> {
     fn expiry(&mut self, id: QueueId, now: Now) -> Option<Expiry> {
         let uptime_ms = self.uptime_ms(now);
         let queue = self.queues.for_expiry(id).filter(|queue| !queue.offsets().is_empty())?;
-        let retention = queue.retention;
+        let (retention, (floor, reached)) = (queue.retention, queue.floor);
         let age_ms =
             retention.age_ms.filter(|_| self.expiring.is_deleting_time || !retention.is_scheduled);
         let too_old = age_ms.map_or(0, |age_ms| self.ages.older_than(age_ms, uptime_ms));
         let before = if queue.removed { u64::MAX } else { too_old.max(self.expiring.forced_to) };
         let excess_bytes =
             retention.bytes.map_or(0, |most| queue.summary.bytes.saturating_sub(most));
-        if queue.oldest_position >= before && excess_bytes == 0 {
+        if queue.oldest_position >= before && excess_bytes == 0 && floor == reached
+            || self.compacting.running == Some(id) {
             return None;
         }
-        Some(Expiry { queue: self.queues.view(id, 0..u64::MAX)?, before, excess_bytes })
+        Some(Expiry { queue: self.queues.view(id, 0..u64::MAX)?, before, excess_bytes, floor })
     }
 
     pub(super) fn handle_expired(
@@ -95,20 +97,32 @@ impl<T> Log<T> {
     ) {
         self.expiring.is_running = false;
         error.inspect(|error| self.handle_read_error(error));
-        let uptime_ms = self.uptime_ms(now);
-        for Expired { queue: id, start, oldest_position, bytes, is_finished } in expired {
+        for Expired { queue: id, start, oldest_position, bytes, is_finished, floor } in expired {
             let queue = self.queues.for_expiry(id).expect("a queue stays until it is empty");
             (queue.summary.start, queue.oldest_position) = (start, oldest_position);
-            for (base, bytes) in bytes {
-                let tally = self.usage.at(base);
-                let counted = "what expires was counted in";
-                tally.live_bytes = tally.live_bytes.checked_sub(bytes).expect(counted);
-                queue.summary.bytes = queue.summary.bytes.checked_sub(bytes).expect(counted);
-                tally.expired_ms = uptime_ms;
-                // A clean stop then records the new start.
-                self.snapshots.count(1);
-            }
+            queue.floor.1 = if is_finished { floor } else { queue.floor.1 };
+            self.count_out(id, bytes, now);
             self.expiring.due.extend((!is_finished).then_some(id));
         }
+    }
+
+    /// Each count of bytes comes with a position in its segment.
+    pub(super) fn count_out(&mut self, id: QueueId, bytes: Vec<(u64, u64)>, now: Now) {
+        let uptime_ms = self.uptime_ms(now);
+        let queue = self.queues.for_expiry(id).expect("a queue stays until it is empty");
+        for (base, bytes) in bytes {
+            let tally = self.usage.at(base);
+            let counted = "what expires was counted in";
+            tally.live_bytes = tally.live_bytes.checked_sub(bytes).expect(counted);
+            queue.summary.bytes = queue.summary.bytes.checked_sub(bytes).expect(counted);
+            tally.expired_ms = uptime_ms;
+            // A clean stop then records the new start.
+            self.snapshots.count(1);
+        }
+    }
+
+    /// Deletes the queue's messages before an offset. The owner remembers it, and says so again after a restart.
+    pub fn raise_floor(&mut self, id: QueueId, offset: u64) {
+        self.queues.for_expiry(id).into_iter().for_each(|it| it.floor.0 = it.floor.0.max(offset));
     }
 }

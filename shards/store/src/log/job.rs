@@ -12,7 +12,7 @@ use super::room::Allocated;
 use crate::block::Tip;
 use crate::index::IndexWrite;
 use crate::read::{Window, WindowKey};
-use crate::retention::{Cleaning, Expired};
+use crate::retention::{Cleaning, Expired, Passed};
 use crate::segment::Segment;
 use crate::{FeedError, FeedId, OpenError, ReadError};
 
@@ -42,6 +42,7 @@ pub(super) enum Outcome {
     Fed(FeedId, Result<Bytes, FeedError>),
     Loaded(WindowKey, Result<Window, ReadError>),
     Expired(Vec<Expired>, Option<ReadError>),
+    Compacted(Result<Option<Passed>, ReadError>),
     /// An error comes with the first position of the segment that was being read.
     Cleaned(Result<Box<Cleaning>, (OpenError, Option<u64>)>),
     /// With the segments that are left.
@@ -61,6 +62,7 @@ impl<T> Log<T> {
             Outcome::Fed(feed, read) => self.handle_fed(feed, read),
             Outcome::Loaded(key, result) => self.handle_loaded(&key, result, now),
             Outcome::Expired(expired, error) => self.handle_expired(expired, error, now),
+            Outcome::Compacted(result) => self.handle_compacted(result, now),
             Outcome::Cleaned(result) => self.handle_cleaned(result, now),
             Outcome::Deleted(rest, space) => self.handle_deleted(rest, space, now),
         }

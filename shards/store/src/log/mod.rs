@@ -8,6 +8,8 @@
 //! A block is whatever was submitted while the last write was under way. Batches are committed in
 //! the order they were submitted, and readers see a message no sooner than its sender may be told.
 
+mod bundles;
+mod compacting;
 mod confirming;
 mod durability;
 mod expiring;
@@ -32,6 +34,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kerolox_runtime::Now;
 
+pub use bundles::Whole;
+use compacting::Compacting;
 use durability::Durability;
 use expiring::Expiring;
 use failing::Failure;
@@ -50,11 +54,11 @@ use writing::Flight;
 
 use crate::files::{Files, Home};
 use crate::index::QueueTable;
-use crate::read::{Backlog, FETCHED_LIFE_MS, TailCache};
+use crate::read::{Backlog, FETCHED_LIFE_MS, TailCache, Unpacker};
 use crate::replication::Epochs;
 use crate::retention::{Ages, Usage};
 use crate::segment::Segments;
-use crate::{Batch, Damage, QueueId, Role, Volume, WriteError};
+use crate::{Batch, Damage, QueueId, Role, Superseded, Volume, WriteError};
 
 /// What has happened to a batch when it is committed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -118,6 +122,7 @@ pub struct Log<T> {
     snapshots: Snapshots,
     indexing: Indexing,
     expiring: Expiring,
+    compacting: Compacting,
     reclaiming: Reclaiming,
 
     confirmed: u64,
@@ -130,6 +135,9 @@ pub struct Log<T> {
 
     cache: TailCache,
     backlog: Backlog,
+    unpacker: Unpacker,
+    /// For the readers of queues that have no lore.
+    nothing: Superseded,
     readable: Vec<QueueId>,
     /// When look-ups must fetch their pages again.
     forget_ms: u64,
@@ -221,6 +229,7 @@ impl<T> Log<T> {
             room,
             indexing: Indexing::default(),
             expiring: Expiring::default(),
+            compacting: Compacting::default(),
             reclaiming: Reclaiming::default(),
             confirmed: if options.role == Role::Master { u64::MAX } else { recovered.confirmed },
             opened_end: recovered.contents_end,
@@ -229,6 +238,8 @@ impl<T> Log<T> {
             damage: None,
             cache: TailCache::new(options.cache_bytes),
             backlog: Backlog::default(),
+            unpacker: Unpacker::default(),
+            nothing: Superseded::default(),
             readable: Vec::new(),
             forget_ms: 0,
             stopping: false,
@@ -287,6 +298,7 @@ impl<T> Log<T> {
                 .or_else(|| self.poll_feed_read())
                 .or_else(|| self.poll_index_write(now))
                 .or_else(|| self.poll_watermark(now))
+                .or_else(|| self.poll_compaction(now))
                 .or_else(|| self.poll_expiry(now))
                 .or_else(|| self.poll_cleaning())
                 .or_else(|| self.poll_deletion())

@@ -21,6 +21,9 @@ const HOLDS_PER_READ: u64 = 200;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct QueueSpan {
     pub offsets: Range<u64>,
+    /// With the messages that wait for a transaction's end, and those after them.
+    pub unstable_end: u64,
+    pub bytes: u64,
     /// When the very first was stored, if there has been one.
     pub first_stored_ms: Option<u64>,
 }
@@ -101,18 +104,33 @@ impl<T> Log<T> {
             return (!self.queues.is_removed(id)).then(QueueSpan::default);
         };
         let first_stored_ms = (queue.committed > 0).then_some(queue.summary.first_stored_ms);
-        Some(QueueSpan { offsets: queue.offsets(), first_stored_ms })
+        let start = queue.summary.start.max(queue.floor.0.min(queue.committed));
+        let (offsets, bytes) = (start..queue.stable_end().max(start), queue.summary.bytes);
+        Some(QueueSpan { offsets, unstable_end: queue.committed, bytes, first_stored_ms })
     }
 
     /// Whether a message that was found has neither expired nor lost its queue.
     pub fn keeps(&self, stored: &Stored) -> bool {
         let span = self.span(stored.queue);
-        span.is_some_and(|span| stored.hold.is_some() || stored.first_offset >= span.offsets.start)
+        span.is_some_and(|span| stored.hold.is_some() || stored.offset >= span.offsets.start)
     }
 
     /// Reads from an offset within the queue's span, or at its end. `None` means that the disk has
     /// been asked: try again when [`Log::poll_readable`] names the queue.
     pub fn read(
+        &mut self,
+        id: QueueId,
+        offset: u64,
+        filter: &TagFilter,
+        limits: Limits,
+    ) -> Result<Option<Found>, ReadError> {
+        match self.queues.get(id).filter(|it| it.lore.as_ref().is_some_and(|lore| !lore.is_plain())) {
+            Some(queue) => self.read_unpacked(id, offset..queue.stable_end(), filter, limits),
+            None => self.read_records(id, offset, filter, limits),
+        }
+    }
+
+    pub(super) fn read_records(
         &mut self,
         id: QueueId,
         offset: u64,
@@ -138,7 +156,7 @@ impl<T> Log<T> {
 
     /// `None` if the queue has no messages. An error goes to [`Log::handle_read_error`].
     pub fn search(&self, id: QueueId, time_ms: u64) -> Option<Search> {
-        Some(Search { source: self.source(id, 0..u64::MAX)?, time_ms })
+        Some(Search { source: self.source(id, self.span(id)?.offsets)?, time_ms })
     }
 
     /// `None` if no committed message has the number. An error goes to [`Log::handle_read_error`].
@@ -150,7 +168,7 @@ impl<T> Log<T> {
     pub fn look_up_at(&self, id: QueueId, offset: u64) -> Option<Lookup> {
         let queue = self.queues.get(id).filter(|queue| queue.offsets().contains(&offset))?;
         Some(Lookup(if self.cache.holds(queue, offset) {
-            Ok(self.cache.record(queue, offset)?)
+            Ok(self.cache.record((id, queue), offset)?)
         } else {
             Err(self.source(id, offset..offset + 1)?)
         }))
@@ -165,7 +183,7 @@ impl<T> Log<T> {
     pub(super) fn poll_load(&mut self, now: Now) -> Option<Job> {
         loop {
             let (key, length) = self.backlog.poll_load(self.durability.has_written_lately())?;
-            let source = self.source(key.queue, key.offset..key.offset_limit());
+            let source = self.source(key.queue, key.offset..key.offset_limit(self.queues.get(key.queue), length));
             if let Some(source) = source.filter(|source| source.queue.offsets.start == key.offset) {
                 return Some(Job::new(move || {
                     Outcome::Loaded(key.clone(), source.load(&key.filter, length))
@@ -190,7 +208,7 @@ impl<T> Log<T> {
         self.readable.push(key.queue);
     }
 
-    fn source(&self, id: QueueId, offsets: Range<u64>) -> Option<Source> {
+    pub(super) fn source(&self, id: QueueId, offsets: Range<u64>) -> Option<Source> {
         self.queues.get(id)?;
         Some(self.source_of(self.queues.view(id, offsets)?))
     }

@@ -4,8 +4,9 @@ use crate::batch::{Append, Batch, Placed};
 use crate::block::{BlockBuilder, RunHeader};
 use crate::index::{Entry, Queue, QueueTable};
 use crate::keys::Key;
+use crate::lore::Verdict;
 use crate::retention::Tally;
-use crate::{Formats, Handle, LogId, QueueId, Stamp};
+use crate::{Formats, Handle, LogId, QueueId, Rejection, Stamp};
 
 pub(crate) struct Sealer {
     log: LogId,
@@ -58,6 +59,9 @@ impl Sealer {
                 let append = &mut appends[append as usize];
                 let records = &bytes[append.range.clone()];
                 if let Some(queue) = &mut queue {
+                    if append.format.is_bundled() && !self.admit(queue, append, records, wall_ms) {
+                        continue;
+                    }
                     let joined = append.hold.is_none().then_some(&mut **queue);
                     tally.add(records.len() as u64, joined.is_none());
                     append.placed = Some(self.place(block, joined, append, records, wall_ms));
@@ -80,6 +84,28 @@ impl Sealer {
         grown
     }
 
+    /// Returns whether a bundle is to be stored, and otherwise says in `append` what has become of it.
+    fn admit(&self, queue: &mut Queue, append: &mut Append, record: &[u8], wall_ms: u64) -> bool {
+        let format = self.formats.get(append.format).expect("appends are in a known format");
+        let (lore, end) = (queue.lore.get_or_insert_default(), queue.summary.end);
+        lore.has_bundles = true;
+        let Some(mark) = format.bundles().and_then(|it| it.mark(record)) else { return true };
+        let messages = format.describe(record).expect("appends hold valid records").messages;
+        let found = |first_offset| Placed { first_offset, first_handle: Handle(0), messages: 0 };
+        match (lore.producers.judge(mark, messages), append.rejection) {
+            // Even of a transaction that has ended since.
+            (Verdict::Repeats(offset), None | Some(Rejection::NoTransaction)) => append.placed = Some(found(offset)),
+            (_, Some(_)) => {}
+            (Verdict::Needless, None) => append.placed = Some(found(end)),
+            (Verdict::Rejected(rejection), None) => append.rejection = Some(rejection),
+            (Verdict::Store, None) => {
+                lore.producers.record(mark, end, messages, wall_ms);
+                return true;
+            }
+        }
+        false
+    }
+
     /// A held record joins no `queue`.
     #[inline]
     fn place(
@@ -95,8 +121,7 @@ impl Sealer {
             .as_mut()
             .map_or((wall_ms, 0), |queue| (queue.store_time(wall_ms), queue.summary.end));
         let first_number = self.first_number + self.numbered.len() as u64;
-        let mut messages = 0;
-        queue.iter_mut().for_each(|queue| queue.summary.bytes += records.len() as u64);
+        let (mut messages, mut latest_born_ms, bytes) = (0, i64::MIN, records.len() as u64);
         while !records.is_empty() {
             let record = format.describe(records).expect("appends hold valid records");
             let (offset, number) =
@@ -117,7 +142,7 @@ impl Sealer {
             run.earliest_born_ms.set(run.earliest_born_ms.get().min(record.born_ms));
             run.latest_born_ms.set(run.latest_born_ms.get().max(record.born_ms));
 
-            let entry = Entry::new(pushed.run_position, pushed.distance, &record, append.hold);
+            let entry = Entry::new(pushed.run_position, pushed.distance, (&record, append.format), append.hold);
             for _ in 0..record.messages {
                 self.numbered.push(entry);
                 queue.iter_mut().for_each(|queue| queue.push(entry));
@@ -125,8 +150,10 @@ impl Sealer {
             Key::all_of(&record, number, stored_ms, append.hold.is_some())
                 .for_each(|key| self.keys.push(key));
             messages += record.messages;
+            latest_born_ms = latest_born_ms.max(record.born_ms);
             records = &records[record.length..];
         }
+        queue.into_iter().for_each(|queue| queue.count(bytes, latest_born_ms));
         Placed { first_offset, first_handle: Handle::new(self.log, first_number), messages }
     }
 }

@@ -93,6 +93,7 @@ impl<T> Log<T> {
             let queues = self.queues.summarize(&self.segments);
             let snapshot = Snapshot {
                 queues,
+                lore: self.queues.save_lore(),
                 usage: self.usage.clone(),
                 ages: self.ages.clone(),
                 epochs: self.epochs.clone(),

@@ -7,7 +7,7 @@ use kerolox_runtime::disk::{Mapping, PIECE_BYTES, give_way};
 use kerolox_runtime::net::Part;
 use zerocopy::FromBytes;
 
-use super::{Found, Stored, TagFilter};
+use super::{Found, Origin, Stored, TagFilter};
 use crate::block::{RUN_HEADER_BYTES, Run, RunHeader};
 use crate::files::Files;
 use crate::index::{Entry, QueueView, entries_of};
@@ -30,6 +30,8 @@ pub struct Window {
     pub offsets: Range<u64>,
     mapping: Option<Arc<dyn Mapping>>,
     hits: Vec<Hit>,
+    /// Of the hits that are bundles, by their place.
+    origins: Vec<(usize, Origin)>,
 }
 
 struct Hit {
@@ -44,6 +46,10 @@ impl Window {
         let first = self.hits.partition_point(|hit| hit.end_offset <= found.next_offset);
         let admit = |hit: &&Hit| found.admit(hit.end_offset - 1, hit.bytes.len());
         let taken = &self.hits[first..][..self.hits[first..].iter().take_while(admit).count()];
+        let origins = &self.origins[self.origins.partition_point(|it| it.0 < first)..];
+        let (origins, before) = (origins.iter(), found.records.len() - taken.len());
+        let origins = origins.take_while(|it| it.0 < first + taken.len());
+        found.bundles.extend(origins.map(|&(hit, origin)| (before + hit - first, origin)));
         if let Some(mapping) = &self.mapping {
             for stretch in taken.chunk_by(|before, after| before.bytes.end == after.bytes.start) {
                 let (start, end) = (stretch[0].bytes.start, stretch[stretch.len() - 1].bytes.end);
@@ -62,12 +68,15 @@ impl Source {
     /// A window of about `length` bytes from the start of the source. It ends early at the end of a
     /// segment, or before a damaged run: that is an error only once a reader gets to it.
     pub fn load(&self, filter: &TagFilter, length: usize) -> Result<Window, ReadError> {
-        let mut offsets = self.queue.offsets.clone();
+        self.load_from(self.queue.offsets.clone(), filter, length)
+    }
+
+    pub fn load_from(&self, mut offsets: Range<u64>, filter: &TagFilter, length: usize) -> Result<Window, ReadError> {
         let entries = self.queue.entries(&self.files, offsets.clone())?;
         let mut matching =
             offsets.clone().zip(entries).filter(|&(_, e)| filter.matches(e)).peekable();
         let Some(&(_, first)) = matching.peek() else {
-            return Ok(Window { offsets, mapping: None, hits: Vec::new() });
+            return Ok(Window { offsets, mapping: None, hits: Vec::new(), origins: Vec::new() });
         };
         let segments = self.segments.from(first.run_position());
         let (segment, segment_end) = (&segments[0], segments.get(1).map_or(u64::MAX, |s| s.base));
@@ -108,6 +117,7 @@ impl Source {
         }
 
         let (mut hits, mut piece_bytes) = (Vec::with_capacity(wanted.len()), 0);
+        let mut origins = Vec::new();
         for (run, known) in runs {
             piece_bytes += known.len();
             if piece_bytes > PIECE_BYTES {
@@ -115,14 +125,16 @@ impl Source {
             }
             let (messages, entry) = &run[0];
             let verified = self.verify(segment, &*mapping, known.clone(), entry.run_position());
-            match verified.and_then(|run| self.check(run.header, known.len(), messages.start)) {
-                Ok(()) => hits.extend(run.iter().map(|(messages, entry)| {
-                    let start = known.start + entry.distance();
-                    Hit {
-                        end_offset: messages.end,
-                        bytes: start as u32..(start + entry.length()) as u32,
+            let check = |it: Run| self.check(it.header, known.len(), messages.start).map(|()| Origin::of(it.header));
+            match verified.and_then(check) {
+                Ok(origin) => {
+                    for (messages, entry) in run {
+                        origins.extend(entry.is_bundle().then_some((hits.len(), origin)));
+                        let start = known.start + entry.distance();
+                        let bytes = start as u32..(start + entry.length()) as u32;
+                        hits.push(Hit { end_offset: messages.end, bytes });
                     }
-                })),
+                }
                 Err(error) if hits.is_empty() => return Err(error),
                 Err(_) => {
                     offsets.end = messages.start;
@@ -130,7 +142,7 @@ impl Source {
                 }
             }
         }
-        Ok(Window { offsets, mapping: Some(mapping), hits })
+        Ok(Window { offsets, mapping: Some(mapping), hits, origins })
     }
 
     /// Verifies the run at `position`, of which `fetched` is the start.
@@ -191,7 +203,7 @@ impl Source {
             }
         };
         self.check(&header, reach, offset)?;
-        Ok(Some(Stored::new(&header, Part::File(mapping, at + entry.distance()..at + reach))))
+        Ok(Some(Stored::new(&header, (self.queue.id, offset), Part::File(mapping, at + entry.distance()..at + reach))))
     }
 
     fn cleaned_record(&self, segment: &Segment, number: u64) -> Result<Option<Stored>, ReadError> {
@@ -205,7 +217,7 @@ impl Source {
         let entries = entries_of(&run, self.files.home.formats, |_| {}).unwrap_or_default();
         Ok(entries.get((number - row.first_number.get()) as usize).map(|entry| {
             let start = at + entry.distance();
-            Stored::new(run.header, Part::File(mapping.clone(), start..start + entry.length()))
+            Stored::new(run.header, (QueueId::NUMBERED, number), Part::File(mapping.clone(), start..start + entry.length()))
         }))
     }
 }

@@ -2,7 +2,7 @@
 
 use kerolox_runtime::net::Part;
 
-use super::Source;
+use super::{Origin, Source};
 use crate::block::RunHeader;
 use crate::{FormatId, QueueId, ReadError};
 
@@ -13,19 +13,24 @@ pub struct Stored {
     /// The owner's value, if the record is held.
     pub hold: Option<u64>,
     pub stored_ms: u64,
-    /// Of its run, which expires as one.
-    pub(crate) first_offset: u64,
+    /// Of the message that was looked for, unless it is held.
+    pub(crate) offset: u64,
+    pub(crate) origin: Origin,
     pub record: Part,
 }
 
 impl Stored {
-    pub(crate) fn new(run: &RunHeader, record: Part) -> Self {
+    /// It was looked for at an offset of one of its run's indexes.
+    pub(crate) fn new(run: &RunHeader, (id, offset): (QueueId, u64), record: Part) -> Self {
+        let origin = Origin::of(run);
+        let shift = if id == QueueId::NUMBERED { origin.number_less_offset } else { 0 };
         Self {
             queue: QueueId(run.queue.get()),
             format: FormatId(run.format),
             hold: run.hold(),
             stored_ms: run.stored_ms.get(),
-            first_offset: run.first_offset.get(),
+            offset: offset.wrapping_sub(shift),
+            origin,
             record,
         }
     }
@@ -59,7 +64,7 @@ impl Search {
         while !candidates.is_empty() {
             let middle = candidates.start.midpoint(candidates.end);
             let kept =
-                (middle..candidates.end).find_map(|offset| self.source.record(offset).transpose());
+                (self.source.queue.gone.skip(middle)..candidates.end).find_map(|offset| self.source.record(offset).transpose());
             if kept.transpose()?.is_some_and(|stored| stored.stored_ms < self.time_ms) {
                 candidates.start = middle + 1;
             } else {

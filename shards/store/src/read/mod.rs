@@ -5,10 +5,12 @@
 //! reader, and then served from the page cache.
 
 mod backlog;
+mod browsing;
 mod load;
 mod lookup;
 mod nearby;
 mod tail;
+mod unpacking;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,11 +18,16 @@ use std::sync::Arc;
 use kerolox_runtime::net::Part;
 
 pub(crate) use backlog::{Backlog, WindowKey};
+pub use browsing::BirthSearch;
+pub(crate) use browsing::Browser;
 pub(crate) use load::{Source, Window};
 pub use lookup::{Lookup, Search, Stored};
 pub(crate) use nearby::Nearby;
 pub(crate) use tail::TailCache;
+pub(crate) use unpacking::{Packed, Unpacker, unreadable};
 
+use crate::FormatId;
+use crate::block::RunHeader;
 use crate::index::{Entry, tag_hash};
 
 /// The most entries that one read, or one window, passes over in search of a match.
@@ -54,12 +61,16 @@ impl TagFilter {
         Self(both.map(|hashes| hashes.into_iter().collect()))
     }
 
+    fn is_narrow(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn accepts(&self, tag: &[u8]) -> bool {
         self.has_hash(tag_hash(tag))
     }
 
     fn matches(&self, entry: Entry) -> bool {
-        !entry.is_lost() && self.has_hash(entry.tag_hash())
+        !entry.is_lost() && (self.has_hash(entry.tag_hash()) || entry.is_bundle())
     }
 
     fn has_hash(&self, hash: u32) -> bool {
@@ -80,9 +91,27 @@ pub struct Found {
     pub length_bytes: usize,
     /// Past the last entry that was looked at, matching or not.
     pub next_offset: u64,
-    /// Each one's offset and length.
+    /// Each one's length, and an offset that it has.
     pub records: Vec<(u64, usize)>,
+    /// Those that are bundles, by their place among the records.
+    bundles: Vec<(usize, Origin)>,
     limits: Limits,
+}
+
+/// What a record's run says of it.
+#[derive(Debug, Clone, Copy)]
+pub struct Origin {
+    pub format: FormatId,
+    pub stored_ms: u64,
+    /// It wraps.
+    number_less_offset: u64,
+}
+
+impl Origin {
+    fn of(run: &RunHeader) -> Self {
+        let number_less_offset = run.first_number.get().wrapping_sub(run.first_offset.get());
+        Self { format: FormatId(run.format), stored_ms: run.stored_ms.get(), number_less_offset }
+    }
 }
 
 impl Found {
@@ -93,8 +122,48 @@ impl Found {
             length_bytes: 0,
             next_offset: offset,
             records: Vec::new(),
+            bundles: Vec::new(),
             limits,
         }
+    }
+
+    pub fn has_only_bundles(&self) -> bool {
+        self.bundles.len() == self.records.len()
+    }
+
+    /// Each record with an offset that it has, and its origin if it is a bundle.
+    pub fn each(&self) -> impl Iterator<Item = (u64, Part, Option<Origin>)> {
+        let (mut bundles, mut part, mut at) = (self.bundles.iter().peekable(), 0, 0);
+        self.records.iter().enumerate().map(move |(index, &(offset, length))| {
+            if at == self.parts[part].bytes().len() {
+                (part, at) = (part + 1, 0);
+            }
+            at += length;
+            let origin = bundles.next_if(|it| it.0 == index).map(|it| it.1);
+            (offset, self.parts[part].slice(at - length..at), origin)
+        })
+    }
+
+    /// Without the records from an offset on, which is not inside one.
+    pub(crate) fn before(mut self, end: u64) -> Self {
+        if self.next_offset > end {
+            self.records.retain(|&(offset, _)| offset < end);
+            self.bundles.retain(|&(index, _)| index < self.records.len());
+            self.length_bytes = self.records.iter().map(|&(_, length)| length).sum();
+            let mut left = self.length_bytes;
+            self.parts.retain_mut(|part| {
+                *part = part.slice(0..left.min(part.bytes().len()));
+                left -= part.bytes().len();
+                !part.bytes().is_empty()
+            });
+            self.next_offset = end;
+        }
+        self
+    }
+
+    /// Says that the record that was last admitted is a bundle.
+    fn add_origin(&mut self, origin: Option<Origin>) {
+        self.bundles.extend(origin.map(|origin| (self.records.len() - 1, origin)));
     }
 
     /// Counts a record in, unless that would pass a limit.

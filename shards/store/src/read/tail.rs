@@ -11,9 +11,10 @@ use kerolox_runtime::net::Part;
 
 use zerocopy::FromBytes;
 
-use super::{Found, MAX_SCANNED_ENTRIES, Stored, TagFilter};
+use super::{Found, MAX_SCANNED_ENTRIES, Origin, Stored, TagFilter};
 use crate::block::{RUN_HEADER_BYTES, RunHeader};
-use crate::index::Queue;
+use crate::QueueId;
+use crate::index::{Entry, Queue};
 
 /// What a block costs beyond its bytes.
 const BLOCK_OVERHEAD_BYTES: usize = 128;
@@ -60,6 +61,9 @@ impl TailCache {
                 if !found.admit(found.next_offset, entry.length()) {
                     break;
                 }
+                if entry.is_bundle() {
+                    found.add_origin(self.run_of(entry).as_ref().map(Origin::of));
+                }
                 if record.start != stretch.end {
                     found.parts.extend(self.slice(stretch.clone()));
                     stretch.start = record.start;
@@ -72,12 +76,15 @@ impl TailCache {
     }
 
     /// The record at an offset that this [holds](Self::holds).
-    pub fn record(&self, queue: &Queue, offset: u64) -> Option<Stored> {
+    pub fn record(&self, (id, queue): (QueueId, &Queue), offset: u64) -> Option<Stored> {
         let entry = queue.recent(offset..offset + 1)[0];
-        let header =
-            self.slice(entry.run_position()..entry.run_position() + RUN_HEADER_BYTES as u64)?;
         let record = self.slice(entry.position()..entry.position() + entry.length() as u64)?;
-        Some(Stored::new(RunHeader::ref_from_bytes(header.bytes()).ok()?, record))
+        Some(Stored::new(&self.run_of(entry)?, (id, offset), record))
+    }
+
+    fn run_of(&self, entry: Entry) -> Option<RunHeader> {
+        let header = entry.run_position()..entry.run_position() + RUN_HEADER_BYTES as u64;
+        RunHeader::read_from_bytes(self.slice(header)?.bytes()).ok()
     }
 
     fn slice(&self, positions: Range<u64>) -> Option<Part> {

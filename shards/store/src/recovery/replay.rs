@@ -109,6 +109,7 @@ impl<'a> Replayer<'a> {
             let snapshot = Snapshot::of(run)?;
             if !is_copy {
                 self.queues.catch_up(&snapshot.queues)?;
+                self.queues.restore_lore(&snapshot.lore);
                 (self.usage, self.ages) = (snapshot.usage, snapshot.ages);
                 self.snapshot = block.header.position.get()..block.header.end();
             }

@@ -68,6 +68,7 @@ pub(super) fn find(
         .filter(|checkpoint| checkpoint.used_bytes().all(|used| used.end <= index_length));
     let has_checkpoint = checkpoint.is_some();
     let mut queues = QueueTable::restore(&snapshot.queues, checkpoint);
+    queues.restore_lore(&snapshot.lore);
     if !has_checkpoint {
         // It must not be taken for a description of the new index.
         home.disk

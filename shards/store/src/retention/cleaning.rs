@@ -8,13 +8,14 @@ use roaring::RoaringTreemap;
 use super::Tally;
 use crate::block::Run;
 use crate::files::Home;
+use crate::lore::Gone;
 use crate::segment::{Rewriting, Segment, Sight, Walk};
 use crate::{Damage, IdMap, OpenError, QueueId};
 
 /// What was live when the plan was made. Nothing that was dead then comes back.
 #[derive(Default)]
 pub struct Wanted {
-    pub starts: IdMap<QueueId, u64>,
+    pub starts: IdMap<QueueId, (u64, Gone)>,
     pub held: RoaringTreemap,
 }
 
@@ -22,7 +23,7 @@ impl Wanted {
     pub fn includes(&self, run: &Run) -> bool {
         match run.header.offsets() {
             Some(offsets) => {
-                self.starts.get(&run.queue()).is_some_and(|&start| offsets.end > start)
+                self.starts.get(&run.queue()).is_some_and(|(start, gone)| offsets.end > gone.skip(offsets.start.max(*start)))
             }
             None => self.held.contains(run.header.first_number.get()),
         }

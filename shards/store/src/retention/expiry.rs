@@ -13,6 +13,8 @@ pub struct Expiry {
     /// The runs before this position go, and then more until `excess_bytes` have.
     pub before: u64,
     pub excess_bytes: u64,
+    /// So do the runs that end by this offset.
+    pub floor: u64,
 }
 
 pub struct Expired {
@@ -23,13 +25,14 @@ pub struct Expired {
     /// Each segment's first position, and the bytes that have expired in it.
     pub bytes: Vec<(u64, u64)>,
     pub is_finished: bool,
+    pub floor: u64,
 }
 
 impl Expiry {
     /// The result of not having looked yet.
     pub fn put_off(&self) -> Expired {
         let (queue, start) = (self.queue.id, self.queue.offsets.start);
-        Expired { queue, start, oldest_position: 0, bytes: Vec::new(), is_finished: false }
+        Expired { queue, start, oldest_position: 0, bytes: Vec::new(), is_finished: false, floor: self.floor }
     }
 
     /// Stops at the end of a run once it has used up `budget`, which counts entries. `written` is
@@ -42,12 +45,18 @@ impl Expiry {
     ) -> Result<Expired, ReadError> {
         let (offsets, mut expired) = (&self.queue.offsets, self.put_off());
         let (mut count, mut last, mut total, mut segment_end) = (FIRST_READ_ENTRIES, None, 0, 0);
-        while expired.start < offsets.end {
+        let before = self.before.max(self.floor_position(files)?);
+        while self.queue.gone.skip(expired.start) < offsets.end {
+            expired.start = self.queue.gone.skip(expired.start);
             let wanted = expired.start..offsets.end.min(expired.start + count);
             for entry in self.queue.entries(files, wanted)? {
+                if entry == Entry::GONE {
+                    count = FIRST_READ_ENTRIES / 4;
+                    break;
+                }
                 let position = entry.run_position();
                 if last.is_none_or(|last: Entry| last.run_position() != position) {
-                    expired.is_finished = position >= self.before && total >= self.excess_bytes;
+                    expired.is_finished = position >= before && total >= self.excess_bytes;
                     if expired.is_finished || *budget == 0 {
                         return Ok(Expired { oldest_position: position, ..expired });
                     }
@@ -66,6 +75,14 @@ impl Expiry {
             }
             count = (count * 4).min(LARGEST_READ_ENTRIES);
         }
-        Ok(Expired { oldest_position: written, is_finished: true, ..expired })
+        Ok(Expired { start: offsets.end, oldest_position: written, is_finished: true, ..expired })
+    }
+
+    fn floor_position(&self, files: &Files) -> Result<u64, ReadError> {
+        Ok(match self.queue.gone.skip(self.floor) {
+            _ if self.floor <= self.queue.offsets.start => 0,
+            first if first >= self.queue.offsets.end => u64::MAX,
+            first => self.queue.entries(files, first..first + 1)?[0].run_position(),
+        })
     }
 }

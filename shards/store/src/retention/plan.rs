@@ -9,6 +9,7 @@ use roaring::RoaringTreemap;
 use super::cleaning::{Cleaning, Input, Wanted};
 use super::{Ages, Tally, Usage};
 use crate::files::Home;
+use crate::lore::Gone;
 use crate::segment::{Segment, Segments};
 use crate::{IdMap, IdSet, QueueId};
 
@@ -85,7 +86,7 @@ impl<'a> Planner<'a> {
         &self,
         home: &Home,
         lineage: u64,
-        starts: impl FnOnce() -> IdMap<QueueId, u64>,
+        starts: impl FnOnce() -> IdMap<QueueId, (u64, Gone)>,
     ) -> Option<Plan> {
         let mut all: Vec<_> = self.assess_all().collect();
         // Only blocks say which log this is, and a slave's snapshots are not blocks.

@@ -233,6 +233,7 @@ fn deleting_a_topic_ends_its_waits() {
         name: "t".into(),
         settings: TopicSettings::with_queues(1),
         places,
+        labels: Default::default(),
     });
     rig.host.handle_change(&Change::PutTopic(topic.clone()), rig.machine.now, &mut rig.out);
     rig.pull(0, "a", 15_000);

@@ -4,23 +4,44 @@
 //! has seen it. So whatever a client does next, on any connection, finds it in place. Membership
 //! takes the same road without the write.
 
-use std::collections::VecDeque;
+mod transacting;
+
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, Log, Replay, codec};
+use kerolox_store::{Batch, Log, Producer, QueueId, Replay, codec};
 
+use crate::assembly::{Assemblies, Motion};
+use crate::atomic::{Coordinator, Step};
 use crate::members::{GroupChange, Members};
 use crate::message::{Command, Edit, Message, Outbox, Reply, Update};
 use crate::notices::Notices;
 use crate::producers::Producers;
-use crate::{Actions, Caller, Catalog, Change, Error, Kind, MAX_QUEUES};
+use crate::{Actions, Caller, Catalog, Change, Error, GroupId, Kind, MAX_QUEUES};
 
 const EXPIRY_CHECK_MS: u64 = 1_000;
+/// After a restart, an assembly waits for its members' next heartbeats, so that the first to come is not given
+/// what the others still have.
+const REGROUPING_MS: u64 = 3_500;
 
 /// What to publish once it is written, and whom to answer once it is seen.
-pub(crate) type Proposal = (Option<Change>, Option<Reply<()>>);
+pub(crate) type Proposal = (Option<Change>, Option<Asker>);
 pub(crate) type MetadataLog = Log<Proposal>;
+
+pub(crate) enum Asker {
+    Plain(Reply<()>),
+    Producer(Reply<Producer>, Producer),
+}
+
+impl Asker {
+    fn answer(self, result: Result<(), Error>, out: &mut Outbox) {
+        match self {
+            Self::Plain(reply) => out.answer(reply, result),
+            Self::Producer(reply, producer) => out.answer(reply, result.map(|()| producer)),
+        }
+    }
+}
 
 pub(crate) struct Control {
     pub log: MetadataLog,
@@ -30,10 +51,15 @@ pub(crate) struct Control {
     written: Catalog,
     pub members: Members,
     pub producers: Producers,
+    pub assemblies: Assemblies,
+    /// The first tick's time, and the first group that is newer than that.
+    started: Option<(u64, GroupId)>,
+    coordinator: Coordinator,
+    sweep_due_ms: u64,
     notices: Notices,
     expiry_due_ms: u64,
     /// For each publication that some core has yet to see, who is waiting for it.
-    unseen: VecDeque<Option<Reply<()>>>,
+    unseen: VecDeque<Option<Asker>>,
     /// How many of those each core has seen.
     seen: Vec<usize>,
 }
@@ -47,6 +73,10 @@ impl Control {
             written,
             members,
             producers,
+            assemblies: Assemblies::default(),
+            started: None,
+            coordinator: Coordinator::default(),
+            sweep_due_ms: 0,
             notices,
             expiry_due_ms: 0,
             unseen,
@@ -57,6 +87,9 @@ impl Control {
     pub fn handle_command(&mut self, command: Command, now: Now, out: &mut Outbox) {
         let (changes, reply) = match command {
             Command::Edit(edit, reply) => return self.edit(edit, reply, out),
+            Command::Assemble(group, motion) => return self.assemble(group, motion, now, out),
+            Command::Transact(name, intent, reply) => return self.transact(name, (*intent, reply), now, out),
+            Command::Ended(name, result) => return self.handle_ended(name, result, now, out),
             Command::ClientIds(group, reply) => {
                 return out.answer(reply, Ok(self.members.client_ids(&group)));
             }
@@ -98,13 +131,31 @@ impl Control {
         if !self.seen.contains(&0) {
             self.seen.iter_mut().for_each(|seen| *seen -= 1);
             if let Some(Some(reply)) = self.unseen.pop_front() {
-                out.answer(reply, Ok(()));
+                reply.answer(Ok(()), out);
             }
         }
     }
 
+    pub fn begin_stopping(&mut self, out: &mut Outbox) {
+        self.log.begin_stopping();
+        self.assemblies.begin_stopping(out);
+        self.refuse_transactions(&Error::Stopping, out);
+    }
+
+    pub fn pending_offsets(&self, group: GroupId) -> BTreeSet<QueueId> {
+        self.catalog.transactions.pending_offsets(group)
+    }
+
+    fn assemble(&mut self, group: GroupId, motion: Motion, now: Now, out: &mut Outbox) {
+        let restarted = self.started.filter(|&(_, first_new)| group < first_new);
+        let opens_ms = restarted.map_or(0, |(started_ms, _)| started_ms + REGROUPING_MS);
+        self.assemblies.handle_motion(group, motion, (now.steady_ms, opens_ms), out);
+    }
+
     pub fn handle_tick(&mut self, now: Now, out: &mut Outbox) {
         self.log.handle_tick(now);
+        self.started.get_or_insert((now.steady_ms, self.catalog.next_group()));
+        self.assemblies.handle_tick(now.steady_ms, out);
         self.notices
             .poll_owed(now.steady_ms)
             .into_iter()
@@ -113,6 +164,7 @@ impl Control {
             self.expiry_due_ms = now.steady_ms + EXPIRY_CHECK_MS;
             let changes = self.members.expire(now.steady_ms);
             self.publish_groups(changes, None, now, out);
+            self.tend_transactions(now, out);
         }
     }
 
@@ -121,11 +173,8 @@ impl Control {
         while let Some(committed) = self.log.poll_committed() {
             let (change, reply) = committed.token;
             match committed.result {
-                Ok(()) => {
-                    change.iter().for_each(|change| self.written.change(change));
-                    self.publish(change.into_iter().map(Update::Catalog).collect(), reply, out)
-                }
-                Err(error) => out.answer_if_asked(reply, Err(error.into())),
+                Ok(()) => self.handle_written(change, reply, now, out),
+                Err(error) => reply.into_iter().for_each(|it| it.answer(Err(error.clone().into()), out)),
             }
         }
         let mut copied = Copied(Vec::new());
@@ -136,6 +185,22 @@ impl Control {
         }
         self.log.offer_holds(now, Default::default);
         self.log.offer_snapshot(now, || self.written.snapshot());
+    }
+
+    fn handle_written(&mut self, change: Option<Change>, asker: Option<Asker>, now: Now, out: &mut Outbox) {
+        let mut decided = None;
+        match &change {
+            Some(Change::PutTopic(new))
+                if self.written.topic(&new.name).is_some_and(|old| old.places.len() < new.places.len()) =>
+            {
+                self.assemblies.handle_more_queues(&new.name, now.steady_ms, out)
+            }
+            Some(Change::Transaction(name, Step::Decide { .. })) => decided = Some(name.clone()),
+            _ => {}
+        }
+        change.iter().for_each(|change| self.written.change(change));
+        self.publish(change.into_iter().map(Update::Catalog).collect(), asker, out);
+        decided.iter().for_each(|name| self.ask_to_end(name, out));
     }
 
     fn edit(&mut self, edit: Edit, reply: Reply<()>, out: &mut Outbox) {
@@ -166,13 +231,17 @@ impl Control {
         if let Some(error) = admitted.err().or(self.log.blockage().map(Error::Write)) {
             return out.answer(reply, Err(error));
         }
-        // An edit that changes nothing still goes through the log, behind the one that made it so.
+        self.write(change, Some(Asker::Plain(reply)));
+    }
+
+    /// An edit that changes nothing still goes through the log, behind the one that made it so.
+    fn write(&mut self, change: Option<Change>, asker: Option<Asker>) {
         let mut batch = Batch::default();
         if let Some(change) = &change {
             self.catalog.change(change);
             batch = Batch::note(codec::encode(change));
         }
-        self.log.submit(batch, (change, Some(reply)));
+        self.log.submit(batch, (change, asker));
     }
 
     fn publish_groups(
@@ -192,7 +261,7 @@ impl Control {
         if updates.is_empty() && self.unseen.is_empty() {
             out.answer_if_asked(reply, Ok(()));
         } else if !updates.is_empty() || reply.is_some() {
-            self.publish(updates.into(), reply, out);
+            self.publish(updates.into(), reply.map(Asker::Plain), out);
         }
     }
 
@@ -207,7 +276,7 @@ impl Control {
         }
     }
 
-    fn publish(&mut self, updates: Arc<[Update]>, reply: Option<Reply<()>>, out: &mut Outbox) {
+    fn publish(&mut self, updates: Arc<[Update]>, reply: Option<Asker>, out: &mut Outbox) {
         self.unseen.push_back(reply);
         (0..self.seen.len()).for_each(|core| out.send(core, Message::Publish(updates.clone())));
     }

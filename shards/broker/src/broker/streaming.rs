@@ -1,0 +1,135 @@
+//! The broker as it is seen by clients that read and write in bundles, and keep their own place.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use kerolox_store::{Producer, QueueId, QueueSpan};
+
+use crate::assembly::Motion;
+use crate::core::owner;
+use crate::message::{CONTROL_CORE, Command, Edit, Message, QueueRequest, Reply};
+use crate::{
+    Blob, Bookmark, Broker, Catalog, Change, Error, Fetch, Fetched, GroupId, Intent, Join, Joined, Labels, MAX_QUEUES,
+    Minutes, Place, Seat, Share, Topic, TopicSettings, Want,
+};
+
+/// Messages and topics.
+impl Broker {
+    /// For the ids of the messages that are taken out of bundles.
+    pub fn name_host(&self, host: SocketAddrV4) {
+        self.core.borrow_mut().hosts.values_mut().for_each(|it| it.log.name_host(host));
+    }
+
+    /// In the order asked. The peer gets [`crate::Notice::Readable`] when one that had nothing may have more.
+    pub async fn fetch(&self, fetch: Fetch, wants: &[Want]) -> Result<Vec<Result<Fetched, Error>>, Error> {
+        let mut by_log = BTreeMap::<_, Vec<_>>::new();
+        wants.iter().for_each(|want| by_log.entry(want.place.log).or_default().push(*want));
+        let ask = async |(log, wants)| {
+            let message = |reply| Message::Fetch(log, fetch, wants, reply);
+            Ok::<_, Error>((log, self.ask(owner(log, self.mesh.cores()), message).await?.into_iter()))
+        };
+        let mut answers = BTreeMap::from_iter(try_join_all(by_log.into_iter().map(ask)).await?);
+        Ok(wants.iter().filter_map(|want| answers.get_mut(&want.place.log)?.next()).collect())
+    }
+
+    pub async fn span(&self, place: Place) -> Result<QueueSpan, Error> {
+        self.ask_queue(place, QueueRequest::Span).await
+    }
+
+    /// The first message that its producer dated at or after the time: its offset, and its date.
+    pub async fn first_born_from(&self, place: Place, time_ms: i64) -> Result<Option<(u64, i64)>, Error> {
+        self.ask_queue(place, |reply| QueueRequest::FirstBornFrom(time_ms, reply)).await
+    }
+
+    /// Deletes the messages before an offset that the queue has reached.
+    pub async fn delete_before(&self, topic: &Topic, place: Place, offset: u64) -> Result<(), Error> {
+        let name = topic.name.clone();
+        self.edit(Edit::Planned(Box::new(move |catalog| {
+            let is_there = catalog.topic(&name).is_some_and(|it| it.places.contains(&place));
+            is_there.then_some(Change::Floor(place, offset)).ok_or(Error::Deleted)
+        })))
+        .await
+    }
+
+    /// `edit` is given the topic as every earlier edit has left it.
+    pub async fn edit_topic(
+        &self,
+        name: &str,
+        edit: impl FnOnce(Option<&Topic>) -> Result<(TopicSettings, Labels), Error> + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        let name = Arc::<str>::from(name);
+        self.edit(Edit::Planned(Box::new(move |catalog: &Catalog| {
+            let (settings, labels) = edit(catalog.topic(&name).map(|topic| &**topic))?;
+            (settings.queues() <= MAX_QUEUES).then_some(()).ok_or(Error::TooManyQueues)?;
+            Ok(catalog.plan_labelled_topic(name, settings, labels))
+        })))
+        .await
+    }
+}
+
+/// Offsets and transactions.
+impl Broker {
+    pub async fn bookmark(&self, place: Place, group: GroupId) -> Result<Option<Bookmark>, Error> {
+        self.ask_queue(place, |reply| QueueRequest::Bookmark(group, reply)).await
+    }
+
+    /// Returns once it has been written. `None` leaves the group with no offset there.
+    pub async fn set_bookmark(&self, place: Place, group: GroupId, bookmark: Option<Bookmark>) -> Result<(), Error> {
+        self.ask_queue(place, |reply| QueueRequest::SetBookmark { group, bookmark, reply }).await
+    }
+
+    /// The queues on which a transaction may yet move the group.
+    pub async fn pending_offsets(&self, group: GroupId) -> Result<BTreeSet<QueueId>, Error> {
+        self.inspect_control(move |control| control.pending_offsets(group)).await
+    }
+
+    /// Returns the name's producer. A transaction has ended everywhere by the time that its end is answered.
+    pub async fn transact(&self, name: &str, intent: Intent) -> Result<Producer, Error> {
+        self.check_writable()?;
+        self.ask_control(|reply| Command::Transact(name.into(), Box::new(intent), reply)).await
+    }
+}
+
+/// Assemblies.
+impl Broker {
+    pub async fn join(&self, group: GroupId, join: Join) -> Result<Joined, Error> {
+        self.submit(group, |reply| Motion::Join(Box::new(join), reply)).await
+    }
+
+    /// Waits for the leader, whose `plan` has each member's share.
+    pub async fn share(&self, group: GroupId, seat: Seat, plan: Vec<(Arc<str>, Blob)>) -> Result<Share, Error> {
+        self.submit(group, |reply| Motion::Share(seat, plan, reply)).await
+    }
+
+    pub async fn keep_seat(&self, group: GroupId, seat: Seat) -> Result<(), Error> {
+        self.submit(group, |reply| Motion::Heartbeat(seat, reply)).await
+    }
+
+    pub async fn give_up_seat(&self, group: GroupId, seat: Seat) -> Result<(), Error> {
+        self.submit(group, |reply| Motion::Leave(seat, reply)).await
+    }
+
+    /// Without a seat, only while the group has no members.
+    pub async fn check_may_commit(&self, group: GroupId, seat: Option<Seat>) -> Result<(), Error> {
+        self.submit(group, |reply| Motion::MayCommit(seat, reply)).await
+    }
+
+    /// Without `with_members`, each has only its first.
+    pub async fn minutes(&self, groups: Vec<GroupId>, with_members: bool) -> Result<Vec<Minutes>, Error> {
+        self.inspect_control(move |it| groups.iter().map(|&group| it.assemblies.minutes(group, with_members)).collect()).await
+    }
+
+    /// Its members join again, and so go on from the group's offsets.
+    pub(super) fn dissolve(&self, group: GroupId) {
+        if self.check_running().is_ok() {
+            self.mesh.send(CONTROL_CORE, Message::Control(Command::Assemble(group, Motion::Dissolve)));
+        }
+    }
+
+    async fn submit<T: 'static>(&self, group: GroupId, motion: impl FnOnce(Reply<T>) -> Motion) -> Result<T, Error> {
+        self.check_writable()?;
+        self.ask_control(|reply| Command::Assemble(group, motion(reply))).await
+    }
+}

@@ -1,0 +1,105 @@
+//! One protocol's message in the other's form. `docs/kafka.md` has the table.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::net::{Ipv4Addr, SocketAddr};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kerolox_broker::{Label, Stamp};
+use kerolox_wire::compression::decompress;
+use kerolox_wire::properties::{self, KEYS, SHARDING_KEY, TAGS, TRACE_CONTEXT, UNIQ_KEY};
+use kerolox_wire::record::{self, NewRecord, sys_flag};
+
+use crate::batch::{MAX_PLAIN_BYTES, Record, write_record};
+
+/// Of those that RocketMQ keeps for itself, the properties that are also headers.
+const SHARED: [&[u8]; 4] = [TAGS, KEYS, UNIQ_KEY, TRACE_CONTEXT];
+/// These say what a property cannot.
+const OWN_PREFIX: &[u8] = b"__KAFKA_";
+const BINARY_KEY: &[u8] = b"__KAFKA_KEY";
+const ODD_HEADERS: &[u8] = b"__KAFKA_HEADERS";
+const NULL_VALUE: &[u8] = b"__KAFKA_NULL";
+const TRUNCATED: &[u8] = b"__KAFKA_TRUNCATED";
+/// A header on a body that is passed on as it is stored, since it cannot be decompressed.
+const STILL_COMPRESSED: &[u8] = b"__ROCKETMQ_COMPRESSED";
+/// The rest is for those that are added here, and by a retry.
+const PROPERTY_BYTES: usize = properties::MAX_BYTES - 1_024;
+
+fn is_text(bytes: &[u8]) -> bool {
+    !bytes.is_empty() && str::from_utf8(bytes).is_ok_and(properties::can_hold)
+}
+
+fn is_header(name: &[u8]) -> bool {
+    !properties::is_reserved(name) || SHARED.contains(&name)
+}
+
+pub fn write_for_rocketmq(record: &Record, born_ms: i64, (label, stamp): (&Label, Stamp), out: &mut Vec<u8>) {
+    let (start, properties) = (out.len(), properties_of(record, stamp));
+    let new = NewRecord {
+        queue_id: label.queue_number,
+        flag: 0,
+        sys_flag: 0,
+        born_ms,
+        born_host: SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), 0),
+        store_host: label.store_host,
+        reconsume_times: 0,
+        body: record.value.unwrap_or_default(),
+        topic: label.topic,
+        properties: &properties,
+    };
+    new.write(out);
+    record::stamp(&mut out[start..], stamp.offset, stamp.handle.0, stamp.stored_ms);
+}
+
+fn properties_of(record: &Record, stamp: Stamp) -> Vec<u8> {
+    let (mut all, mut is_truncated) = (Vec::with_capacity(256), false);
+    let mut push = |name: &[u8], value: &[u8]| match all.len() + name.len() + value.len() + 2 {
+        ..=PROPERTY_BYTES => properties::push(&mut all, name, value),
+        _ => is_truncated = true,
+    };
+    let (mut seen, mut odd) = (HashSet::new(), String::new());
+    let text_key = record.key.filter(|key| is_text(key));
+    match (text_key, record.key) {
+        (Some(key), _) => push(SHARDING_KEY, key),
+        (None, Some(key)) => push(BINARY_KEY, BASE64_STANDARD.encode(key).as_bytes()),
+        (None, None) => {}
+    }
+    for (name, value) in record.headers() {
+        let is_plain = is_text(name) && is_header(name) && !name.starts_with(OWN_PREFIX);
+        if let Some(value) = value.filter(|value| is_plain && is_text(value) && seen.insert(name)) {
+            push(name, value);
+            continue;
+        }
+        odd.extend((!odd.is_empty()).then_some(','));
+        BASE64_STANDARD.encode_string(name, &mut odd);
+        if let Some(value) = value {
+            odd.push(':');
+            BASE64_STANDARD.encode_string(value, &mut odd);
+        }
+    }
+    text_key.filter(|_| !seen.contains(KEYS)).into_iter().for_each(|key| push(KEYS, key));
+    (!odd.is_empty()).then(|| push(ODD_HEADERS, odd.as_bytes()));
+    if !seen.contains(UNIQ_KEY) || is_truncated && properties::get(&all, UNIQ_KEY).is_none() {
+        let id = u128::from(stamp.stored_ms) << 64 | u128::from(stamp.handle.0);
+        properties::push(&mut all, UNIQ_KEY, &properties::unique_id(id));
+    }
+    for (name, is_so) in [(NULL_VALUE, record.value.is_none()), (TRUNCATED, is_truncated)] {
+        is_so.then(|| properties::push(&mut all, name, b"true"));
+    }
+    all
+}
+
+/// `deltas` are its time and its offset, from those of its batch.
+pub fn write_for_kafka(record: &record::Record, deltas: (i64, i64), out: &mut Vec<u8>) {
+    let headers = properties::iter(record.properties).filter(|(name, _)| is_header(name));
+    let mut headers = Vec::from_iter(headers.map(|(name, value)| (name, Some(value))));
+    let (mut plain, mut body) = (Vec::new(), record.body);
+    if record.sys_flag & sys_flag::COMPRESSED != 0 {
+        let reader = decompress(body, record.sys_flag);
+        match reader.and_then(|it| it.take(MAX_PLAIN_BYTES as u64 + 1).read_to_end(&mut plain)) {
+            Ok(..=MAX_PLAIN_BYTES) => body = &plain,
+            _ => headers.push((STILL_COMPRESSED, Some(b"true"))),
+        }
+    }
+    write_record(deltas, (properties::ordering_key(record.properties), Some(body)), &headers, out);
+}

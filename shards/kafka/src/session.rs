@@ -1,0 +1,185 @@
+//! One client connection: reads its frames, and knows who is asking.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use kerolox_broker::{Actions, Caller, Kind, Notice, Peer, PeerId, Place, Role, Topic};
+use kerolox_messaging::Messaging;
+use kerolox_runtime::Signal;
+use kerolox_runtime::net::{Connection, Inbox};
+use kerolox_wire::Cursor;
+
+use crate::FrontEnd;
+use crate::fault::{Code, Fault, require};
+use crate::groups::Attendance;
+use crate::produce::Produces;
+use crate::requests::{Head, PRODUCE};
+use crate::sasl::Login;
+
+const MAX_PRODUCE_BYTES: usize = 60 << 20;
+/// Decoding any other request can take many times its length.
+const MAX_REQUEST_BYTES: usize = 2 << 20;
+const MAX_STRANGERS_BYTES: usize = 8 << 10;
+const MAX_TOPIC_BYTES: usize = 249;
+
+/// Why a connection is being closed, if that is worth a line in the log.
+pub(crate) struct Closing(pub Option<String>);
+
+impl Closing {
+    pub fn because(reason: impl ToString) -> Self {
+        Self(Some(reason.to_string()))
+    }
+}
+
+pub(crate) struct Session {
+    pub front: Rc<FrontEnd>,
+    pub messaging: Rc<Messaging>,
+    pub connection: Rc<Connection>,
+    pub peer: PeerId,
+    pub login: RefCell<Login>,
+    pub produces: Produces,
+    pub readable: Rc<Readable>,
+    pub has_fetched: Cell<bool>,
+    pub attendance: Attendance,
+}
+
+#[derive(Default)]
+pub(crate) struct Readable(pub Signal);
+
+impl Peer for Readable {
+    fn rebalance(&self, _: &str) {}
+
+    fn tell(&self, notice: Notice) {
+        matches!(notice, Notice::Readable).then(|| self.0.raise());
+    }
+}
+
+pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
+    let messaging = front.messaging.clone();
+    // A slave has no offsets that are sure to be current. Its clients try another address.
+    if messaging.relay_whole(&connection, |master| master.kafka_port).await || messaging.broker.role() == Role::Slave {
+        return;
+    }
+    let readable = Rc::<Readable>::default();
+    let session = Rc::new(Session {
+        peer: messaging.broker.attach(readable.clone()),
+        login: RefCell::new(if messaging.settings.access.is_open() { Login::Done(Caller::ANYONE) } else { Login::Due }),
+        front,
+        messaging,
+        connection,
+        produces: Produces::default(),
+        readable,
+        has_fetched: Cell::new(false),
+        attendance: Attendance::default(),
+    });
+    let ended = session.read_requests().await;
+    session.produces.until_answered().await;
+    if session.has_fetched.get() {
+        session.messaging.broker.end_waits(session.peer);
+    }
+    session.messaging.broker.detach(session.peer);
+    if let Err(Closing(reason)) = ended {
+        if let Some(reason) = reason {
+            tracing::warn!(peer = %session.connection.peer, reason, "closing a connection to kafkaListenPort; check that client's security.protocol and version");
+        }
+        // Until the peer has had its replies.
+        session.connection.finish();
+        session.connection.receive(&mut Inbox::default()).await;
+    }
+}
+
+impl Session {
+    async fn read_requests(self: &Rc<Self>) -> Result<(), Closing> {
+        let mut inbox = Inbox::default();
+        // Overload slows only those who send.
+        let admission = async || {
+            if self.produces.has_had_any() {
+                self.messaging.broker.credit().await;
+            }
+        };
+        while self.connection.receive_after(&mut inbox, admission).await {
+            while let Some(length) = self.frame_length(inbox.bytes())?.filter(|&it| it <= inbox.bytes().len()) {
+                let frame = &inbox.bytes()[4..length];
+                let head = Head::of(frame).ok_or_else(|| Closing::because("a request is too short"))?;
+                self.renew_login()?;
+                if head.key == PRODUCE {
+                    self.produce(head, frame).await?;
+                    inbox.consume(length);
+                } else {
+                    let frame = bytes::Bytes::copy_from_slice(frame);
+                    inbox.consume(length);
+                    self.produces.until_answered().await;
+                    self.connection.room_for_output().await;
+                    // Boxed, so that every connection does not carry their state.
+                    Box::pin(self.handle(head, frame)).await?;
+                }
+            }
+            inbox.expect_frame(self.frame_length(inbox.bytes())?);
+        }
+        Ok(())
+    }
+
+    /// With its prefix, once that and the request's key have come.
+    fn frame_length(&self, input: &[u8]) -> Result<Option<usize>, Closing> {
+        let mut cursor = Cursor(input);
+        let Some(length) = cursor.array().map(|it| u32::from_be_bytes(it) as usize) else { return Ok(None) };
+        let limit = match cursor.i16() {
+            _ if !matches!(*self.login.borrow(), Login::Done(_)) => MAX_STRANGERS_BYTES,
+            Some(PRODUCE) | None => MAX_PRODUCE_BYTES,
+            Some(_) => MAX_REQUEST_BYTES,
+        };
+        if length > limit {
+            return Err(Closing::because(format!("a request has {length} bytes, and the limit is {limit}")));
+        }
+        Ok(Some(4 + length))
+    }
+
+    pub fn may(&self, actions: Actions, kind: Kind, name: &str) -> bool {
+        matches!(&*self.login.borrow(), Login::Done(caller) if caller.may(actions, kind, name))
+    }
+
+    /// Any one of the actions will do.
+    pub fn check(&self, actions: Actions, kind: Kind, name: &str) -> Result<(), Fault> {
+        let Login::Done(caller) = &*self.login.borrow() else {
+            return Err(Fault::new(Code::IllegalSaslState, "log in first"));
+        };
+        caller.check(actions, kind, name).map_err(|denied| {
+            self.messaging.note_denial(self.connection.peer, &denied.0);
+            match kind {
+                Kind::Topic => Fault::new(Code::TopicAuthorizationFailed, denied),
+                Kind::Group => Fault::new(Code::GroupAuthorizationFailed, denied),
+                _ => Fault::new(Code::ClusterAuthorizationFailed, denied),
+            }
+        })
+    }
+
+    /// Whether Kafka's clients can spell it, and it is not one of the broker's own.
+    pub fn is_topic_name(&self, name: &str) -> bool {
+        let (settings, is_allowed) = (&self.messaging.settings, |it: u8| it.is_ascii_alphanumeric() || b"._-".contains(&it));
+        (1..=MAX_TOPIC_BYTES).contains(&name.len())
+            && name.bytes().all(is_allowed)
+            && ![".", ".."].contains(&name)
+            && !kerolox_wire::names::is_system(name, &settings.cluster, &settings.broker_name)
+    }
+
+    pub fn check_topic_name(&self, name: &str, actions: Actions) -> Result<(), Fault> {
+        let reason = "a topic's name is 1 to 249 letters, digits, ., _ or -, and not one that the broker keeps for itself";
+        require(self.is_topic_name(name), Code::InvalidTopicException, reason)?;
+        self.check(actions, Kind::Topic, name)
+    }
+
+    /// One on which the caller has one of these rights.
+    pub fn topic(&self, name: &str, actions: Actions) -> Result<Arc<Topic>, Fault> {
+        self.check_topic_name(name, actions)?;
+        let topic = self.messaging.broker.catalog().topic(name).cloned();
+        topic.ok_or_else(|| Fault::new(Code::UnknownTopicOrPartition, "there is no such topic"))
+    }
+}
+
+pub(crate) fn place_in(topic: &Result<Arc<Topic>, Fault>, partition: i32) -> Result<Place, Fault> {
+    let topic = topic.as_ref().map_err(Fault::clone)?;
+    let index = u32::try_from(partition).ok().filter(|&index| index < topic.settings.queues());
+    let index = index.ok_or_else(|| Fault::new(Code::UnknownTopicOrPartition, "there is no such partition"))?;
+    Ok(topic.places[index as usize])
+}
