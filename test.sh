@@ -39,9 +39,9 @@ for directory in shards/http tests/grpc/node; do
     [ $directory/node_modules/.package-lock.json -nt $directory/package-lock.json ] ||
         npm ci --prefix $directory --no-audit --no-fund --ignore-scripts
 done
-if [ ! target/python/installed -nt tests/grpc/python/requirements.txt ]; then
+if [ ! target/python/installed -nt tests/requirements.txt ]; then
     python3 -m venv --clear target/python
-    target/python/bin/pip install --quiet --requirement tests/grpc/python/requirements.txt
+    target/python/bin/pip install --quiet --requirement tests/requirements.txt
     touch target/python/installed
 fi
 [ "${1:-}" != --prepare ] || exit 0

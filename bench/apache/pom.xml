@@ -7,18 +7,18 @@
   <version>0</version>
   <packaging>pom</packaging>
   <properties>
-    <rocketmq.version>5.5.1</rocketmq.version>
+    <peer.version>5.5.1</peer.version>
   </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-broker</artifactId>
-      <version>${rocketmq.version}</version>
+      <version>${peer.version}</version>
     </dependency>
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-namesrv</artifactId>
-      <version>${rocketmq.version}</version>
+      <version>${peer.version}</version>
     </dependency>
     <!-- Apache's distribution has it, and its TLS is faster than the JDK's. -->
     <dependency>

@@ -7,18 +7,18 @@
   <version>0</version>
   <packaging>pom</packaging>
   <properties>
-    <rocketmq.version>5.5.1</rocketmq.version>
+    <peer.version>5.5.1</peer.version>
   </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-proxy</artifactId>
-      <version>${rocketmq.version}</version>
+      <version>${peer.version}</version>
     </dependency>
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-namesrv</artifactId>
-      <version>${rocketmq.version}</version>
+      <version>${peer.version}</version>
     </dependency>
   </dependencies>
   <build>

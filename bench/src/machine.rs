@@ -6,14 +6,14 @@ use anyhow::{Context, Result, ensure};
 use kerolox_harness::{run, scratch};
 use procfs::{CpuInfo, Current, Meminfo};
 
-use crate::toolkit::ROCKETMQ_VERSION;
+use crate::suites::Peer;
 
 /// For the docs.
-pub fn describe(with_apache: bool) -> Result<String> {
+pub fn describe(peer: Option<Peer>) -> Result<String> {
     let kernel_setting = |name| std::fs::read_to_string(format!("/proc/sys/{name}"));
     let cpus = CpuInfo::current()?;
     let mounts = run(Command::new("findmnt").args(["-n", "-o", "FSTYPE", "-T"]).arg(scratch()?))?;
-    let apache = if with_apache { describe_apache() } else { String::new() };
+    let apache = peer.map(describe_apache).unwrap_or_default();
     Ok(format!(
         "Measured on {} ({} CPUs, {:.0} GiB), Linux {}, {}, TCP congestion control {}.{apache}",
         cpus.model_name(0).unwrap_or(std::env::consts::ARCH),
@@ -25,10 +25,10 @@ pub fn describe(with_apache: bool) -> Result<String> {
     ))
 }
 
-fn describe_apache() -> String {
+fn describe_apache(Peer { name, version, .. }: Peer) -> String {
     let java = run(Command::new("java").arg("--version")).unwrap_or_default();
     let java = java.lines().next().unwrap_or("no Java");
-    format!(" Apache is RocketMQ {ROCKETMQ_VERSION} on {java}.")
+    format!(" Apache is {name} {version} on {java}.")
 }
 
 /// Brokers take CPUs from the front of those we may use, and the load takes the last.

@@ -11,6 +11,7 @@ mod grpc;
 mod interruption;
 mod isolation;
 mod java_client;
+mod kafka;
 mod machine;
 mod measure;
 mod meter;
@@ -68,6 +69,9 @@ struct Options {
     /// Compare gRPC with Apache's broker and proxy, and update those results instead
     #[arg(long, group = "suite")]
     grpc: bool,
+    /// Compare Kafka's protocol with Apache Kafka, and update those results instead
+    #[arg(long, group = "suite")]
+    kafka: bool,
     /// Soak for this long rather than 20 minutes
     #[arg(long, requires = "soak")]
     minutes: Option<u32>,
@@ -91,6 +95,7 @@ impl Options {
             _ if self.security => &suites::SECURITY,
             _ if self.observed => &suites::OBSERVED,
             _ if self.grpc => &suites::GRPC,
+            _ if self.kafka => &suites::KAFKA,
             (true, _) => &suites::SCALE,
             (_, true) => &suites::SOAK,
             _ => suites::ALL.into_iter().find(is_named).unwrap_or(&suites::COMPARISON),
@@ -137,13 +142,13 @@ fn main() -> Result<()> {
                 it.name == scenarios::JAVA_CLIENT || cluster::JAVA_VIEWS.contains(&it.name)
             });
         let toolkit =
-            Toolkit::prepare(only, options.kerolox.as_deref(), java_client, suite.apache_pom())?;
+            Toolkit::prepare(only, options.kerolox.as_deref(), java_client, suite.peer())?;
         match isolation::enter(&toolkit)? {}
     };
     // Now, rather than find after ten minutes that there is nowhere to put the results.
     let page = options.is_full_run().then(|| report::Page::open(suite.block)).transpose()?;
 
-    let machine = machine::describe(suite.compares)?;
+    let machine = machine::describe(suite.compares.then(|| suite.peer()))?;
     let outcomes = Runner::new(toolkit, options.effort())?.run(chosen, options.only)?;
 
     let table = if suite.compares { report::table } else { report::solo_table };

@@ -11,7 +11,7 @@ use crate::report::{Outcome, quantity};
 use crate::scenarios::Scenario;
 use crate::toolkit::Toolkit;
 use crate::trial::{Effort, Figure, Trial};
-use crate::{grpc, measure, usage};
+use crate::{grpc, kafka, measure, usage};
 
 struct Running {
     setup: Setup,
@@ -116,10 +116,10 @@ impl Runner {
         let failure =
             || format!("{} failed on {:?}\n{}", scenario.name, setup.product, trial.broker.log());
         if running.needs_first_warm_up && !scenario.from_start_up {
-            let warm_up = if setup.shape == Shape::WithProxy {
-                grpc::first_warm_up
-            } else {
-                measure::first_warm_up
+            let warm_up = match setup.shape {
+                Shape::WithProxy => grpc::first_warm_up,
+                Shape::ForKafka => kafka::first_warm_up,
+                _ => measure::first_warm_up,
             };
             warm_up(&trial).with_context(failure)?;
             running.needs_first_warm_up = false;

@@ -1,7 +1,8 @@
 //! The groups of scenarios. Each has its own command, and its own block of results in the docs.
 
 use crate::scenarios::{self, Scenario};
-use crate::{clients, cluster, grpc, observed, scale, security};
+use crate::toolkit::ROCKETMQ_VERSION;
+use crate::{clients, cluster, grpc, kafka, observed, scale, security};
 
 pub struct Suite {
     pub scenarios: &'static [Scenario],
@@ -12,10 +13,24 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// The directory whose `pom.xml` names the Apache that it needs.
-    pub fn apache_pom(&self) -> &'static str {
-        if self.block == GRPC.block { "bench/proxy" } else { "bench/apache" }
+    pub fn peer(&self) -> Peer {
+        let rocketmq = |pom| Peer { name: "RocketMQ", version: ROCKETMQ_VERSION, pom };
+        match self.block {
+            block if block == KAFKA.block => {
+                Peer { name: "Kafka", version: "4.4.0", pom: "tests/kafka/java" }
+            }
+            block if block == GRPC.block => rocketmq("bench/proxy"),
+            _ => rocketmq("bench/apache"),
+        }
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub name: &'static str,
+    pub version: &'static str,
+    /// The directory whose `pom.xml` names it.
+    pub pom: &'static str,
 }
 
 pub const COMPARISON: Suite =
@@ -36,5 +51,7 @@ pub const OBSERVED: Suite =
     Suite { scenarios: &[observed::SCENARIO], block: "observed results", compares: false };
 
 pub const GRPC: Suite = Suite { scenarios: grpc::SCENARIOS, block: "gRPC results", compares: true };
-pub const ALL: [&Suite; 8] =
-    [&COMPARISON, &GRPC, &SCALE, &SOAK, &CLUSTER, &CLIENTS, &SECURITY, &OBSERVED];
+pub const KAFKA: Suite =
+    Suite { scenarios: kafka::SCENARIOS, block: "Kafka results", compares: true };
+pub const ALL: [&Suite; 9] =
+    [&COMPARISON, &GRPC, &KAFKA, &SCALE, &SOAK, &CLUSTER, &CLIENTS, &SECURITY, &OBSERVED];

@@ -7,6 +7,7 @@ use kerolox_harness::{build_kerolox, classpath};
 use serde::{Deserialize, Serialize};
 
 use crate::brokers::Product;
+use crate::suites::Peer;
 
 pub const ROCKETMQ_VERSION: &str = "5.5.1";
 
@@ -23,7 +24,7 @@ impl Toolkit {
         only: Option<Product>,
         kerolox: Option<&Path>,
         java_client: bool,
-        apache_pom: &str,
+        Peer { name, version, pom }: Peer,
     ) -> Result<Self> {
         let mut toolkit = Self::default();
         if only != Some(Product::Apache) {
@@ -35,8 +36,8 @@ impl Toolkit {
             };
         }
         if only != Some(Product::Kerolox) {
-            eprintln!("Fetching Apache RocketMQ {ROCKETMQ_VERSION}");
-            toolkit.apache_classpath = classpath(apache_pom, ROCKETMQ_VERSION)?;
+            eprintln!("Fetching Apache {name} {version}");
+            toolkit.apache_classpath = classpath(pom, version)?;
         }
         if java_client {
             eprintln!("Fetching the Java client");

@@ -235,9 +235,11 @@ fn take_other_port(
     (key, usual, above): (&'static str, u16, u16),
     listen_port: u16,
 ) -> Result<Option<u16>> {
-    let default = if listen_port == LISTEN_PORT { Some(usual) } else { listen_port.checked_add(above) };
+    let default =
+        if listen_port == LISTEN_PORT { Some(usual) } else { listen_port.checked_add(above) };
     let port = entries.number(key, 0..=u16::MAX)?.or(default);
-    let port = port.with_context(|| format!("there is no port {above} above listenPort; set {key}"))?;
+    let port =
+        port.with_context(|| format!("there is no port {above} above listenPort; set {key}"))?;
     Ok(Some(port).filter(|&port| port != 0))
 }
 

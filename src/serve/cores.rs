@@ -51,7 +51,9 @@ impl Listeners {
                 port - 2,
                 "listenPort (the VIP port is two below it)",
             )?);
-            let listen_if = |port: Option<u16>, key| port.map_or(Ok(Vec::new()), |port| listen(network, port, key));
+            let listen_if = |port: Option<u16>, key| {
+                port.map_or(Ok(Vec::new()), |port| listen(network, port, key))
+            };
             self.grpc = listen_if(settings.grpc_port, "grpcServerPort")?;
             self.kafka = listen_if(settings.kafka_port, "kafkaListenPort")?;
         }
@@ -193,7 +195,11 @@ fn for_kafka(network: &Network, broker: &BrokerConfig, role: Role) -> kerolox_ka
     kerolox_kafka::Settings {
         host: network.public.as_ref().map(|host| host.name.clone()),
         is_replicated: role == Role::SyncMaster,
-        least_copies: if role == Role::SyncMaster { broker.replica.least_in_sync as u64 } else { 1 },
+        least_copies: if role == Role::SyncMaster {
+            broker.replica.least_in_sync as u64
+        } else {
+            1
+        },
         is_durable: role == Role::SyncMaster || broker.flush == Flush::Sync,
     }
 }
@@ -243,7 +249,9 @@ async fn run_core(
     let remoting =
         FrontEnd { messaging: messaging.clone(), operator, questions }.serve(ports.remoting);
     let grpc = shared.grpc.front_end(messaging.clone()).serve(ports.grpc);
-    let kafka = kerolox_kafka::FrontEnd { messaging: messaging.clone(), settings: shared.kafka.clone() }.serve(ports.kafka);
+    let kafka =
+        kerolox_kafka::FrontEnd { messaging: messaging.clone(), settings: shared.kafka.clone() }
+            .serve(ports.kafka);
     let advertising = async {
         if advertised.is_none() {
             return Ok(());
@@ -284,8 +292,12 @@ async fn run_core(
         closed
     };
     let patience_ms = if is_hurried { HURRIED_CLOSING_MS } else { CLOSING_MS };
-    let ((), (), (), closed) =
-        tokio::join!(remoting.close(patience_ms), grpc.close(patience_ms), kafka.close(patience_ms), closing);
+    let ((), (), (), closed) = tokio::join!(
+        remoting.close(patience_ms),
+        grpc.close(patience_ms),
+        kafka.close(patience_ms),
+        closing
+    );
     started.context("cannot start. The store needs room, and a file system with direct I/O, such as ext4 or XFS")?;
     Ok(closed?)
 }

@@ -247,7 +247,11 @@ fn announce(config: &Config) {
         let (port, http_port) = (at(broker.front_end.port), at(broker.http.port));
         let scheme = if config.network.tls.is_some() { "https" } else { "http" };
         let others = [("gRPC", broker.front_end.grpc_port), ("Kafka", broker.front_end.kafka_port)];
-        let others = String::from_iter(others.into_iter().filter_map(|(name, port)| Some(format!(", {name} on {}", at(port?)))));
+        let others = String::from_iter(
+            others
+                .into_iter()
+                .filter_map(|(name, port)| Some(format!(", {name} on {}", at(port?)))),
+        );
         format!(
             "broker on {port}{others}, console on {scheme}://{http_port}/, store in {}",
             store.display()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kerolox_harness::{Server, eventually};
 use kerolox_loadgen::grpc::{message, receive_request};
 use kerolox_proto::*;
@@ -12,25 +12,7 @@ use serde_json::Value;
 use crate::agent::{Access, Agent, Client, Draft, LANGUAGES, Language};
 use crate::rig::{KEROLOX, Site, side_by_side};
 
-/// Each has a name server, and registers with all of them.
-fn nodes(count: usize, settings: impl Fn(usize, &[Server]) -> Vec<String>) -> Result<Vec<Server>> {
-    let common = [
-        "cores=1",
-        "clusterSecret=known to all of these nodes",
-        "transactionTimeOut=1000",
-        "transactionCheckInterval=1000",
-    ];
-    let mut nodes =
-        (0..count).map(|_| Server::new(&[KEROLOX], &common)).collect::<Result<Vec<_>>>()?;
-    let name_servers =
-        Vec::from_iter(nodes.iter().map(|it| it.ports.name_server_address())).join(";");
-    for node in 0..count {
-        let own = settings(node, &nodes);
-        nodes[node].settings.extend(own.into_iter().chain([format!("namesrvAddr={name_servers}")]));
-        nodes[node].start()?;
-    }
-    Ok(nodes)
-}
+const SETTINGS: [&str; 3] = ["cores=1", "transactionTimeOut=1000", "transactionCheckInterval=1000"];
 
 fn wait_for_ids(consumer: &Client, ids: &BTreeSet<String>) -> Result<()> {
     eventually("every message has been handled", || {
@@ -68,7 +50,9 @@ async fn end_a_transaction_at_the_wrong_broker(wrong: &Site, right: &Site) -> Re
 
 #[test]
 fn a_client_that_knows_one_master_uses_both() -> Result<()> {
-    let nodes = nodes(2, |node, _| vec![format!("brokerName=broker-{node}")])?;
+    let nodes = Server::several(&[KEROLOX], &SETTINGS, 2, |node, _| {
+        vec![format!("brokerName=broker-{node}")]
+    })?;
     let site = Site::of(&nodes[0]);
     eventually("both have registered", || Ok(site.run("cluster status")?.contains("broker-1")))?;
     end_a_transaction_at_the_wrong_broker(&site, &Site::of(&nodes[1]))?;
@@ -97,20 +81,7 @@ fn a_client_that_knows_one_master_uses_both() -> Result<()> {
 /// Each is given only the master, but for Python, which has its own way with a list.
 #[test]
 fn clients_go_on_when_the_master_is_killed() -> Result<()> {
-    let mut nodes = nodes(3, |node, all| {
-        let voters =
-            Vec::from_iter(all.iter().map(|it| format!("127.0.0.1:{}", it.ports.controller())));
-        vec![
-            "brokerName=broker-a".to_owned(),
-            "enableControllerMode=true".to_owned(),
-            format!("controllerAddr={}", voters.join(";")),
-            format!("controllerListenPort={}", all[node].ports.controller()),
-        ]
-    })?;
-    let is_master = |node: &Server| node.in_sync_replicas() == Some(3);
-    eventually("all are in sync", || Ok(nodes.iter().any(is_master)))?;
-    let master = nodes.iter().position(is_master).context("no master")?;
-    nodes.swap(0, master);
+    let mut nodes = Server::replicas(&[KEROLOX], &SETTINGS)?;
     let site = Site::of(&nodes[0]);
     let everywhere = Vec::from_iter(nodes.iter().map(|it| it.ports.grpc_address())).join(";");
     let (agents, mut running) = (LANGUAGES.map(Agent::start), Vec::new());

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
+pub use kerolox_harness::side_by_side;
 use kerolox_harness::{Server, eventually, run};
 use kerolox_loadgen::grpc::{Channel, check, message};
 use kerolox_proto::SendResultEntry;
@@ -81,20 +82,4 @@ pub fn bodies(messages: &[Seen]) -> Vec<&str> {
     let mut bodies = Vec::from_iter(messages.iter().map(|it| &*it.draft.body));
     bodies.sort();
     bodies
-}
-
-/// Runs each on a thread, and fails if any does.
-pub fn side_by_side<T: Send>(
-    all: impl IntoIterator<Item = T>,
-    run: impl Fn(T) -> Result<()> + Sync,
-) -> Result<()> {
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter(all.into_iter().map(|one| scope.spawn(|| run(one))));
-        let failures = threads
-            .into_iter()
-            .filter_map(|thread| thread.join().expect("a check has failed").err());
-        let failures = Vec::from_iter(failures.map(|error| format!("{error:#}")));
-        anyhow::ensure!(failures.is_empty(), "{}", failures.join("\n"));
-        Ok(())
-    })
 }

@@ -17,7 +17,7 @@ const STORE: &str = "store";
 
 /// The serial collector has no threads of its own to compete for a single CPU, and a large young
 /// generation makes its pauses rare.
-const BROKER_JVM: &[&str] = &["java", "-Xms4g", "-Xmx4g", "-Xmn2g", "-XX:+UseSerialGC"];
+pub const BROKER_JVM: &[&str] = &["java", "-Xms4g", "-Xmx4g", "-Xmn2g", "-XX:+UseSerialGC"];
 const NAME_SERVER_JVM: &[&str] = &["java", "-Xmx256m", "-XX:+UseSerialGC"];
 
 /// By default a send is refused once it has waited 200 ms, or the log has been locked for a second.

@@ -116,6 +116,10 @@ impl Broker for Kerolox {
         Ok(self.server.borrow().ports.grpc_address())
     }
 
+    fn kafka_address(&self) -> Result<String> {
+        Ok(self.server.borrow().ports.kafka_address())
+    }
+
     fn log(&self) -> String {
         self.server.borrow().log()
     }

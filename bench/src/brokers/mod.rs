@@ -2,6 +2,7 @@
 
 mod apache;
 mod guard;
+mod kafka;
 mod kerolox;
 mod trio;
 
@@ -66,6 +67,8 @@ pub enum Shape {
     WithTls,
     /// Apache has its gRPC proxy in its broker's process.
     WithProxy,
+    /// Apache is Kafka.
+    ForKafka,
 }
 
 impl Shape {
@@ -97,6 +100,9 @@ impl Setup {
             Product::Kerolox => {
                 Box::new(kerolox::Kerolox::start(self, toolkit, &pinned, effort.kerolox_settings)?)
             }
+            Product::Apache if self.shape == Shape::ForKafka => {
+                Box::new(kafka::Kafka::start(toolkit, &pinned)?)
+            }
             Product::Apache => Box::new(apache::Apache::start(self, toolkit, &pinned)?),
         })
     }
@@ -126,6 +132,9 @@ pub trait Broker {
     }
     fn grpc_address(&self) -> Result<String> {
         bail!("this broker has no gRPC port")
+    }
+    fn kafka_address(&self) -> Result<String> {
+        bail!("this broker has no port for Kafka's clients")
     }
     fn trio(&self) -> Result<&Trio> {
         bail!("this broker has no controller")

@@ -147,7 +147,9 @@ impl Appends {
             match (&failure, outcome) {
                 (None, Ok(placed)) => sender.appended(request, Ok(placed)),
                 (Some(error), _) => sender.appended(request, Err(error)),
-                (None, Err(why)) => sender.appended(request, Err(&why.map_or(Error::Deleted, Error::Rejected))),
+                (None, Err(why)) => {
+                    sender.appended(request, Err(&why.map_or(Error::Deleted, Error::Rejected)))
+                }
             }
         }
         self.unanswered_bytes -= batch.length_bytes();

@@ -117,7 +117,12 @@ impl Audit {
             let mut settings = topic.settings;
             settings.retention.age_ms = Some(TopicRetention::FOR_EVER_MS);
             settings.retention.bytes = None;
-            self.catalog.change(&Change::PutTopic(Arc::new(Topic { name, settings, places, labels: topic.labels.clone() })));
+            self.catalog.change(&Change::PutTopic(Arc::new(Topic {
+                name,
+                settings,
+                places,
+                labels: topic.labels.clone(),
+            })));
         }
     }
 

@@ -98,6 +98,7 @@ impl Topic {
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize,
 )]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
 pub struct GroupId(pub(crate) u64);
 
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -294,7 +295,12 @@ impl Catalog {
     }
 
     /// New queues go to the logs in turn, which spreads each topic and evens out the small ones.
-    pub(crate) fn plan_labelled_topic(&self, name: Arc<str>, settings: TopicSettings, labels: Labels) -> Change {
+    pub(crate) fn plan_labelled_topic(
+        &self,
+        name: Arc<str>,
+        settings: TopicSettings,
+        labels: Labels,
+    ) -> Change {
         let mut places = self.topic(&name).map(|topic| topic.places.clone()).unwrap_or_default();
         let added = (settings.queues() as usize).saturating_sub(places.len());
         places.extend((self.used_queue_ids..).take(added).map(|id| Place {
@@ -395,10 +401,7 @@ impl Catalog {
             }
             Change::SetUser(name, user) => self.users.set(name, user.clone()),
             Change::Overrides(overrides) => self.overrides = overrides.clone(),
-            &Change::Floor(place, offset) => {
-                let (_, floor) = self.floors.entry(place.queue).or_insert((place, 0));
-                *floor = offset.max(*floor);
-            }
+            &Change::Floor(place, offset) => _ = self.floors.insert(place.queue, (place, offset)),
             Change::Transaction(name, step) => self.transactions.apply(name, step),
         }
     }

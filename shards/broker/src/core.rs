@@ -67,7 +67,9 @@ impl Core {
                 host.log.screen(&mut batch, |queue, mark| catalog.transactions.check(queue, mark));
                 host.handle_append(origin, batch);
             }
-            Message::Fetch(log, fetch, wants, reply) => out.answer(reply, Ok(self.host(log).fetch(fetch, &wants))),
+            Message::Fetch(log, fetch, wants, reply) => {
+                out.answer(reply, Ok(self.host(log).fetch(fetch, &wants)))
+            }
             Message::EndTransaction(log, name) => {
                 let (host, catalog) = self.host_and_catalog(log);
                 host.end_transaction(name, catalog, now, out);

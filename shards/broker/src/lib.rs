@@ -41,22 +41,23 @@ pub use atomic::{Intent, Misstep, Phase, Transaction};
 pub use audit::Audit;
 pub use broker::{Broker, Notice, Peer, Surveyed, Turn, Vitals};
 pub use catalog::{
-    Backoff, Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, Labels, MAX_QUEUES,
-    Manner, Place, Topic, TopicSettings,
+    Backoff, Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, Labels,
+    MAX_QUEUES, Manner, Place, Topic, TopicSettings,
 };
 pub use error::Error;
 pub use filter::Filter;
 pub use hold::{Hold, Outcome, StoredMessage};
 pub use host::{
-    Bookmark, Borrow, Catch, CheckPolicy, Fetch, Fetched, Want, Claimant, Extension, Fate, Lent, MAX_WAIT_MS, Policies, Pull, Pulled,
-    Standing,
+    Bookmark, Borrow, Catch, CheckPolicy, Claimant, Extension, Fate, Fetch, Fetched, Lent,
+    MAX_WAIT_MS, Policies, Pull, Pulled, Standing, Want,
 };
 pub use in_sync::InSync;
 pub use kerolox_selector::Selector;
 pub use kerolox_store::{
-    Aborted, Bundle, BundleFormat, Compaction, Glance, Label, Mark, Producer, Purpose, QueueSpan, Rejection, Superseded, Whole, Damage, Description, Directory, DiskPolicy, Flush, FormatId, Formats, Found, Handle, KeyQuery,
-    Limits, MAX_APPEND_BYTES, MAX_FOUND_BYTES, OpenError, Placed, RecordFormat, Role, Stamp,
-    Stored, TagFilter, WriteError,
+    Aborted, Bundle, BundleFormat, Compaction, Damage, Description, Directory, DiskPolicy, Flush,
+    FormatId, Formats, Found, Glance, Handle, KeyQuery, Label, Limits, MAX_APPEND_BYTES,
+    MAX_FOUND_BYTES, Mark, OpenError, Placed, Producer, Purpose, QueueSpan, RecordFormat,
+    Rejection, Role, Stamp, Stored, Superseded, TagFilter, Whole, WriteError,
 };
 pub use members::{Conflict, Membership, PeerId, Profile, Subscription};
 pub use open::{BrokerPort, StoreOptions, open};

@@ -12,9 +12,9 @@ use crate::assembly::Motion;
 use crate::host::{Lack, ShareKey};
 use crate::members::Subscriptions;
 use crate::{
-    Addressee, Bookmark, Fetch, Fetched, Intent, Want, Borrow, Broker, Caller, Catalog, Change, Claimant, Client, Error, Extension,
-    GroupId, GroupSettings, Lent, Manner, Membership, Notice, Outcome, PeerId, Place, Pull, Pulled,
-    StoredMessage, TopicSettings,
+    Addressee, Bookmark, Borrow, Broker, Caller, Catalog, Change, Claimant, Client, Error,
+    Extension, Fetch, Fetched, GroupId, GroupSettings, Intent, Lent, Manner, Membership, Notice,
+    Outcome, PeerId, Place, Pull, Pulled, StoredMessage, TopicSettings, Want,
 };
 
 /// The core that owns the metadata log and the group members.
@@ -123,7 +123,9 @@ impl QueueRequest {
             Self::Span(reply) => out.answer(reply, Err(error)),
             Self::FirstBornFrom(_, reply) => out.answer(reply, Err(error)),
             Self::Bookmark(_, reply) => out.answer(reply, Err(error)),
-            Self::Reset { reply, .. } | Self::SetBookmark { reply, .. } => out.answer(reply, Err(error)),
+            Self::Reset { reply, .. } | Self::SetBookmark { reply, .. } => {
+                out.answer(reply, Err(error))
+            }
             Self::Borrow(_, reply) => out.answer(reply, Err(error)),
             Self::Lock(.., reply) | Self::Acknowledge { reply, .. } | Self::Extend(.., reply) => {
                 out.answer(reply, Err(error))

@@ -11,7 +11,7 @@ use kerolox_store::{
 
 use crate::control::Control;
 use crate::core::{Core, owner};
-use crate::host::{name_queues, Host, Ledger, Waiting};
+use crate::host::{Host, Ledger, Waiting, name_queues};
 use crate::message::{CONTROL_CORE, Message};
 use crate::{Catalog, Change, Policies};
 
@@ -158,13 +158,21 @@ impl Opening<'_> {
 
         let mut metadata = metadata.start()?;
         let written = catalog.clone();
-        if logs > catalog.logs && role != Role::Slave {
-            // It reaches the disk before any topic that could use the new logs.
-            catalog.change(&Change::Logs(logs));
-            metadata.submit(
-                Batch::note(codec::encode(&Change::Logs(logs))),
-                (Some(Change::Logs(logs)), None),
-            );
+        // Each reaches the disk before any topic that could use the new logs, and before any floor is raised again.
+        let mut changes = Vec::from_iter((logs > catalog.logs).then_some(Change::Logs(logs)));
+        for &(place, floor) in catalog.floors.values().filter(|_| role != Role::Slave) {
+            // A power cut can take messages from under a floor, which would then hide the ones that get their offsets.
+            let log = &mut hosts[owner(place.log, cores)]
+                .get_mut(&place.log)
+                .expect("it has been recovered")
+                .log;
+            let end = log.span(place.queue).unwrap_or_default().unstable_end;
+            log.set_floor(place.queue, floor.min(end));
+            changes.extend((floor > end).then_some(Change::Floor(place, end)));
+        }
+        for change in changes.into_iter().filter(|_| role != Role::Slave) {
+            catalog.change(&change);
+            metadata.submit(Batch::note(codec::encode(&change)), (Some(change), None));
         }
         let mut control = Some(Control::new(metadata, written, catalog.clone(), cores));
         let core = |(number, hosts)| {
@@ -201,7 +209,7 @@ impl Opening<'_> {
             .iter()
             .for_each(|(&queue, settings)| log.add_queue(queue, retention.apply(settings)));
         catalog.topics().for_each(|topic| name_queues(log, id, topic));
-        catalog.floors.values().for_each(|&(place, offset)| log.raise_floor(place.queue, offset));
+        catalog.floors.values().for_each(|&(place, offset)| log.set_floor(place.queue, offset));
         if !is_slave {
             ledger.retain(|queue, group| queues.contains_key(&queue) && groups.contains(&group));
             ledger.schedule_timers(log)?;

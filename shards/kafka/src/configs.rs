@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use kafka_protocol::messages::describe_configs_response::{DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym};
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
 use kafka_protocol::messages::*;
 use kerolox_broker::{Actions, Error, Labels, Setting};
 
@@ -35,21 +37,35 @@ impl Call<'_> {
         own.into_iter().map(from(OF_TOPIC)).chain(defaults.into_iter().map(from(BY_DEFAULT)))
     }
 
-    pub async fn describe_configs(&self, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
+    pub async fn describe_configs(
+        &self,
+        request: DescribeConfigsRequest,
+    ) -> DescribeConfigsResponse {
         let mut seen = BTreeSet::new();
-        let asked = request.resources.iter().filter(|it| seen.insert((it.resource_type, &it.resource_name)));
+        let asked = request
+            .resources
+            .iter()
+            .filter(|it| seen.insert((it.resource_type, &it.resource_name)));
         let results = asked.map(|asked| {
             let all = self.configs_of(asked.resource_type, &asked.resource_name);
             let keys = asked.configuration_keys.as_deref().unwrap_or_default();
-            let wanted = all.iter().flatten().filter(|(name, ..)| keys.is_empty() || keys.iter().any(|key| **key == **name));
+            let wanted = all
+                .iter()
+                .flatten()
+                .filter(|(name, ..)| keys.is_empty() || keys.iter().any(|key| **key == **name));
             let configs = wanted.map(|(name, value, source)| {
-                let synonym = DescribeConfigsSynonym::default().with_name(text(name)).with_value(Some(text(value))).with_source(*source);
+                let synonym = DescribeConfigsSynonym::default()
+                    .with_name(text(name))
+                    .with_value(Some(text(value)))
+                    .with_source(*source);
                 DescribeConfigsResourceResult::default()
                     .with_name(text(name))
                     .with_value(Some(text(value)))
                     .with_config_source(*source)
                     .with_read_only(asked.resource_type != TOPIC)
-                    .with_synonyms(request.include_synonyms.then_some(synonym).into_iter().collect())
+                    .with_synonyms(
+                        request.include_synonyms.then_some(synonym).into_iter().collect(),
+                    )
                     .with_documentation(None)
             });
             DescribeConfigsResult::default()
@@ -64,53 +80,113 @@ impl Call<'_> {
 
     fn configs_of(&self, kind: i8, name: &str) -> Result<Vec<(String, String, i8)>, Fault> {
         if kind == TOPIC {
-            return Ok(self.with_defaults(topic_settings::own(&*self.topic(name, DESCRIBE)?)).collect());
+            return Ok(self
+                .with_defaults(topic_settings::own(&*self.topic(name, DESCRIBE)?))
+                .collect());
         }
         require(kind == BROKER, Code::InvalidRequest, "only topics and the broker have settings")?;
         let messaging = &self.messaging;
         let all = [
             ("num.partitions", messaging.settings.default_topic_queues.to_string()),
-            ("auto.create.topics.enable", (messaging.in_force(Setting::CreatesTopics) != 0).to_string()),
+            (
+                "auto.create.topics.enable",
+                (messaging.in_force(Setting::CreatesTopics) != 0).to_string(),
+            ),
             ("message.max.bytes", messaging.settings.max_message_bytes.to_string()),
             ("default.replication.factor", "1".to_owned()),
         ];
         // With no name, it asks for those that have been changed for the whole cluster.
-        Ok(all.into_iter().filter(|_| !name.is_empty()).map(|(name, value)| (name.to_owned(), value, OF_BROKER)).collect())
+        Ok(all
+            .into_iter()
+            .filter(|_| !name.is_empty())
+            .map(|(name, value)| (name.to_owned(), value, OF_BROKER))
+            .collect())
     }
 
     pub async fn replace_configs(&self, request: AlterConfigsRequest) -> AlterConfigsResponse {
         let mut responses = Vec::new();
         for asked in request.resources {
-            let all = asked.configs.iter().filter_map(|it| Some((it.name.to_string(), SET, Some(it.value.as_ref()?.to_string()))));
-            let altered = self.alter((asked.resource_type, &asked.resource_name), (false, all.collect()), request.validate_only).await;
-            let response = alter_configs_response::AlterConfigsResourceResponse::default().with_resource_type(asked.resource_type);
-            responses.push(response.with_resource_name(asked.resource_name).with_error_code(altered.code()).with_error_message(altered.reason()));
+            let all = asked.configs.iter().filter_map(|it| {
+                Some((it.name.to_string(), SET, Some(it.value.as_ref()?.to_string())))
+            });
+            let altered = self
+                .alter(
+                    (asked.resource_type, &asked.resource_name),
+                    (false, all.collect()),
+                    request.validate_only,
+                )
+                .await;
+            let response = alter_configs_response::AlterConfigsResourceResponse::default()
+                .with_resource_type(asked.resource_type);
+            responses.push(
+                response
+                    .with_resource_name(asked.resource_name)
+                    .with_error_code(altered.code())
+                    .with_error_message(altered.reason()),
+            );
         }
         AlterConfigsResponse::default().with_responses(responses)
     }
 
-    pub async fn alter_configs(&self, request: IncrementalAlterConfigsRequest) -> IncrementalAlterConfigsResponse {
+    pub async fn alter_configs(
+        &self,
+        request: IncrementalAlterConfigsRequest,
+    ) -> IncrementalAlterConfigsResponse {
         let mut responses = Vec::new();
         for asked in request.resources {
-            let all = asked.configs.iter().map(|it| (it.name.to_string(), it.config_operation, it.value.as_deref().map(str::to_owned)));
-            let altered = self.alter((asked.resource_type, &asked.resource_name), (true, all.collect()), request.validate_only).await;
-            let response = incremental_alter_configs_response::AlterConfigsResourceResponse::default().with_resource_type(asked.resource_type);
-            responses.push(response.with_resource_name(asked.resource_name).with_error_code(altered.code()).with_error_message(altered.reason()));
+            let all = asked.configs.iter().map(|it| {
+                (it.name.to_string(), it.config_operation, it.value.as_deref().map(str::to_owned))
+            });
+            let altered = self
+                .alter(
+                    (asked.resource_type, &asked.resource_name),
+                    (true, all.collect()),
+                    request.validate_only,
+                )
+                .await;
+            let response =
+                incremental_alter_configs_response::AlterConfigsResourceResponse::default()
+                    .with_resource_type(asked.resource_type);
+            responses.push(
+                response
+                    .with_resource_name(asked.resource_name)
+                    .with_error_code(altered.code())
+                    .with_error_message(altered.reason()),
+            );
         }
         IncrementalAlterConfigsResponse::default().with_responses(responses)
     }
 
-    async fn alter(&self, (kind, name): (i8, &str), (keeps_others, alterations): (bool, Vec<Alteration>), validate_only: bool) -> Result<(), Fault> {
-        require(kind == TOPIC, Code::InvalidRequest, "the broker's settings are in its configuration file")?;
-        require(alterations.len() <= 256, Code::InvalidConfig, "that is more settings than there are")?;
+    async fn alter(
+        &self,
+        (kind, name): (i8, &str),
+        (keeps_others, alterations): (bool, Vec<Alteration>),
+        validate_only: bool,
+    ) -> Result<(), Fault> {
+        require(
+            kind == TOPIC,
+            Code::InvalidRequest,
+            "the broker's settings are in its configuration file",
+        )?;
+        require(
+            alterations.len() <= 256,
+            Code::InvalidConfig,
+            "that is more settings than there are",
+        )?;
         self.topic(name, Actions::UPDATE)?;
-        let (front, defaults) = (self.front.settings.clone(), topic_settings::defaults(&self.messaging, &self.front.settings));
+        let (front, defaults) = (
+            self.front.settings.clone(),
+            topic_settings::defaults(&self.messaging, &self.front.settings),
+        );
         self.edit_topic(name, (validate_only, Code::InvalidConfig), move |old| {
             let old = old.ok_or(Error::Deleted)?;
             let mut own = if keeps_others { topic_settings::own(old) } else { Labels::new() };
             for (name, operation, value) in &alterations {
-                let old = own.remove(name).or_else(|| defaults.get(name).cloned()).unwrap_or_default();
-                own.extend(altered(&old, *operation, value.as_deref())?.map(|value| (name.clone(), value)));
+                let old =
+                    own.remove(name).or_else(|| defaults.get(name).cloned()).unwrap_or_default();
+                own.extend(
+                    altered(&old, *operation, value.as_deref())?.map(|value| (name.clone(), value)),
+                );
             }
             topic_settings::apply(old.settings, own, &front).map_err(Error::Invalid)
         })
@@ -126,9 +202,16 @@ fn altered(old: &str, operation: i8, value: Option<&str>) -> Result<Option<Strin
         (SET, Some(value)) => Some(value.to_owned()),
         (APPEND | SUBTRACT, Some(value)) => {
             let named = BTreeSet::from_iter(items(value));
-            let (others, added) = (items(old).filter(|it| !named.contains(it)), named.iter().copied().filter(|_| operation == APPEND));
+            let (others, added) = (
+                items(old).filter(|it| !named.contains(it)),
+                named.iter().copied().filter(|_| operation == APPEND),
+            );
             Some(Vec::from_iter(others.chain(added)).join(","))
         }
-        _ => return Err(Error::Invalid("a change has no value, or is of an unknown kind".to_owned())),
+        _ => {
+            return Err(Error::Invalid(
+                "a change has no value, or is of an unknown kind".to_owned(),
+            ));
+        }
     })
 }

@@ -24,7 +24,9 @@ impl Fault {
         let fault = Self::from(error);
         let code = match fault.code {
             Code::NotLeaderOrFollower => Code::NotCoordinator,
-            Code::NotEnoughReplicas | Code::KafkaStorageError | Code::RequestTimedOut => Code::CoordinatorNotAvailable,
+            Code::NotEnoughReplicas | Code::KafkaStorageError | Code::RequestTimedOut => {
+                Code::CoordinatorNotAvailable
+            }
             code => code,
         };
         Self { code, ..fault }
@@ -40,7 +42,9 @@ impl From<Error> for Fault {
 pub fn code_of(error: &Error) -> Code {
     match error {
         // It must not be told that the write has failed.
-        Error::Write(WriteError::InDoubt(_) | WriteError::Unconfirmed) | Error::TooManyWaits => Code::RequestTimedOut,
+        Error::Write(WriteError::InDoubt(_) | WriteError::Unconfirmed) | Error::TooManyWaits => {
+            Code::RequestTimedOut
+        }
         Error::Write(_) | Error::Read(_) => Code::KafkaStorageError,
         Error::Stopping | Error::Slave | Error::CatchingUp => Code::NotLeaderOrFollower,
         Error::TooFewReplicas => Code::NotEnoughReplicas,
@@ -49,9 +53,13 @@ pub fn code_of(error: &Error) -> Code {
         Error::TooManyQueues => Code::InvalidPartitions,
         Error::TooMany { .. } => Code::PolicyViolation,
         Error::Invalid(_) | Error::NoUser(_) => Code::InvalidRequest,
-        Error::Rejected(Rejection::Fenced) | Error::Misstep(Misstep::Fenced) => Code::InvalidProducerEpoch,
+        Error::Rejected(Rejection::Fenced) | Error::Misstep(Misstep::Fenced) => {
+            Code::InvalidProducerEpoch
+        }
         Error::Rejected(Rejection::OutOfOrder) => Code::OutOfOrderSequenceNumber,
-        Error::Rejected(Rejection::NoTransaction) | Error::Misstep(Misstep::NotOpen) => Code::InvalidTxnState,
+        Error::Rejected(Rejection::NoTransaction) | Error::Misstep(Misstep::NotOpen) => {
+            Code::InvalidTxnState
+        }
         Error::Misstep(Misstep::Stranger) => Code::InvalidProducerIdMapping,
         Error::Misstep(Misstep::Busy) => Code::ConcurrentTransactions,
         Error::Discord(Discord::Stranger) => Code::UnknownMemberId,

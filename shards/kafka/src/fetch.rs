@@ -32,11 +32,14 @@ impl Session {
         for wanted in &request.topics {
             let topic = self.topic(&wanted.topic, Actions::SUB).and_then(|topic| {
                 let readable = self.messaging.readable_topic(&topic.name);
-                readable.map_err(|_| Fault::new(Code::TopicAuthorizationFailed, "it is closed to reads"))
+                readable.map_err(|_| {
+                    Fault::new(Code::TopicAuthorizationFailed, "it is closed to reads")
+                })
             });
             asked.extend(wanted.partitions.iter().map(|it| {
                 // A negative offset becomes one that is out of range.
-                let (offset, bytes) = (it.fetch_offset as u64, it.partition_max_bytes.max(0) as usize);
+                let (offset, bytes) =
+                    (it.fetch_offset as u64, it.partition_max_bytes.max(0) as usize);
                 Ok::<_, Fault>(Want { place: place_in(&topic, it.partition)?, offset, bytes })
             }));
         }
@@ -49,14 +52,18 @@ impl Session {
         let mut fetched = self.wait_for(&request, &wants, (room_bytes, wait_ms)).await.into_iter();
         let mut is_first = true;
         let portions = asked.into_iter().map(|want| {
-            let (want, Fetched { span, catch }) = (want?, fetched.next().expect("each is answered")?);
+            let (want, Fetched { span, catch }) =
+                (want?, fetched.next().expect("each is answered")?);
             let limit_bytes = want.bytes.min(room_bytes);
             match catch {
                 Catch::OutOfRange => Err(Fault::new(Code::OffsetOutOfRange, "")),
-                Catch::Records { mut whole, .. } if is_first || whole.found.length_bytes <= limit_bytes && room_bytes > 0 => {
+                Catch::Records { mut whole, .. }
+                    if is_first || whole.found.length_bytes <= limit_bytes && room_bytes > 0 =>
+                {
                     let aborted = std::mem::take(&mut whole.aborted);
                     let batches = repacking::batches(whole, want.offset, limit_bytes)?;
-                    (room_bytes, is_first) = (room_bytes.saturating_sub(length_of(&batches)), false);
+                    (room_bytes, is_first) =
+                        (room_bytes.saturating_sub(length_of(&batches)), false);
                     Ok(Portion { span, aborted, batches })
                 }
                 _ => Ok(Portion { span, ..Portion::default() }),
@@ -67,28 +74,40 @@ impl Session {
     }
 
     /// Reads until there is enough, or something to tell, or the time is up.
-    async fn wait_for(&self, request: &FetchRequest, wants: &[Want], (bytes, wait_ms): (usize, u64)) -> Vec<Result<Fetched, Fault>> {
+    async fn wait_for(
+        &self,
+        request: &FetchRequest,
+        wants: &[Want],
+        (bytes, wait_ms): (usize, u64),
+    ) -> Vec<Result<Fetched, Fault>> {
         let (broker, least_bytes) = (&self.messaging.broker, request.min_bytes.max(0) as usize);
         let takes_unstable = request.isolation_level != READ_COMMITTED;
         let fetch = Fetch { peer: self.peer, takes_unstable, bytes, wants_more: least_bytes > 1 };
-        let (deadline_ms, awaits_disk) = (Now::read().steady_ms + wait_ms.min(MAX_WAIT_MS), Cell::new(false));
-        let is_over = || broker.is_stopping() || !awaits_disk.get() && Now::read().steady_ms >= deadline_ms;
+        let (deadline_ms, awaits_disk) =
+            (Now::read().steady_ms + wait_ms.min(MAX_WAIT_MS), Cell::new(false));
+        let is_over =
+            || broker.is_stopping() || !awaits_disk.get() && Now::read().steady_ms >= deadline_ms;
         self.has_fetched.set(true);
         loop {
             let fetched = broker.fetch(fetch, wants).await;
-            let fetched = fetched.unwrap_or_else(|error| wants.iter().map(|_| Err(error.clone())).collect());
+            let fetched =
+                fetched.unwrap_or_else(|error| wants.iter().map(|_| Err(error.clone())).collect());
             let (mut found_bytes, mut is_enough) = (0, false);
             for one in &fetched {
                 match one.as_ref().map(|it| &it.catch) {
                     Ok(Catch::Records { whole, is_all }) => {
-                        (found_bytes, is_enough) = (found_bytes + whole.found.length_bytes.max(1), is_enough || !is_all)
+                        (found_bytes, is_enough) =
+                            (found_bytes + whole.found.length_bytes.max(1), is_enough || !is_all)
                     }
                     Ok(Catch::Nothing | Catch::Coming) => {}
                     Ok(Catch::OutOfRange) | Err(_) => is_enough = true,
                 }
             }
             // The disk always answers, and a client that does not wait would otherwise spin.
-            awaits_disk.set(found_bytes == 0 && fetched.iter().flatten().any(|it| matches!(it.catch, Catch::Coming)));
+            awaits_disk.set(
+                found_bytes == 0
+                    && fetched.iter().flatten().any(|it| matches!(it.catch, Catch::Coming)),
+            );
             is_enough |= found_bytes >= least_bytes && !awaits_disk.get();
             if is_enough || is_over() || unless(is_over, self.readable.0.wait()).await.is_none() {
                 return fetched.into_iter().map(|one| one.map_err(Fault::from)).collect();
@@ -96,7 +115,12 @@ impl Session {
         }
     }
 
-    fn write_reply(&self, head: Head, request: &FetchRequest, mut portions: impl Iterator<Item = Result<Portion, Fault>>) {
+    fn write_reply(
+        &self,
+        head: Head,
+        request: &FetchRequest,
+        mut portions: impl Iterator<Item = Result<Portion, Fault>>,
+    ) {
         // The fields, and each partition's batches with where among the fields they go.
         let (mut fields, mut inserts) = (Vec::with_capacity(256), Vec::new());
         [0, head.correlation_id, 0].into_iter().for_each(|it| fields.put_i32(it));
@@ -111,13 +135,20 @@ impl Session {
             for (wanted, portion) in topic.partitions.iter().zip(&mut portions) {
                 fields.put_i32(wanted.partition);
                 fields.put_i16(portion.code());
-                let ends = |Portion { span, .. }: &Portion| [span.unstable_end, span.offsets.end, span.offsets.start].map(|it| it as i64);
+                let ends = |Portion { span, .. }: &Portion| {
+                    [span.unstable_end, span.offsets.end, span.offsets.start].map(|it| it as i64)
+                };
                 let ends = portion.as_ref().map_or([-1; 3], ends);
-                ends.into_iter().take(if head.version >= 5 { 3 } else { 2 }).for_each(|it| fields.put_i64(it));
+                ends.into_iter()
+                    .take(if head.version >= 5 { 3 } else { 2 })
+                    .for_each(|it| fields.put_i64(it));
                 let Portion { mut aborted, batches, .. } = portion.unwrap_or_default();
                 aborted.retain(|_| request.isolation_level == READ_COMMITTED);
                 fields.put_i32(aborted.len() as i32);
-                aborted.iter().flat_map(|it| [it.producer_id, it.first_offset as i64]).for_each(|it| fields.put_i64(it));
+                aborted
+                    .iter()
+                    .flat_map(|it| [it.producer_id, it.first_offset as i64])
+                    .for_each(|it| fields.put_i64(it));
                 if head.version >= 11 {
                     // No other replica to read from.
                     fields.put_i32(-1);
@@ -126,11 +157,14 @@ impl Session {
                 inserts.extend((!batches.is_empty()).then_some((fields.len(), batches)));
             }
         }
-        let length = fields.len() - 4 + inserts.iter().map(|(_, batches)| length_of(batches)).sum::<usize>();
+        let length =
+            fields.len() - 4 + inserts.iter().map(|(_, batches)| length_of(batches)).sum::<usize>();
         fields[..4].copy_from_slice(&(length as u32).to_be_bytes());
         let mut written = 0;
         for (at, batches) in inserts.into_iter().chain([(fields.len(), Vec::new())]) {
-            self.connection.write(|out| out.extend_from_slice(&fields[std::mem::replace(&mut written, at)..at]));
+            self.connection.write(|out| {
+                out.extend_from_slice(&fields[std::mem::replace(&mut written, at)..at])
+            });
             self.connection.write_parts(batches);
         }
     }

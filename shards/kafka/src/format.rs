@@ -6,7 +6,9 @@ use kerolox_broker::{
 use kerolox_wire::properties::TAGS;
 use zerocopy::FromBytes;
 
-use crate::batch::{HEADER_BYTES, Header, Record, attribute, control_key, decompress, write_record};
+use crate::batch::{
+    HEADER_BYTES, Header, Record, attribute, control_key, decompress, write_record,
+};
 use crate::mapping;
 
 pub(crate) const FORMAT: FormatId = FormatId(128);
@@ -22,9 +24,18 @@ impl RecordFormat for KafkaFormat {
 
     fn describe<'a>(&self, records: &'a [u8]) -> Option<Description<'a>> {
         let (header, own) = Header::split(records)?;
-        let (length, messages, born_ms) = (HEADER_BYTES + own.len(), header.records.get(), header.latest_ms.get());
+        let (length, messages, born_ms) =
+            (HEADER_BYTES + own.len(), header.records.get(), header.latest_ms.get());
         ((1..=MAX_RECORDS).contains(&messages) && header.last_offset_delta == messages - 1)
-            .then_some(Description { length, messages, tag: &[], id: &[], keys: &[], key_scope: &[], born_ms })
+            .then_some(Description {
+                length,
+                messages,
+                tag: &[],
+                id: &[],
+                keys: &[],
+                key_scope: &[],
+                born_ms,
+            })
     }
 
     /// Neither is under the checksum. No replica shows a message that another could lose, so there are no epochs.
@@ -104,7 +115,11 @@ impl Bundle for Opened {
     }
 
     fn tag(&self, index: usize) -> &[u8] {
-        self.record(index).headers().find(|(name, _)| *name == TAGS).and_then(|it| it.1).unwrap_or_default()
+        self.record(index)
+            .headers()
+            .find(|(name, _)| *name == TAGS)
+            .and_then(|it| it.1)
+            .unwrap_or_default()
     }
 
     fn write(&self, index: usize, label: &Label, stamp: Stamp, out: &mut Vec<u8>) -> FormatId {

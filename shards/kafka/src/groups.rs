@@ -11,8 +11,8 @@ use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 use kerolox_broker::{
-    Actions, Client, Discord, Error, Filter, Group, GroupId, Join, Joined, Kind, Membership, Offer, Profile, Seat, Setting,
-    Share, Subscription,
+    Actions, Client, Discord, Error, Filter, Group, GroupId, Join, Joined, Kind, Membership, Offer,
+    Profile, Seat, Setting, Share, Subscription,
 };
 use kerolox_runtime::Now;
 use kerolox_wire::Cursor;
@@ -44,18 +44,27 @@ pub fn is_name(name: &str) -> bool {
 impl Call<'_> {
     /// One on which the caller has one of these rights, if it exists.
     pub fn known_group(&self, name: &str, actions: Actions) -> Result<Option<Group>, Fault> {
-        require(is_name(name), Code::InvalidGroupId, "a group's id has 1 to 255 bytes, and no control character")?;
+        require(
+            is_name(name),
+            Code::InvalidGroupId,
+            "a group's id has 1 to 255 bytes, and no control character",
+        )?;
         self.check(actions, Kind::Group, name)?;
         Ok(self.messaging.broker.catalog().group(name))
     }
 
     /// It is created if it is new and the settings allow that.
     pub async fn consuming_group(&self, name: &str) -> Result<GroupId, Fault> {
-        if self.known_group(name, Actions::SUB)?.is_none() && self.messaging.in_force(Setting::CreatesGroups) != 0 {
+        if self.known_group(name, Actions::SUB)?.is_none()
+            && self.messaging.in_force(Setting::CreatesGroups) != 0
+        {
             self.messaging.broker.ensure_group(name).await.map_err(Fault::of_coordinator)?;
         }
-        let group = self.known_group(name, Actions::SUB)?.filter(|group| group.settings.may_consume);
-        group.map(|it| it.id).ok_or_else(|| Fault::new(Code::GroupAuthorizationFailed, "the group may not consume"))
+        let group =
+            self.known_group(name, Actions::SUB)?.filter(|group| group.settings.may_consume);
+        group
+            .map(|it| it.id)
+            .ok_or_else(|| Fault::new(Code::GroupAuthorizationFailed, "the group may not consume"))
     }
 
     fn members_group(&self, name: &str) -> Result<GroupId, Fault> {
@@ -65,12 +74,19 @@ impl Call<'_> {
     pub async fn join_group(&self, request: JoinGroupRequest) -> JoinGroupResponse {
         let mut member_id = request.member_id.clone();
         let joined = self.join(&request, &mut member_id).await;
-        let reply = JoinGroupResponse::default().with_error_code(joined.code()).with_generation_id(-1).with_member_id(member_id);
-        let Ok(Joined { member_id, generation, strategy, leader, offers }) = joined else { return reply };
+        let reply = JoinGroupResponse::default()
+            .with_error_code(joined.code())
+            .with_generation_id(-1)
+            .with_member_id(member_id);
+        let Ok(Joined { member_id, generation, strategy, leader, offers }) = joined else {
+            return reply;
+        };
         let member = |(seat, offer): (Seat, Arc<[u8]>)| {
             JoinGroupResponseMember::default()
                 .with_member_id(text(&seat.member_id))
-                .with_group_instance_id(seat.instance.as_deref().filter(|_| self.version >= 5).map(text))
+                .with_group_instance_id(
+                    seat.instance.as_deref().filter(|_| self.version >= 5).map(text),
+                )
                 .with_metadata(Bytes::from_owner(offer))
         };
         reply
@@ -83,30 +99,61 @@ impl Call<'_> {
     }
 
     /// A newcomer may be refused with its `member_id`.
-    async fn join(&self, request: &JoinGroupRequest, member_id: &mut StrBytes) -> Result<Joined, Fault> {
-        let (broker, group) = (&self.messaging.broker, self.consuming_group(&request.group_id).await?);
+    async fn join(
+        &self,
+        request: &JoinGroupRequest,
+        member_id: &mut StrBytes,
+    ) -> Result<Joined, Fault> {
+        let (broker, group) =
+            (&self.messaging.broker, self.consuming_group(&request.group_id).await?);
         require(SESSION_MS.contains(&request.session_timeout_ms), Code::InvalidSessionTimeout, "")?;
         require(request.protocols.len() <= MAX_STRATEGIES, Code::InconsistentGroupProtocol, "")?;
-        require(request.group_instance_id.as_deref().is_none_or(is_name), Code::InvalidRequest, "")?;
+        require(
+            request.group_instance_id.as_deref().is_none_or(is_name),
+            Code::InvalidRequest,
+            "",
+        )?;
         if member_id.is_empty() {
-            let others = broker.members(request.group_id.as_str().into()).await.map_err(Fault::of_coordinator)?;
-            require(others.iter().all(|(.., it)| it.profile.manner == MANNER), Code::InconsistentGroupProtocol, "")?;
+            let others = broker
+                .members(request.group_id.as_str().into())
+                .await
+                .map_err(Fault::of_coordinator)?;
+            require(
+                others.iter().all(|(.., it)| it.profile.manner == MANNER),
+                Code::InconsistentGroupProtocol,
+                "",
+            )?;
         }
         let subscription = request.protocols.first().filter(|_| request.protocol_type == *CONSUMER);
         let client_id = &self.client_id[..self.client_id.floor_char_boundary(MAX_NAME_BYTES)];
         let session_ms = request.session_timeout_ms as u64;
         let offer = Offer {
             kind: request.protocol_type.as_str().into(),
-            strategies: request.protocols.iter().map(|it| (it.name.as_str().into(), it.metadata[..].into())).collect(),
-            topics: subscription.and_then(|it| subscribed_topics(&it.metadata)).into_iter().flatten().collect(),
+            strategies: request
+                .protocols
+                .iter()
+                .map(|it| (it.name.as_str().into(), it.metadata[..].into()))
+                .collect(),
+            topics: subscription
+                .and_then(|it| subscribed_topics(&it.metadata))
+                .into_iter()
+                .flatten()
+                .collect(),
             session_ms,
-            rebalance_ms: u64::try_from(request.rebalance_timeout_ms).unwrap_or(session_ms).min(MAX_REBALANCE_MS),
+            rebalance_ms: u64::try_from(request.rebalance_timeout_ms)
+                .unwrap_or(session_ms)
+                .min(MAX_REBALANCE_MS),
             client_id: client_id.into(),
             host: format!("/{}", self.connection.peer.ip().to_canonical()).into(),
         };
-        let unused_id = format!("{}-{:032x}", request.group_instance_id.as_deref().unwrap_or(client_id), fastrand::u128(..));
+        let unused_id = format!(
+            "{}-{:032x}",
+            request.group_instance_id.as_deref().unwrap_or(client_id),
+            fastrand::u128(..)
+        );
         let seat = seat(member_id, &request.group_instance_id, -1);
-        let join = Join { seat, offer, unused_id: unused_id.into(), confirms_id: self.version >= 4 };
+        let join =
+            Join { seat, offer, unused_id: unused_id.into(), confirms_id: self.version >= 4 };
         broker.join(group, join).await.map_err(|error| {
             if let Error::Discord(Discord::NeedsId(id)) = &error {
                 *member_id = text(id);
@@ -119,15 +166,26 @@ impl Call<'_> {
         let sharing = async {
             let group = self.members_group(&request.group_id)?;
             let seat = seat(&request.member_id, &request.group_instance_id, request.generation_id);
-            let plan = request.assignments.iter().map(|it| (it.member_id.as_str().into(), it.assignment[..].into()));
-            let share = self.messaging.broker.share(group, seat, plan.collect()).await.map_err(Fault::of_coordinator)?;
+            let plan = request
+                .assignments
+                .iter()
+                .map(|it| (it.member_id.as_str().into(), it.assignment[..].into()));
+            let share = self
+                .messaging
+                .broker
+                .share(group, seat, plan.collect())
+                .await
+                .map_err(Fault::of_coordinator)?;
             self.attend((&request.group_id, group), &request.member_id, &share.topics).await;
             Ok(share)
         };
         let share = sharing.await;
         let reply = SyncGroupResponse::default().with_error_code(share.code());
         let Ok(Share { own, kind, strategy, .. }) = share else { return reply };
-        reply.with_protocol_type(Some(text(&kind))).with_protocol_name(Some(text(&strategy))).with_assignment(Bytes::from_owner(own))
+        reply
+            .with_protocol_type(Some(text(&kind)))
+            .with_protocol_name(Some(text(&strategy)))
+            .with_assignment(Bytes::from_owner(own))
     }
 
     pub async fn heartbeat(&self, request: HeartbeatRequest) -> HeartbeatResponse {
@@ -145,21 +203,28 @@ impl Call<'_> {
         let broker = &self.messaging.broker;
         let leave = async |member_id: &StrBytes, instance: &Option<StrBytes>| {
             let group = self.members_group(&request.group_id)?;
-            broker.give_up_seat(group, seat(member_id, instance, -1)).await.map_err(Fault::of_coordinator)
+            broker
+                .give_up_seat(group, seat(member_id, instance, -1))
+                .await
+                .map_err(Fault::of_coordinator)
         };
-        let shown = self.attendance.0.borrow_mut().take_if(|(it, _)| *it.group == **request.group_id);
+        let shown =
+            self.attendance.0.borrow_mut().take_if(|(it, _)| *it.group == **request.group_id);
         if let Some((membership, _)) = shown {
             // It fails only while the broker is stopping.
             let _ = broker.leave(self.peer, membership.group).await;
         }
         if self.version < 3 {
-            return LeaveGroupResponse::default().with_error_code(leave(&request.member_id, &None).await.code());
+            return LeaveGroupResponse::default()
+                .with_error_code(leave(&request.member_id, &None).await.code());
         }
         let mut members = Vec::new();
         for it in &request.members {
             let code = leave(&it.member_id, &it.group_instance_id).await.code();
             let member = MemberResponse::default().with_member_id(it.member_id.clone());
-            members.push(member.with_group_instance_id(it.group_instance_id.clone()).with_error_code(code));
+            members.push(
+                member.with_group_instance_id(it.group_instance_id.clone()).with_error_code(code),
+            );
         }
         LeaveGroupResponse::default().with_members(members)
     }
@@ -167,26 +232,44 @@ impl Call<'_> {
     /// Shows the member, and the group's topics, in the console and to tools. Nothing else depends on it.
     async fn attend(&self, (name, group): (&str, GroupId), member_id: &str, topics: &[Arc<str>]) {
         let broker = &self.messaging.broker;
-        let topics = Vec::from_iter(topics.iter().filter(|it| self.is_topic_name(it) && self.may(Actions::SUB, Kind::Topic, it)));
+        let topics = Vec::from_iter(
+            topics
+                .iter()
+                .filter(|it| self.is_topic_name(it) && self.may(Actions::SUB, Kind::Topic, it)),
+        );
         join_all(topics.iter().map(|topic| broker.ensure_interest(group, topic))).await;
-        let everything = Subscription { version: 0, filter: Ok(Filter::default()), broadcast: false };
-        let filters = BTreeMap::from_iter(topics.iter().map(|it| (it.to_string(), ("TAG", "*".to_owned()))));
-        let subscriptions = filters.keys().map(|topic| (topic.clone(), everything.clone())).collect();
-        let profile = Arc::new(Profile { manner: MANNER, start: "CONSUME_FROM_LAST_OFFSET", filters });
-        let membership = Membership { group: name.into(), client_id: member_id.into(), subscriptions, profile };
+        let everything =
+            Subscription { version: 0, filter: Ok(Filter::default()), broadcast: false };
+        let filters =
+            BTreeMap::from_iter(topics.iter().map(|it| (it.to_string(), ("TAG", "*".to_owned()))));
+        let subscriptions =
+            filters.keys().map(|topic| (topic.clone(), everything.clone())).collect();
+        let profile =
+            Arc::new(Profile { manner: MANNER, start: "CONSUME_FROM_LAST_OFFSET", filters });
+        let membership =
+            Membership { group: name.into(), client_id: member_id.into(), subscriptions, profile };
         self.attendance.0.replace(Some((membership, 0)));
         self.renew_attendance().await;
     }
 
     async fn renew_attendance(&self) {
         let (broker, now) = (&self.messaging.broker, Now::read());
-        let due = self.attendance.0.borrow_mut().as_mut().filter(|(_, due_ms)| now.steady_ms >= *due_ms).map(|(membership, due_ms)| {
-            *due_ms = now.steady_ms + RENEWAL_MS;
-            membership.clone()
-        });
+        let due = self
+            .attendance
+            .0
+            .borrow_mut()
+            .as_mut()
+            .filter(|(_, due_ms)| now.steady_ms >= *due_ms)
+            .map(|(membership, due_ms)| {
+                *due_ms = now.steady_ms + RENEWAL_MS;
+                membership.clone()
+            });
         if let Some(membership) = due {
             let (id, address) = (membership.client_id.clone(), self.connection.peer);
-            broker.introduce(self.peer, Client { id, address, language: "OTHER", version: 0, heard_wall_ms: now.wall_ms });
+            broker.introduce(
+                self.peer,
+                Client { id, address, language: "OTHER", version: 0, heard_wall_ms: now.wall_ms },
+            );
             // It fails only while the broker is stopping.
             let _ = broker.heartbeat(self.peer, vec![membership]).await;
         }

@@ -3,7 +3,7 @@
 //! Replies go in the order of their requests. Produces are under way together, so that they share a flush, and
 //! any other request has its connection to itself.
 
-pub mod batch;
+mod batch;
 mod configs;
 mod fault;
 mod fetch;

@@ -32,14 +32,27 @@ fn kind_of(minutes: &Minutes) -> StrBytes {
 impl Call<'_> {
     pub async fn list_groups(&self, request: ListGroupsRequest) -> ListGroupsResponse {
         let broker = &self.messaging.broker;
-        let (names, ids): (Vec<_>, _) =
-            broker.catalog().groups().filter(|(name, _)| self.may(LOOK, Kind::Group, name)).map(|(name, it)| (name.clone(), it.id)).unzip();
+        let (names, ids): (Vec<_>, _) = broker
+            .catalog()
+            .groups()
+            .filter(|(name, _)| self.may(LOOK, Kind::Group, name))
+            .map(|(name, it)| (name.clone(), it.id))
+            .unzip();
         let minutes = broker.minutes(ids, false).await.map_err(Fault::of_coordinator);
-        let wanted = BTreeSet::from_iter(request.states_filter.iter().map(|state| state.to_ascii_lowercase()));
-        let is_wanted = |it| wanted.is_empty() || wanted.contains(&state_of(it).to_ascii_lowercase());
-        let groups = names.iter().zip(minutes.iter().flatten()).filter(|(_, it)| is_wanted(it)).map(|(name, it)| {
-            ListedGroup::default().with_group_id(text(name)).with_protocol_type(kind_of(it)).with_group_state(state_of(it).into())
-        });
+        let wanted = BTreeSet::from_iter(
+            request.states_filter.iter().map(|state| state.to_ascii_lowercase()),
+        );
+        let is_wanted =
+            |it| wanted.is_empty() || wanted.contains(&state_of(it).to_ascii_lowercase());
+        let groups =
+            names.iter().zip(minutes.iter().flatten()).filter(|(_, it)| is_wanted(it)).map(
+                |(name, it)| {
+                    ListedGroup::default()
+                        .with_group_id(text(name))
+                        .with_protocol_type(kind_of(it))
+                        .with_group_state(state_of(it).into())
+                },
+            );
         ListGroupsResponse::default().with_error_code(minutes.code()).with_groups(groups.collect())
     }
 
@@ -47,7 +60,8 @@ impl Call<'_> {
         let mut groups = Vec::new();
         for name in BTreeSet::from_iter(request.groups) {
             let minutes = self.minutes_of(&name, LOOK).await;
-            let group = DescribedGroup::default().with_error_code(minutes.code()).with_group_id(name);
+            let group =
+                DescribedGroup::default().with_error_code(minutes.code()).with_group_id(name);
             groups.push(match minutes {
                 Ok(Some(minutes)) => describe(group, &minutes),
                 Ok(None) => group.with_group_state("Dead".into()),
@@ -61,12 +75,20 @@ impl Call<'_> {
         let (broker, mut results) = (&self.messaging.broker, Vec::new());
         for name in request.groups_names {
             let deleting = async {
-                let minutes = self.minutes_of(&name, Actions::DELETE).await?.ok_or(Fault::new(Code::GroupIdNotFound, ""))?;
-                let others = broker.client_ids(name.as_str().into()).await.map_err(Fault::of_coordinator)?;
+                let minutes = self
+                    .minutes_of(&name, Actions::DELETE)
+                    .await?
+                    .ok_or(Fault::new(Code::GroupIdNotFound, ""))?;
+                let others =
+                    broker.client_ids(name.as_str().into()).await.map_err(Fault::of_coordinator)?;
                 require(minutes.members.is_empty() && others.is_empty(), Code::NonEmptyGroup, "")?;
                 broker.delete_group(&name, false).await.map_err(Fault::of_coordinator)
             };
-            results.push(DeletableGroupResult::default().with_error_code(deleting.await.code()).with_group_id(name));
+            results.push(
+                DeletableGroupResult::default()
+                    .with_error_code(deleting.await.code())
+                    .with_group_id(name),
+            );
         }
         DeleteGroupsResponse::default().with_results(results)
     }
@@ -80,9 +102,10 @@ impl Call<'_> {
 
 /// Offers and shares are shown only once they are settled.
 fn describe(group: DescribedGroup, minutes: &Minutes) -> DescribedGroup {
-    let strategy = Some(&minutes.strategy).filter(|_| minutes.stage == Stage::Stable);
+    let strategy = (minutes.stage == Stage::Stable).then_some(&minutes.strategy);
     let member = |(seat, offer, share): &(Seat, Offer, Blob)| {
-        let offered = offer.strategies.iter().find(|(name, _)| Some(name) == strategy).map(|(_, blob)| blob);
+        let offered =
+            offer.strategies.iter().find(|(name, _)| Some(name) == strategy).map(|(_, blob)| blob);
         let shown = |blob: Option<&Blob>| blob.cloned().map(Bytes::from_owner).unwrap_or_default();
         DescribedGroupMember::default()
             .with_member_id(text(&seat.member_id))

@@ -33,7 +33,12 @@ fn is_header(name: &[u8]) -> bool {
     !properties::is_reserved(name) || SHARED.contains(&name)
 }
 
-pub fn write_for_rocketmq(record: &Record, born_ms: i64, (label, stamp): (&Label, Stamp), out: &mut Vec<u8>) {
+pub fn write_for_rocketmq(
+    record: &Record,
+    born_ms: i64,
+    (label, stamp): (&Label, Stamp),
+    out: &mut Vec<u8>,
+) {
     let (start, properties) = (out.len(), properties_of(record, stamp));
     let new = NewRecord {
         queue_id: label.queue_number,

@@ -1,9 +1,13 @@
 //! Where a partition starts and ends, where a time falls in it, and moving its start.
 
 use futures_util::future::join_all;
-use kafka_protocol::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
+use kafka_protocol::messages::delete_records_response::{
+    DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
+};
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
-use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
+use kafka_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
 use kafka_protocol::messages::*;
 use kerolox_broker::{Actions, Place, Topic};
 
@@ -21,7 +25,13 @@ impl Call<'_> {
         for asked in request.topics {
             let topic = self.topic(&asked.name, DESCRIBE);
             let one = async |it: &ListOffsetsPartition| {
-                let found = self.position(place_in(&topic, it.partition_index), it.timestamp, request.isolation_level == 0).await;
+                let found = self
+                    .position(
+                        place_in(&topic, it.partition_index),
+                        it.timestamp,
+                        request.isolation_level == 0,
+                    )
+                    .await;
                 let (offset, time_ms) = found.as_ref().map_or((-1, -1), |found| *found);
                 ListOffsetsPartitionResponse::default()
                     .with_partition_index(it.partition_index)
@@ -30,13 +40,22 @@ impl Call<'_> {
                     .with_timestamp(time_ms)
             };
             let partitions = join_all(asked.partitions.iter().map(one)).await;
-            topics.push(ListOffsetsTopicResponse::default().with_name(asked.name).with_partitions(partitions));
+            topics.push(
+                ListOffsetsTopicResponse::default()
+                    .with_name(asked.name)
+                    .with_partitions(partitions),
+            );
         }
         ListOffsetsResponse::default().with_topics(topics)
     }
 
     /// An offset and its time, either of which may be -1.
-    async fn position(&self, place: Result<Place, Fault>, time_ms: i64, takes_unstable: bool) -> Result<(i64, i64), Fault> {
+    async fn position(
+        &self,
+        place: Result<Place, Fault>,
+        time_ms: i64,
+        takes_unstable: bool,
+    ) -> Result<(i64, i64), Fault> {
         let (broker, place) = (&self.messaging.broker, place?);
         let span = broker.span(place).await?;
         let end = if takes_unstable { span.unstable_end } else { span.offsets.end };
@@ -45,7 +64,10 @@ impl Call<'_> {
             EARLIEST => (span.offsets.start as i64, -1),
             ..0 => return Err(Fault::new(Code::UnsupportedVersion, "")),
             _ => {
-                let found = broker.first_born_from(place, time_ms).await?.filter(|&(offset, _)| offset < end);
+                let found = broker
+                    .first_born_from(place, time_ms)
+                    .await?
+                    .filter(|&(offset, _)| offset < end);
                 found.map_or((-1, -1), |(offset, time_ms)| (offset as i64, time_ms))
             }
         })
@@ -58,7 +80,8 @@ impl Call<'_> {
             let one = async |it: &delete_records_request::DeleteRecordsPartition| {
                 let deleting = async {
                     let place = place_in(&topic, it.partition_index)?;
-                    self.delete_before(topic.as_deref().map_err(Fault::clone)?, place, it.offset).await
+                    self.delete_before(topic.as_deref().map_err(Fault::clone)?, place, it.offset)
+                        .await
                 };
                 let start = deleting.await;
                 DeleteRecordsPartitionResult::default()
@@ -67,7 +90,11 @@ impl Call<'_> {
                     .with_low_watermark(start.unwrap_or(-1))
             };
             let partitions = join_all(asked.partitions.iter().map(one)).await;
-            topics.push(DeleteRecordsTopicResult::default().with_name(asked.name).with_partitions(partitions));
+            topics.push(
+                DeleteRecordsTopicResult::default()
+                    .with_name(asked.name)
+                    .with_partitions(partitions),
+            );
         }
         DeleteRecordsResponse::default().with_topics(topics)
     }

@@ -13,7 +13,9 @@ use kerolox_runtime::{Condition, Now, next_moment};
 use kerolox_wire::Cursor;
 use kerolox_wire::body::permission;
 
-use crate::batch::{HEADER_BYTES, Header, MAX_PLAIN_BYTES, Record, Unreadable, attribute, decompress};
+use crate::batch::{
+    HEADER_BYTES, Header, MAX_PLAIN_BYTES, Record, Unreadable, attribute, decompress,
+};
 use crate::fault::{Code, Fault, code_of, require};
 use crate::format::{FORMAT, MAX_RECORDS};
 use crate::requests::{Head, MAX_PARTITIONS};
@@ -79,9 +81,11 @@ fn parse(frame: &[u8]) -> Option<(i16, usize, Vec<Item<'_>>)> {
         let length = cursor.i16()?.max(0);
         cursor.bytes(length as usize)?;
     }
-    let (acks, _timeout_ms, topics) = (cursor.i16()?, cursor.i32()?, usize::try_from(cursor.i32()?).ok()?);
+    let (acks, _timeout_ms, topics) =
+        (cursor.i16()?, cursor.i32()?, usize::try_from(cursor.i32()?).ok()?);
     for _ in 0..topics {
-        let (name, count) = (str::from_utf8(cursor.short_bytes()?).ok()?, usize::try_from(cursor.i32()?).ok()?);
+        let (name, count) =
+            (str::from_utf8(cursor.short_bytes()?).ok()?, usize::try_from(cursor.i32()?).ok()?);
         (items.len() + count < 2 * MAX_PARTITIONS).then(|| items.push(Item::Topic(name, count)))?;
         for _ in 0..count {
             let (index, length) = (cursor.i32()?, cursor.i32()?.max(0));
@@ -95,9 +99,12 @@ impl Session {
     pub async fn produce(self: &Rc<Self>, head: Head, frame: &[u8]) -> Result<(), Closing> {
         let produces = &self.produces;
         if !(3..=8).contains(&head.version) || !self.login.borrow().is_done() {
-            return Err(Closing::because("it produces before it has logged in, or in a version other than 3 to 8"));
+            return Err(Closing::because(
+                "it produces before it has logged in, or in a version other than 3 to 8",
+            ));
         }
-        let (acks, topics, items) = parse(frame).ok_or_else(|| Closing::because("a produce is malformed"))?;
+        let (acks, topics, items) =
+            parse(frame).ok_or_else(|| Closing::because("a produce is malformed"))?;
         // Nothing showed that this connection sends until it had been read.
         if !produces.has_had_any.replace(true) {
             self.messaging.broker.credit().await;
@@ -106,7 +113,12 @@ impl Session {
         let number = produces.first.get().wrapping_add(produces.replies.borrow().len() as u32);
         let mut frame = Vec::with_capacity(128);
         [0, head.correlation_id, topics as i32].into_iter().for_each(|it| frame.put_i32(it));
-        produces.replies.borrow_mut().push_back(Reply { frame, awaited: 1, is_wanted: acks != 0, has_fault: false });
+        produces.replies.borrow_mut().push_back(Reply {
+            frame,
+            awaited: 1,
+            is_wanted: acks != 0,
+            has_fault: false,
+        });
         let (mut topic, mut has_left_a_gap) = (Err(Fault::new(Code::InvalidRequest, "")), false);
         for item in items {
             match item {
@@ -118,7 +130,8 @@ impl Session {
                     });
                 }
                 Item::Partition(index, batch) => {
-                    let is_first = || Header::split(batch).is_some_and(|(it, _)| it.base_sequence == 0);
+                    let is_first =
+                        || Header::split(batch).is_some_and(|(it, _)| it.base_sequence == 0);
                     let fault = self.store((&topic, index), batch, (number, head.version));
                     has_left_a_gap |= fault.is_some_and(|code| code.is_retriable() && is_first());
                 }
@@ -143,8 +156,13 @@ impl Session {
     fn writable_topic(&self, name: &str, acks: i16) -> Result<Arc<Topic>, Fault> {
         require((-1..=1).contains(&acks), Code::InvalidRequiredAcks, "acks is 0, 1 or all")?;
         let topic = self.topic(name, Actions::PUB)?;
-        let may_write = topic.settings.writable && self.messaging.in_force(Setting::Permission) as u32 & permission::WRITE != 0;
-        require(may_write, Code::TopicAuthorizationFailed, "the topic or the broker is closed to writes")?;
+        let may_write = topic.settings.writable
+            && self.messaging.in_force(Setting::Permission) as u32 & permission::WRITE != 0;
+        require(
+            may_write,
+            Code::TopicAuthorizationFailed,
+            "the topic or the broker is closed to writes",
+        )?;
         Ok(topic)
     }
 
@@ -157,18 +175,24 @@ impl Session {
     ) -> Option<Code> {
         let at = self.produces.with_reply(number, |reply| reply.frame.len() + 4);
         let stored = place_in(topic, index).and_then(|place| {
-            let Checked { batch, header, dated_ms } = self.check_batch(topic.as_deref().map_err(Fault::clone)?, batch)?;
+            let Checked { batch, header, dated_ms } =
+                self.check_batch(topic.as_deref().map_err(Fault::clone)?, batch)?;
             let ticket = (self.clone() as Rc<dyn Sender>, u64::from(number) << 32 | at as u64);
-            self.messaging.broker.append(Destination { place, format: FORMAT, hold: None }, ticket, |out| {
-                match header {
-                    Some(header) => header.write(&batch[HEADER_BYTES..], out),
-                    None => out.extend_from_slice(batch),
-                }
-                Ok::<_, Fault>(())
-            })?;
+            self.messaging.broker.append(
+                Destination { place, format: FORMAT, hold: None },
+                ticket,
+                |out| {
+                    match header {
+                        Some(header) => header.write(&batch[HEADER_BYTES..], out),
+                        None => out.extend_from_slice(batch),
+                    }
+                    Ok::<_, Fault>(())
+                },
+            )?;
             Ok(dated_ms)
         });
-        let (dated_ms, fault) = stored.map_or_else(|fault| (-1, Some(fault)), |dated_ms| (dated_ms, None));
+        let (dated_ms, fault) =
+            stored.map_or_else(|fault| (-1, Some(fault)), |dated_ms| (dated_ms, None));
         self.produces.with_reply(number, |reply| {
             reply.awaited += usize::from(fault.is_none());
             reply.has_fault |= fault.is_some();
@@ -176,7 +200,10 @@ impl Session {
             frame.put_i32(index);
             frame.put_i16(fault.as_ref().map_or(0, |it| it.code.code()));
             // Its offset, its date, and the partition's first offset.
-            [-1, dated_ms, -1].into_iter().take(if version >= 5 { 3 } else { 2 }).for_each(|it| frame.put_i64(it));
+            [-1, dated_ms, -1]
+                .into_iter()
+                .take(if version >= 5 { 3 } else { 2 })
+                .for_each(|it| frame.put_i64(it));
             if version >= 8 {
                 frame.put_i32(0);
                 match &fault {
@@ -190,36 +217,68 @@ impl Session {
 
     fn check_batch<'a>(&self, topic: &Topic, batch: &'a [u8]) -> Result<Checked<'a>, Fault> {
         let invalid = |reason| Fault::new(Code::InvalidRecord, reason);
-        let whole = Header::split(batch).filter(|(_, stored)| HEADER_BYTES + stored.len() == batch.len());
-        let (&sent, stored) = whole.ok_or_else(|| invalid("a partition takes one whole batch of format 2"))?;
-        let limit = topic.settings.max_bundle_bytes.map_or(self.messaging.settings.max_message_bytes, |it| it as usize);
+        let whole =
+            Header::split(batch).filter(|(_, stored)| HEADER_BYTES + stored.len() == batch.len());
+        let (&sent, stored) =
+            whole.ok_or_else(|| invalid("a partition takes one whole batch of format 2"))?;
+        let limit = topic
+            .settings
+            .max_bundle_bytes
+            .map_or(self.messaging.settings.max_message_bytes, |it| it as usize);
         let reason = format_args!("a batch has at most {limit} bytes and {MAX_RECORDS} records");
-        require(batch.len() <= limit && sent.records <= MAX_RECORDS, Code::MessageTooLarge, reason)?;
+        require(
+            batch.len() <= limit && sent.records <= MAX_RECORDS,
+            Code::MessageTooLarge,
+            reason,
+        )?;
         require(sent.is_intact(batch), Code::CorruptMessage, "the batch fails its checksum")?;
-        let is_marked = sent.producer_id >= 0 && sent.producer_epoch >= 0 && sent.base_sequence >= 0;
+        let is_marked =
+            sent.producer_id >= 0 && sent.producer_epoch >= 0 && sent.base_sequence >= 0;
         let is_unmarked = sent.producer_id < 0 && !sent.has(attribute::TRANSACTIONAL);
-        let is_sound = (is_marked || is_unmarked) && !sent.has(!attribute::ALL | attribute::CONTROL | attribute::DATED_BY_BROKER);
+        let is_sound = (is_marked || is_unmarked)
+            && !sent.has(!attribute::ALL | attribute::CONTROL | attribute::DATED_BY_BROKER);
         require(is_sound, Code::InvalidRecord, "the batch's attributes or producer make no sense")?;
         if sent.has(attribute::TRANSACTIONAL) {
-            let name = self.messaging.broker.catalog().transactions.name_of(sent.producer_id.get()).cloned();
+            let name = self
+                .messaging
+                .broker
+                .catalog()
+                .transactions
+                .name_of(sent.producer_id.get())
+                .cloned();
             name.map_or(Ok(()), |name| self.check_transactional_id(&name))?;
         }
 
         let plain = decompress(&sent, stored);
-        self.produces.checked_bytes.update(|it| it + plain.as_ref().map_or(MAX_PLAIN_BYTES, |it| it.len()));
+        self.produces
+            .checked_bytes
+            .update(|it| it + plain.as_ref().map_or(MAX_PLAIN_BYTES, |it| it.len()));
         let plain = plain.map_err(|unreadable| match unreadable {
             Unreadable::Malformed => invalid("the batch cannot be decompressed"),
-            Unreadable::TooLong => Fault::new(Code::MessageTooLarge, "a batch decompresses to at most 32 MiB"),
+            Unreadable::TooLong => {
+                Fault::new(Code::MessageTooLarge, "a batch decompresses to at most 32 MiB")
+            }
         })?;
-        let (mut rest, mut latest_ms, needs_keys) = (&*plain, i64::MIN, topic.settings.retention.compaction.is_some());
+        let (mut rest, mut latest_ms, needs_keys) =
+            (&*plain, i64::MIN, topic.settings.retention.compaction.is_some());
         for delta in 0..=sent.last_offset_delta.get() {
-            let record = Record::parse(&mut rest).filter(|it| it.offset_delta == delta.into());
-            let record = record.ok_or_else(|| invalid("a record is malformed, missing or out of order"))?;
-            require(record.key.is_some() || !needs_keys, Code::InvalidRecord, "a compacted topic takes only records with keys")?;
+            let record = Record::parse(&mut rest).filter(|it| it.offset_delta == i64::from(delta));
+            let record =
+                record.ok_or_else(|| invalid("a record is malformed, missing or out of order"))?;
+            require(
+                record.key.is_some() || !needs_keys,
+                Code::InvalidRecord,
+                "a compacted topic takes only records with keys",
+            )?;
             latest_ms = latest_ms.max(sent.time_of(&record));
         }
-        let is_counted = rest.is_empty() && u64::from(sent.records.get()) == u64::from(sent.last_offset_delta.get()) + 1;
-        require(is_counted, Code::InvalidRecord, "the batch does not have as many records as it says")?;
+        let is_counted = rest.is_empty()
+            && u64::from(sent.records.get()) == u64::from(sent.last_offset_delta.get()) + 1;
+        require(
+            is_counted,
+            Code::InvalidRecord,
+            "the batch does not have as many records as it says",
+        )?;
 
         let (mut header, mut dated_ms) = (sent, -1);
         if topic.settings.dates_bundles {
@@ -229,13 +288,19 @@ impl Session {
         }
         // Some clients leave it out, and a search by time goes by it.
         header.latest_ms.set(latest_ms);
-        Ok(Checked { batch, header: (dated_ms >= 0 || sent.latest_ms != latest_ms).then_some(header), dated_ms })
+        Ok(Checked {
+            batch,
+            header: (dated_ms >= 0 || sent.latest_ms != latest_ms).then_some(header),
+            dated_ms,
+        })
     }
 
     fn count_down(&self, number: u32) {
         let produces = &self.produces;
         produces.with_reply(number, |reply| reply.awaited -= 1);
-        while let Some(reply) = produces.replies.borrow_mut().pop_front_if(|reply| reply.awaited == 0) {
+        while let Some(reply) =
+            produces.replies.borrow_mut().pop_front_if(|reply| reply.awaited == 0)
+        {
             produces.first.update(|first| first.wrapping_add(1));
             produces.reply_bytes.update(|bytes| bytes - reply.frame.len());
             match (reply.is_wanted, reply.has_fault) {

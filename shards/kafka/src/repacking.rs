@@ -11,8 +11,15 @@ use crate::format::Opened;
 use crate::mapping;
 
 /// It stops once it has about `limit_bytes`, which decompression can bring early.
-pub fn batches(Whole { found, superseded, .. }: Whole, offset: u64, limit_bytes: usize) -> Result<Vec<Part>, Fault> {
-    if !found.parts.is_empty() && found.has_only_bundles() && !superseded.has_any_of(offset..found.next_offset) {
+pub fn batches(
+    Whole { found, superseded, .. }: Whole,
+    offset: u64,
+    limit_bytes: usize,
+) -> Result<Vec<Part>, Fault> {
+    if !found.parts.is_empty()
+        && found.has_only_bundles()
+        && !superseded.has_any_of(offset..found.next_offset)
+    {
         return Ok(found.parts);
     }
     let mut packer = Packer::default();
@@ -29,7 +36,9 @@ pub fn batches(Whole { found, superseded, .. }: Whole, offset: u64, limit_bytes:
     if packer.done.is_empty() {
         // A batch with no records moves its reader past its offsets.
         let mut header = Header::new(offset, -1);
-        header.last_offset_delta.set(found.next_offset.saturating_sub(offset + 1).min(i32::MAX as u64) as u32);
+        header
+            .last_offset_delta
+            .set(found.next_offset.saturating_sub(offset + 1).min(i32::MAX as u64) as u32);
         packer.header = Some(header);
         packer.close();
     }
@@ -47,7 +56,8 @@ struct Packer {
 
 impl Packer {
     fn add_message(&mut self, record: &Record) {
-        let header = self.header.get_or_insert_with(|| Header::new(record.queue_offset, record.born_ms));
+        let header =
+            self.header.get_or_insert_with(|| Header::new(record.queue_offset, record.born_ms));
         let delta = record.queue_offset - header.offsets().start;
         let delta_ms = record.born_ms.wrapping_sub(header.base_ms.get());
         mapping::write_for_kafka(record, (delta_ms, delta as i64), &mut self.records);

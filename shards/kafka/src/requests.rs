@@ -90,7 +90,9 @@ fn malformed(error: impl std::fmt::Display) -> Closing {
 
 impl Session {
     pub async fn handle(&self, head: Head, mut body: Bytes) -> Result<(), Closing> {
-        let served = SERVED.iter().find(|(key, versions)| *key as i16 == head.key && versions.contains(&head.version));
+        let served = SERVED
+            .iter()
+            .find(|(key, versions)| *key as i16 == head.key && versions.contains(&head.version));
         let key = match served {
             Some(&(key, _)) => key,
             // In the version that every client can read, so that it asks again.
@@ -98,15 +100,29 @@ impl Session {
                 let reply = versions().with_error_code(Code::UnsupportedVersion.code());
                 return self.reply(Head { version: 0, ..head }, &reply);
             }
-            None => return Err(Closing::because(format!("version {} of request {} is not served", head.version, head.key))),
+            None => {
+                return Err(Closing::because(format!(
+                    "version {} of request {} is not served",
+                    head.version, head.key
+                )));
+            }
         };
-        let header = RequestHeader::decode(&mut body, key.request_header_version(head.version)).map_err(malformed)?;
-        let call = Call { session: self, version: head.version, client_id: header.client_id.unwrap_or_default(), head, body };
+        let header = RequestHeader::decode(&mut body, key.request_header_version(head.version))
+            .map_err(malformed)?;
+        let call = Call {
+            session: self,
+            version: head.version,
+            client_id: header.client_id.unwrap_or_default(),
+            head,
+            body,
+        };
         match key {
             ApiKey::ApiVersions => self.reply(head, &versions()),
             ApiKey::SaslHandshake => call.answer(Call::choose_mechanism).await,
             ApiKey::SaslAuthenticate => call.answer(Call::authenticate).await,
-            _ if !matches!(*self.login.borrow(), Login::Done(_)) => Err(Closing::because("it has not logged in with SASL")),
+            _ if !matches!(*self.login.borrow(), Login::Done(_)) => {
+                Err(Closing::because("it has not logged in with SASL"))
+            }
             ApiKey::Fetch => self.fetch(head, call.request()?).await,
             ApiKey::ListOffsets => call.answer(Call::list_offsets).await,
             ApiKey::DeleteRecords => call.answer(Call::delete_records).await,
@@ -141,7 +157,8 @@ impl Session {
     }
 
     fn reply<R: Encodable + HeaderVersion>(&self, head: Head, reply: &R) -> Result<(), Closing> {
-        let (header, mut frame) = (ResponseHeader::default().with_correlation_id(head.correlation_id), vec![0; 4]);
+        let (header, mut frame) =
+            (ResponseHeader::default().with_correlation_id(head.correlation_id), vec![0; 4]);
         let encoded = header.encode(&mut frame, R::header_version(head.version));
         encoded.and_then(|()| reply.encode(&mut frame, head.version)).map_err(Closing::because)?;
         let length = frame.len() as u32 - 4;
@@ -167,7 +184,10 @@ impl Call<'_> {
 
 fn versions() -> ApiVersionsResponse {
     let one = |(key, versions): (ApiKey, RangeInclusive<i16>)| {
-        ApiVersion::default().with_api_key(key as i16).with_min_version(*versions.start()).with_max_version(*versions.end())
+        ApiVersion::default()
+            .with_api_key(key as i16)
+            .with_min_version(*versions.start())
+            .with_max_version(*versions.end())
     };
     ApiVersionsResponse::default().with_api_keys(SERVED.map(one).into())
 }

@@ -58,13 +58,19 @@ impl Peer for Readable {
 pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
     let messaging = front.messaging.clone();
     // A slave has no offsets that are sure to be current. Its clients try another address.
-    if messaging.relay_whole(&connection, |master| master.kafka_port).await || messaging.broker.role() == Role::Slave {
+    if messaging.relay_whole(&connection, |master| master.kafka_port).await
+        || messaging.broker.role() == Role::Slave
+    {
         return;
     }
     let readable = Rc::<Readable>::default();
     let session = Rc::new(Session {
         peer: messaging.broker.attach(readable.clone()),
-        login: RefCell::new(if messaging.settings.access.is_open() { Login::Done(Caller::ANYONE) } else { Login::Due }),
+        login: RefCell::new(if messaging.settings.access.is_open() {
+            Login::Done(Caller::ANYONE)
+        } else {
+            Login::Due
+        }),
         front,
         messaging,
         connection,
@@ -99,9 +105,12 @@ impl Session {
             }
         };
         while self.connection.receive_after(&mut inbox, admission).await {
-            while let Some(length) = self.frame_length(inbox.bytes())?.filter(|&it| it <= inbox.bytes().len()) {
+            while let Some(length) =
+                self.frame_length(inbox.bytes())?.filter(|&it| it <= inbox.bytes().len())
+            {
                 let frame = &inbox.bytes()[4..length];
-                let head = Head::of(frame).ok_or_else(|| Closing::because("a request is too short"))?;
+                let head =
+                    Head::of(frame).ok_or_else(|| Closing::because("a request is too short"))?;
                 self.renew_login()?;
                 if head.key == PRODUCE {
                     self.produce(head, frame).await?;
@@ -123,14 +132,18 @@ impl Session {
     /// With its prefix, once that and the request's key have come.
     fn frame_length(&self, input: &[u8]) -> Result<Option<usize>, Closing> {
         let mut cursor = Cursor(input);
-        let Some(length) = cursor.array().map(|it| u32::from_be_bytes(it) as usize) else { return Ok(None) };
+        let Some(length) = cursor.array().map(|it| u32::from_be_bytes(it) as usize) else {
+            return Ok(None);
+        };
         let limit = match cursor.i16() {
             _ if !matches!(*self.login.borrow(), Login::Done(_)) => MAX_STRANGERS_BYTES,
             Some(PRODUCE) | None => MAX_PRODUCE_BYTES,
             Some(_) => MAX_REQUEST_BYTES,
         };
         if length > limit {
-            return Err(Closing::because(format!("a request has {length} bytes, and the limit is {limit}")));
+            return Err(Closing::because(format!(
+                "a request has {length} bytes, and the limit is {limit}"
+            )));
         }
         Ok(Some(4 + length))
     }
@@ -156,7 +169,8 @@ impl Session {
 
     /// Whether Kafka's clients can spell it, and it is not one of the broker's own.
     pub fn is_topic_name(&self, name: &str) -> bool {
-        let (settings, is_allowed) = (&self.messaging.settings, |it: u8| it.is_ascii_alphanumeric() || b"._-".contains(&it));
+        let (settings, is_allowed) =
+            (&self.messaging.settings, |it: u8| it.is_ascii_alphanumeric() || b"._-".contains(&it));
         (1..=MAX_TOPIC_BYTES).contains(&name.len())
             && name.bytes().all(is_allowed)
             && ![".", ".."].contains(&name)
@@ -180,6 +194,7 @@ impl Session {
 pub(crate) fn place_in(topic: &Result<Arc<Topic>, Fault>, partition: i32) -> Result<Place, Fault> {
     let topic = topic.as_ref().map_err(Fault::clone)?;
     let index = u32::try_from(partition).ok().filter(|&index| index < topic.settings.queues());
-    let index = index.ok_or_else(|| Fault::new(Code::UnknownTopicOrPartition, "there is no such partition"))?;
+    let index = index
+        .ok_or_else(|| Fault::new(Code::UnknownTopicOrPartition, "there is no such partition"))?;
     Ok(topic.places[index as usize])
 }

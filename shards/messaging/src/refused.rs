@@ -77,9 +77,13 @@ impl From<Error> for Refused {
             Error::Read(_) => response::SYSTEM_ERROR,
             Error::Deleted => response::TOPIC_NOT_EXIST,
             Error::NoUser(_) => response::QUERY_NOT_FOUND,
-            Error::TooManyQueues | Error::TooMany { .. } | Error::Invalid(_) => {
-                response::INVALID_PARAMETER
-            }
+            Error::TooManyQueues
+            | Error::TooMany { .. }
+            | Error::Rejected(_)
+            | Error::Misstep(_)
+            | Error::Discord(_)
+            | Error::Exists
+            | Error::Invalid(_) => response::INVALID_PARAMETER,
         };
         Self::new(code, error)
     }

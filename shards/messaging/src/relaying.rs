@@ -21,12 +21,18 @@ impl Messaging {
     }
 
     /// Relays a new connection to one of the master's ports until it ends, or returns false because it is for here.
-    pub async fn relay_whole(&self, connection: &Connection, port: fn(Master) -> Option<u16>) -> bool {
-        let master = if self.broker.is_writable() { None } else { self.settled_relay_target().await };
+    pub async fn relay_whole(
+        &self,
+        connection: &Connection,
+        port: fn(Master) -> Option<u16>,
+    ) -> bool {
+        let master =
+            if self.broker.is_writable() { None } else { self.settled_relay_target().await };
         let Some((master, port)) = master.zip(master.and_then(port)) else { return false };
         let (address, mut inbox) = (SocketAddr::new(master.address.ip(), port), Inbox::default());
         let is_wanted = || self.relay_target() == Some(master);
-        if let Err(error) = Box::pin(connection.relay(address, (&[], &mut inbox), is_wanted)).await {
+        if let Err(error) = Box::pin(connection.relay(address, (&[], &mut inbox), is_wanted)).await
+        {
             tracing::debug!(peer = %connection.peer, %error, "cannot relay a connection");
         }
         true

@@ -16,7 +16,10 @@ use kerolox_messaging::attributes;
 impl Session {
     pub async fn put_topic(self: &Rc<Self>, frame: &Frame<'_>) -> Result<(), Refused> {
         let (head, fields, name) = (frame.head, frame.fields, changeable_topic(frame)?);
-        names::check_topic(&name).map_err(Refusal::from)?;
+        // One that a Kafka client has made may have a name that RocketMQ cannot spell.
+        if self.messaging.topic(&name).is_err() {
+            names::check_topic(&name).map_err(Refusal::from)?;
+        }
         let perm: u32 = fields.value("perm")?;
         if perm > permission::READ | permission::WRITE | permission::INHERIT {
             return Err(FieldError::Invalid("perm").into());

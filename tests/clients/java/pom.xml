@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The Java client that the tests drive. Choose a release with -Drocketmq.version. -->
+<!-- The Java client that the tests drive. Choose a release with -Dpeer.version. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>kerolox</groupId>
@@ -7,18 +7,18 @@
   <version>0</version>
   <packaging>pom</packaging>
   <properties>
-    <rocketmq.version>5.5.1</rocketmq.version>
+    <peer.version>5.5.1</peer.version>
   </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-client</artifactId>
-      <version>${rocketmq.version}</version>
+      <version>${peer.version}</version>
     </dependency>
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-tools</artifactId>
-      <version>${rocketmq.version}</version>
+      <version>${peer.version}</version>
     </dependency>
   </dependencies>
   <build>

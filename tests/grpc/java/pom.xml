@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The gRPC client that the tests drive. Choose a release with -Drocketmq.version. -->
+<!-- The gRPC client that the tests drive. Choose a release with -Dpeer.version. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>kerolox</groupId>
@@ -10,7 +10,7 @@
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-client-java</artifactId>
-      <version>${rocketmq.version}</version>
+      <version>${peer.version}</version>
     </dependency>
     <dependency>
       <groupId>com.google.code.gson</groupId>

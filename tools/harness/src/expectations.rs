@@ -34,3 +34,19 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result
     }
     Ok(())
 }
+
+/// Runs each on a thread, and fails if any does.
+pub fn side_by_side<T: Send>(
+    all: impl IntoIterator<Item = T>,
+    run: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(all.into_iter().map(|one| scope.spawn(|| run(one))));
+        let failures = threads
+            .into_iter()
+            .filter_map(|thread| thread.join().expect("a check has failed").err());
+        let failures = Vec::from_iter(failures.map(|error| format!("{error:#}")));
+        ensure!(failures.is_empty(), "{}", failures.join("\n"));
+        Ok(())
+    })
+}

@@ -9,14 +9,14 @@ use anyhow::Result;
 
 use crate::{repository, run, scratch};
 
-/// Fetches what the `pom.xml` in `directory` (relative to the repository) names for one RocketMQ
+/// Fetches what the `pom.xml` in `directory` (relative to the repository) names for one
 /// release, and returns its class path.
-pub fn classpath(directory: &str, rocketmq_version: &str) -> Result<String> {
+pub fn classpath(directory: &str, version: &str) -> Result<String> {
     // Two Mavens that fill one empty cache can corrupt it.
     static MAVEN: Mutex<()> = Mutex::new(());
     let _alone = MAVEN.lock().unwrap_or_else(PoisonError::into_inner);
     // Maven takes seconds to say the same again.
-    let wanted = (std::fs::read(repository().join(directory).join("pom.xml"))?, rocketmq_version);
+    let wanted = (std::fs::read(repository().join(directory).join("pom.xml"))?, version);
     let known = scratch()?.join(format!(
         "{:x}.classpath",
         BuildHasherDefault::<DefaultHasher>::new().hash_one(wanted)
@@ -28,7 +28,7 @@ pub fn classpath(directory: &str, rocketmq_version: &str) -> Result<String> {
     let listing = tempfile::NamedTempFile::new_in(scratch()?)?;
     run(Command::new("mvn")
         .args(["--quiet", "--batch-mode", "dependency:build-classpath"])
-        .arg(format!("-Drocketmq.version={rocketmq_version}"))
+        .arg(format!("-Dpeer.version={version}"))
         .arg(format!("-Dmdep.outputFile={}", listing.path().display()))
         .current_dir(repository().join(directory)))?;
     listing.persist(&known)?;

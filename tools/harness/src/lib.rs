@@ -22,7 +22,7 @@ pub use apache::ApacheHome;
 pub use cargo::{build_examples, build_kerolox, build_tested_kerolox};
 pub use certificates::{Authority, Identity};
 pub use disk::{FaultyDisk, Lasting, Operation, SmallDisk, Stall};
-pub use expectations::{assert_mentions, complaint, complaint_with, eventually};
+pub use expectations::{assert_mentions, complaint, complaint_with, eventually, side_by_side};
 pub use java::{classpath, compile_java};
 pub use network::{Cut, Host, Network, as_root};
 pub use ports::Ports;

@@ -60,6 +60,47 @@ impl Server {
         Ok(server)
     }
 
+    /// On loopback. Each has a name server, registers with all of them, and has the settings that `own` gives it.
+    pub fn several(
+        program: &[&str],
+        common: &[&str],
+        count: usize,
+        own: impl Fn(usize, &[Self]) -> Vec<String>,
+    ) -> Result<Vec<Self>> {
+        let common = [common, &["clusterSecret=known to all of these nodes"]].concat();
+        let mut nodes =
+            (0..count).map(|_| Self::new(program, &common)).collect::<Result<Vec<_>>>()?;
+        let name_servers =
+            Vec::from_iter(nodes.iter().map(|it| it.ports.name_server_address())).join(";");
+        for node in 0..count {
+            let own = own(node, &nodes);
+            nodes[node]
+                .settings
+                .extend(own.into_iter().chain([format!("namesrvAddr={name_servers}")]));
+            nodes[node].start()?;
+        }
+        Ok(nodes)
+    }
+
+    /// Three of one broker, which are in sync. The first is the master.
+    pub fn replicas(program: &[&str], common: &[&str]) -> Result<Vec<Self>> {
+        let mut nodes = Self::several(program, common, 3, |node, all| {
+            let voters =
+                Vec::from_iter(all.iter().map(|it| format!("127.0.0.1:{}", it.ports.controller())));
+            vec![
+                "brokerName=broker-a".to_owned(),
+                "enableControllerMode=true".to_owned(),
+                format!("controllerAddr={}", voters.join(";")),
+                format!("controllerListenPort={}", all[node].ports.controller()),
+            ]
+        })?;
+        let is_master = |node: &Self| node.in_sync_replicas() == Some(3);
+        crate::eventually("all are in sync", || Ok(nodes.iter().any(is_master)))?;
+        let master = nodes.iter().position(is_master).context("no master")?;
+        nodes.swap(0, master);
+        Ok(nodes)
+    }
+
     /// The command that [`Server::start`] runs.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program[0]);

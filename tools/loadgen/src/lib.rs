@@ -15,6 +15,7 @@ mod driver;
 mod exchange;
 pub mod grpc;
 mod held;
+pub mod kafka;
 mod kind;
 mod lone_send;
 mod lookup;

@@ -1,5 +1,6 @@
 //! Runs the real store on a disk in memory, with a seed deciding the order of everything.
 
+pub mod bundle;
 mod disk;
 mod driver;
 mod machine;

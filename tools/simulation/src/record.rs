@@ -4,8 +4,8 @@ use kerolox_store::{Batch, Description, FormatId, Formats, Found, QueueId, Recor
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-pub const FORMATS: Formats = Formats(&[&Plain]);
-const FORMAT: FormatId = FormatId(9);
+pub const FORMATS: Formats = Formats(&[&Plain, &crate::bundle::Bundled]);
+pub(crate) const FORMAT: FormatId = FormatId(9);
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned,

@@ -64,7 +64,8 @@ impl Assembly {
             Err(discord) => return out.answer(reply, Err(discord.into())),
         };
         let member = self.members.entry(id.clone()).or_default();
-        (member.offer_bytes, member.offer, member.heard_ms) = (join.offer.bytes(), join.offer, now_ms);
+        (member.offer_bytes, member.offer, member.heard_ms) =
+            (join.offer.bytes(), join.offer, now_ms);
         member.instance = member.instance.take().or(join.seat.instance);
         self.instances.extend(member.instance.clone().map(|instance| (instance, id.clone())));
         if changes_nothing {
@@ -75,12 +76,18 @@ impl Assembly {
     }
 
     /// Its id, and whether the generation can go on.
-    fn seat(&mut self, join: &Join, now_ms: u64, out: &mut Outbox) -> Result<(Arc<str>, bool), Discord> {
+    fn seat(
+        &mut self,
+        join: &Join,
+        now_ms: u64,
+        out: &mut Outbox,
+    ) -> Result<(Arc<str>, bool), Discord> {
         let Join { seat, offer, unused_id, confirms_id } = join;
         let namesake = seat.instance.as_ref().and_then(|it| self.instances.get(it)).cloned();
         let own = namesake.as_ref().unwrap_or(&seat.member_id);
         let others = || self.members.iter().filter(|(id, _)| *id != own).map(|(_, it)| &it.offer);
-        let is_shared = |name| others().all(|it| it.kind == offer.kind && it.for_strategy(name).is_some());
+        let is_shared =
+            |name| others().all(|it| it.kind == offer.kind && it.for_strategy(name).is_some());
         if offer.kind.is_empty() || !offer.strategies.iter().any(|(name, _)| is_shared(name)) {
             return Err(Discord::Incompatible);
         }
@@ -90,13 +97,15 @@ impl Assembly {
             }
             let is_same = self.member(seat)?.offer.strategies == offer.strategies;
             // A leader joins again when it has seen that the plan must change.
-            let is_content = self.stage == Stage::Sharing || self.stage == Stage::Stable && seat.member_id != self.leader;
+            let is_content = self.stage == Stage::Sharing
+                || self.stage == Stage::Stable && seat.member_id != self.leader;
             return Ok((seat.member_id.clone(), is_same && is_content));
         }
         if let Some(mut old) = namesake.and_then(|id| self.members.remove(&id)) {
             old.turn_away(&Discord::Fenced.into(), out);
             // The leader keeps its old id, so that its successor makes no plan that nobody would be given.
-            let is_same = old.offer.topics == offer.topics && offer.for_strategy(&self.strategy).is_some();
+            let is_same =
+                old.offer.topics == offer.topics && offer.for_strategy(&self.strategy).is_some();
             self.members.insert(unused_id.clone(), old);
             return Ok((unused_id.clone(), is_same && self.stage == Stage::Stable));
         }
@@ -107,7 +116,14 @@ impl Assembly {
         Ok((unused_id.clone(), false))
     }
 
-    pub fn share(&mut self, seat: &Seat, shares: Vec<(Arc<str>, Blob)>, reply: Reply<Share>, now_ms: u64, out: &mut Outbox) {
+    pub fn share(
+        &mut self,
+        seat: &Seat,
+        shares: Vec<(Arc<str>, Blob)>,
+        reply: Reply<Share>,
+        now_ms: u64,
+        out: &mut Outbox,
+    ) {
         if let Err(discord) = self.hear(seat, Stage::Joining, now_ms) {
             return out.answer(reply, Err(discord.into()));
         }
@@ -115,14 +131,24 @@ impl Assembly {
         out.answer_if_asked(member.sharing.replace(reply), Err(Discord::Rebalancing.into()));
         if self.stage == Stage::Sharing && seat.member_id == self.leader {
             let mut shares = BTreeMap::from_iter(shares);
-            self.members.iter_mut().for_each(|(id, it)| it.share = shares.remove(id).unwrap_or_default());
+            self.members
+                .iter_mut()
+                .for_each(|(id, it)| it.share = shares.remove(id).unwrap_or_default());
             self.stage = Stage::Stable;
         }
         for member in self.members.values_mut().filter(|_| self.stage == Stage::Stable) {
             let Some(reply) = member.sharing.take() else { continue };
             member.heard_ms = now_ms;
             let (own, kind) = (member.share.clone(), member.offer.kind.clone());
-            out.answer(reply, Ok(Share { own, kind, strategy: self.strategy.clone(), topics: self.topics.clone() }));
+            out.answer(
+                reply,
+                Ok(Share {
+                    own,
+                    kind,
+                    strategy: self.strategy.clone(),
+                    topics: self.topics.clone(),
+                }),
+            );
         }
     }
 
@@ -166,7 +192,8 @@ impl Assembly {
         self.invited.retain(|_, until_ms| now_ms < *until_ms);
         let (stage, is_late) = (self.stage, now_ms >= self.deadline_ms);
         let is_lost = |_: &_, it: &Member| {
-            let is_awaited = stage == Stage::Sharing || stage == Stage::Joining && it.instance.is_none();
+            let is_awaited =
+                stage == Stage::Sharing || stage == Stage::Joining && it.instance.is_none();
             (it.joining.is_none() && it.sharing.is_none())
                 && (now_ms >= it.heard_ms + it.offer.session_ms || is_late && is_awaited)
         };
@@ -199,11 +226,15 @@ impl Assembly {
             }
         }
         // An instance keeps its share until its session ends.
-        let is_ready = |it: &Member| it.joining.is_some() || it.instance.is_some() && now_ms >= self.deadline_ms;
-        let mut present = self.members.iter().filter(|(_, it)| it.joining.is_some()).map(|(id, _)| id);
+        let is_ready = |it: &Member| {
+            it.joining.is_some() || it.instance.is_some() && now_ms >= self.deadline_ms
+        };
+        let mut present =
+            self.members.iter().filter(|(_, it)| it.joining.is_some()).map(|(id, _)| id);
         if now_ms >= self.opens_ms
             && self.members.values().all(is_ready)
-            && let Some(leader) = present.clone().find(|id| **id == self.leader).or_else(|| present.next())
+            && let Some(leader) =
+                present.clone().find(|id| **id == self.leader).or_else(|| present.next())
         {
             self.leader = leader.clone();
             self.deadline_ms = now_ms + patience_ms;
@@ -213,24 +244,36 @@ impl Assembly {
 
     fn start_generation(&mut self, now_ms: u64, out: &mut Outbox) {
         let offers = || self.members.values().map(|member| &member.offer);
-        let mut common = Vec::from_iter(self.members[&self.leader].offer.strategies.iter().map(|it| &it.0));
+        let mut common =
+            Vec::from_iter(self.members[&self.leader].offer.strategies.iter().map(|it| &it.0));
         common.retain(|name| offers().all(|offer| offer.for_strategy(name).is_some()));
-        let votes = Vec::from_iter(offers().filter_map(|it| it.strategies.iter().map(|it| &it.0).find(|name| common.contains(name))));
-        let favourite = common.iter().rev().max_by_key(|&name| votes.iter().filter(|vote| *vote == name).count());
+        let votes = Vec::from_iter(offers().filter_map(|it| {
+            it.strategies.iter().map(|it| &it.0).find(|name| common.contains(name))
+        }));
+        let favourite = common
+            .iter()
+            .rev()
+            .max_by_key(|&name| votes.iter().filter(|vote| *vote == name).count());
         self.strategy = favourite.map(|&name| name.clone()).unwrap_or_default();
-        self.topics = BTreeSet::from_iter(offers().flat_map(|it| &it.topics)).into_iter().cloned().collect();
-        (self.stage, self.generation) = (Stage::Sharing, self.generation.wrapping_add(1) & i32::MAX);
+        self.topics =
+            BTreeSet::from_iter(offers().flat_map(|it| &it.topics)).into_iter().cloned().collect();
+        (self.stage, self.generation) =
+            (Stage::Sharing, self.generation.wrapping_add(1) & i32::MAX);
         let joining = self.members.iter_mut().filter_map(|(id, member)| {
             let reply = member.joining.take()?;
             member.heard_ms = now_ms;
             Some((id.clone(), reply))
         });
-        Vec::from_iter(joining).into_iter().for_each(|(id, reply)| out.answer(reply, Ok(self.joined(&id))));
+        Vec::from_iter(joining)
+            .into_iter()
+            .for_each(|(id, reply)| out.answer(reply, Ok(self.joined(&id))));
     }
 
     fn joined(&self, id: &Arc<str>) -> Joined {
         let offers = self.seats().take_while(|_| *id == self.leader);
-        let offer = |member: &Member| member.offer.for_strategy(&self.strategy).cloned().unwrap_or_default();
+        let offer = |member: &Member| {
+            member.offer.for_strategy(&self.strategy).cloned().unwrap_or_default()
+        };
         Joined {
             member_id: id.clone(),
             generation: self.generation,
@@ -242,14 +285,22 @@ impl Assembly {
 
     fn seats(&self) -> impl Iterator<Item = (Seat, &Member)> {
         self.members.iter().map(|(id, it)| {
-            (Seat { member_id: id.clone(), instance: it.instance.clone(), generation: self.generation }, it)
+            (
+                Seat {
+                    member_id: id.clone(),
+                    instance: it.instance.clone(),
+                    generation: self.generation,
+                },
+                it,
+            )
         })
     }
 
     /// Without `with_members` it has only the first.
     pub fn minutes(&self, with_members: bool) -> Minutes {
         let members = self.seats().take(if with_members { usize::MAX } else { 1 });
-        let members = members.map(|(seat, it)| (seat, it.offer.clone(), it.share.clone())).collect();
+        let members =
+            members.map(|(seat, it)| (seat, it.offer.clone(), it.share.clone())).collect();
         Minutes { stage: self.stage, strategy: self.strategy.clone(), members }
     }
 }

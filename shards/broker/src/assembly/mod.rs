@@ -126,13 +126,20 @@ pub(crate) struct Assemblies {
 
 impl Assemblies {
     /// An assembly that this starts has no generation before `opens_ms`.
-    pub fn handle_motion(&mut self, group: GroupId, motion: Motion, (now_ms, opens_ms): (u64, u64), out: &mut Outbox) {
+    pub fn handle_motion(
+        &mut self,
+        group: GroupId,
+        motion: Motion,
+        (now_ms, opens_ms): (u64, u64),
+        out: &mut Outbox,
+    ) {
         let added = match &motion {
             Motion::Join(join, _) => join.offer.bytes(),
             Motion::Share(_, shares, _) => shares.iter().map(|(_, share)| share.len()).sum(),
             _ => 0,
         };
-        let is_full = (self.bytes + added > MAX_BYTES).then_some(Error::TooMany { what: "bytes of group members", limit: MAX_BYTES });
+        let is_full = (self.bytes + added > MAX_BYTES)
+            .then_some(Error::TooMany { what: "bytes of group members", limit: MAX_BYTES });
         let refusal = self.is_stopping.then_some(Error::Stopping).or(is_full);
         self.bytes += if refusal.is_none() { added } else { 0 };
         let assembly = self.by_group.entry(group).or_insert_with(|| Assembly::new(opens_ms));
@@ -140,13 +147,16 @@ impl Assemblies {
             (Motion::Join(_, reply), Some(error)) => out.answer(reply, Err(error)),
             (Motion::Share(.., reply), Some(error)) => out.answer(reply, Err(error)),
             (Motion::Join(join, reply), None) => assembly.join(*join, reply, now_ms, out),
-            (Motion::Share(seat, shares, reply), None) => assembly.share(&seat, shares, reply, now_ms, out),
+            (Motion::Share(seat, shares, reply), None) => {
+                assembly.share(&seat, shares, reply, now_ms, out)
+            }
             (Motion::Heartbeat(seat, reply), _) => {
                 out.answer(reply, assembly.hear(&seat, Stage::Joining, now_ms).map_err(Error::from))
             }
-            (Motion::MayCommit(None, reply), _) => {
-                out.answer(reply, (assembly.stage == Stage::Empty).then_some(()).ok_or(Discord::Stranger.into()))
-            }
+            (Motion::MayCommit(None, reply), _) => out.answer(
+                reply,
+                (assembly.stage == Stage::Empty).then_some(()).ok_or(Discord::Stranger.into()),
+            ),
             (Motion::MayCommit(Some(seat), reply), _) => {
                 out.answer(reply, assembly.hear(&seat, Stage::Sharing, now_ms).map_err(Error::from))
             }
@@ -178,7 +188,9 @@ impl Assemblies {
 
     pub fn begin_stopping(&mut self, out: &mut Outbox) {
         self.is_stopping = true;
-        std::mem::take(&mut self.by_group).values_mut().for_each(|it| it.dissolve(&Error::Stopping, out));
+        std::mem::take(&mut self.by_group)
+            .values_mut()
+            .for_each(|it| it.dissolve(&Error::Stopping, out));
     }
 
     pub fn check_seat(&self, group: GroupId, seat: &Seat) -> Result<(), Discord> {
@@ -192,8 +204,11 @@ impl Assemblies {
 
 impl Offer {
     fn bytes(&self) -> usize {
-        let names = self.topics.iter().chain([&self.kind, &self.client_id]).map(|name| 32 + name.len());
-        512 + names.chain(self.strategies.iter().map(|(name, blob)| 64 + name.len() + blob.len())).sum::<usize>()
+        let names =
+            self.topics.iter().chain([&self.kind, &self.client_id]).map(|name| 32 + name.len());
+        512 + names
+            .chain(self.strategies.iter().map(|(name, blob)| 64 + name.len() + blob.len()))
+            .sum::<usize>()
     }
 
     fn for_strategy(&self, strategy: &str) -> Option<&Blob> {

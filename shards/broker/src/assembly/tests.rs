@@ -20,7 +20,8 @@ impl Rig {
     }
 
     fn answer<T: 'static>(&mut self, number: usize) -> Option<Result<T, Discord>> {
-        let own = |(_, it): &(_, Message)| matches!(it, Message::Answer { call, .. } if *call == number);
+        let own =
+            |(_, it): &(_, Message)| matches!(it, Message::Answer { call, .. } if *call == number);
         let index = self.out.0.iter().position(own)?;
         let (_, Message::Answer { answer, .. }) = self.out.0.remove(index) else { unreachable!() };
         Some(answer.downcast::<Result<T, Error>>().unwrap().map_err(|error| match error {
@@ -32,9 +33,21 @@ impl Rig {
     fn join(&mut self, number: usize, seat: &Seat, strategies: &[&str]) {
         let strategies = strategies.iter().map(|&name| (name.into(), Blob::default())).collect();
         let (kind, topics) = ("consumer".into(), vec!["t".into()]);
-        let offer = Offer { kind, strategies, topics, session_ms: SESSION_MS, rebalance_ms: REBALANCE_MS, ..Offer::default() };
+        let offer = Offer {
+            kind,
+            strategies,
+            topics,
+            session_ms: SESSION_MS,
+            rebalance_ms: REBALANCE_MS,
+            ..Offer::default()
+        };
         self.ids_given += 1;
-        let join = Join { seat: seat.clone(), offer, unused_id: self.ids_given.to_string().into(), confirms_id: false };
+        let join = Join {
+            seat: seat.clone(),
+            offer,
+            unused_id: self.ids_given.to_string().into(),
+            confirms_id: false,
+        };
         self.submit(Motion::Join(Box::new(join), Reply::new(0, number)));
     }
 
@@ -44,7 +57,8 @@ impl Rig {
     }
 
     fn share(&mut self, number: usize, seat: &Seat, shares: &[(&Seat, &[u8])]) {
-        let shares = shares.iter().map(|&(seat, share)| (seat.member_id.clone(), share.into())).collect();
+        let shares =
+            shares.iter().map(|&(seat, share)| (seat.member_id.clone(), share.into())).collect();
         self.submit(Motion::Share(seat.clone(), shares, Reply::new(0, number)));
     }
 
@@ -64,7 +78,11 @@ impl Rig {
 
     fn alone(instance: Option<&str>) -> (Self, Seat) {
         let mut rig = Self::default();
-        rig.join(1, &Seat { instance: instance.map(Into::into), ..Seat::default() }, &["range", "sticky"]);
+        rig.join(
+            1,
+            &Seat { instance: instance.map(Into::into), ..Seat::default() },
+            &["range", "sticky"],
+        );
         let seat = rig.seated(1, instance);
         rig.share(1, &seat, &[(&seat, b"all")]);
         assert_eq!(rig.own_share(1), b"all");

@@ -19,11 +19,18 @@ const UNUSED_LIFE_MS: u64 = 7 * 24 * 3_600_000;
 pub enum Intent {
     /// Takes the name from whichever producer had it, and aborts what that had open. One that has an epoch
     /// already says so, and is refused if it has been shut out.
-    Start { timeout_ms: u64, unused_id: i64, current: Option<Producer> },
+    Start {
+        timeout_ms: u64,
+        unused_id: i64,
+        current: Option<Producer>,
+    },
     Add(Producer, Vec<Place>),
     /// They are the group's once it commits. A member says which it is.
     AddOffsets(Producer, (GroupId, Option<Seat>), Vec<(Place, Bookmark)>),
-    End { producer: Producer, commits: bool },
+    End {
+        producer: Producer,
+        commits: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -64,17 +71,25 @@ impl Transactions {
         };
         let add = |producer, places: Vec<Place>, offsets: Vec<_>| match own(producer)?.phase {
             Phase::Decided { .. } => Ok(Move::Wait(None)),
-            _ if self.parts + places.len() + offsets.len() > MAX_PARTS => {
-                Err(Error::TooMany { what: "queues and offsets in open transactions", limit: MAX_PARTS })
-            }
-            _ => Ok(Move::Answer(Some(Step::Add { places, offsets, wall_ms: now.wall_ms }), producer)),
+            _ if self.parts + places.len() + offsets.len() > MAX_PARTS => Err(Error::TooMany {
+                what: "queues and offsets in open transactions",
+                limit: MAX_PARTS,
+            }),
+            _ => Ok(Move::Answer(
+                Some(Step::Add { places, offsets, wall_ms: now.wall_ms }),
+                producer,
+            )),
         };
         match *intent {
-            Intent::Start { timeout_ms, unused_id, current } => self.plan_start(name, (timeout_ms, unused_id, current), now),
-            Intent::Add(producer, ref places) => add(producer, places.clone(), Vec::new()),
-            Intent::AddOffsets(producer, (group, _), ref offsets) => {
-                add(producer, Vec::new(), offsets.iter().map(|(at, it)| (group, *at, it.clone())).collect())
+            Intent::Start { timeout_ms, unused_id, current } => {
+                self.plan_start(name, (timeout_ms, unused_id, current), now)
             }
+            Intent::Add(producer, ref places) => add(producer, places.clone(), Vec::new()),
+            Intent::AddOffsets(producer, (group, _), ref offsets) => add(
+                producer,
+                Vec::new(),
+                offsets.iter().map(|(at, it)| (group, *at, it.clone())).collect(),
+            ),
             Intent::End { producer, commits } => match own(producer)?.phase {
                 Phase::Open => Ok(Move::Wait(Some(Step::Decide { commits, fences: false }))),
                 phase if phase == Phase::Decided { commits } => Ok(Move::Wait(None)),
@@ -91,7 +106,9 @@ impl Transactions {
         now: Now,
     ) -> Result<Move, Error> {
         let producer = match self.get(name) {
-            Some(old) if current.is_some_and(|it| it != old.producer) && current != old.predecessor => {
+            Some(old)
+                if current.is_some_and(|it| it != old.producer) && current != old.predecessor =>
+            {
                 return Err(Misstep::Fenced.into());
             }
             Some(Transaction { phase: Phase::Open, .. }) => {
@@ -99,37 +116,60 @@ impl Transactions {
             }
             Some(Transaction { phase: Phase::Decided { .. }, .. }) => return Ok(Move::Wait(None)),
             // The last epoch is kept for shutting it out.
-            Some(old) if old.producer.epoch < i16::MAX - 1 => Producer { epoch: old.producer.epoch + 1, ..old.producer },
+            Some(old) if old.producer.epoch < i16::MAX - 1 => {
+                Producer { epoch: old.producer.epoch + 1, ..old.producer }
+            }
             None if self.by_name.len() >= MAX_NAMES => {
                 return Err(Error::TooMany { what: "transactional ids", limit: MAX_NAMES });
             }
             _ => Producer { id: unused_id, epoch: 0 },
         };
         let (phase, since_ms, (queues, offsets)) = (Phase::Unused, now.wall_ms, Default::default());
-        let new = Transaction { producer, predecessor: current, timeout_ms, phase, since_ms, queues, offsets };
+        let new = Transaction {
+            producer,
+            predecessor: current,
+            timeout_ms,
+            phase,
+            since_ms,
+            queues,
+            offsets,
+        };
         Ok(Move::Answer(Some(Step::Put(Box::new(new))), producer))
     }
 
     /// Aborts those that have been open for too long.
     pub(crate) fn plan_timeouts(&self, now: Now) -> Vec<(Arc<str>, Step)> {
-        let is_late = |it: &Transaction| it.phase == Phase::Open && now.wall_ms.saturating_sub(it.since_ms) > it.timeout_ms;
+        let is_late = |it: &Transaction| {
+            it.phase == Phase::Open && now.wall_ms.saturating_sub(it.since_ms) > it.timeout_ms
+        };
         let late = self.unended().filter(|(_, it)| is_late(it));
-        late.map(|(name, _)| (name.clone(), Step::Decide { commits: false, fences: true })).collect()
+        late.map(|(name, _)| (name.clone(), Step::Decide { commits: false, fences: true }))
+            .collect()
     }
 
     pub(crate) fn plan_forgetting(&self, now: Now) -> Vec<(Arc<str>, Step)> {
-        let old = self.iter().filter(|(_, it)| now.wall_ms.saturating_sub(it.since_ms) > UNUSED_LIFE_MS);
-        old.filter(|(name, _)| !self.unended.contains(*name)).map(|(name, _)| (name.clone(), Step::Forget)).collect()
+        let old =
+            self.iter().filter(|(_, it)| now.wall_ms.saturating_sub(it.since_ms) > UNUSED_LIFE_MS);
+        old.filter(|(name, _)| !self.unended.contains(*name))
+            .map(|(name, _)| (name.clone(), Step::Forget))
+            .collect()
     }
 
     pub(crate) fn decided(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.unended().filter(|(_, it)| matches!(it.phase, Phase::Decided { .. })).map(|(name, _)| name)
+        self.unended()
+            .filter(|(_, it)| matches!(it.phase, Phase::Decided { .. }))
+            .map(|(name, _)| name)
     }
 }
 
 impl Coordinator {
     /// Gives the reply back if too many are waiting.
-    pub fn wait(&mut self, name: &Arc<str>, intent: Intent, reply: Reply<Producer>) -> Result<(), Reply<Producer>> {
+    pub fn wait(
+        &mut self,
+        name: &Arc<str>,
+        intent: Intent,
+        reply: Reply<Producer>,
+    ) -> Result<(), Reply<Producer>> {
         let waiting = self.waiting.entry(name.clone()).or_default();
         if waiting.len() == MAX_WAITING {
             return Err(reply);
@@ -159,7 +199,11 @@ impl Coordinator {
     }
 
     /// The outcome, once the last log has answered.
-    pub fn handle_ended(&mut self, name: &str, result: Result<(), Error>) -> Option<Result<(), Error>> {
+    pub fn handle_ended(
+        &mut self,
+        name: &str,
+        result: Result<(), Error>,
+    ) -> Option<Result<(), Error>> {
         let (logs, failure) = self.ending.get_mut(name)?;
         (*logs, *failure) = (*logs - 1, failure.take().or(result.err()));
         (*logs == 0).then(|| self.ending.remove(name)?.1).map(|failure| failure.map_or(Ok(()), Err))

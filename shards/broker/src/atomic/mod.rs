@@ -43,10 +43,19 @@ pub enum Phase {
 pub enum Step {
     Put(Box<Transaction>),
     /// It opens the transaction, if that is not open.
-    Add { places: Vec<Place>, offsets: Vec<(GroupId, Place, Bookmark)>, wall_ms: u64 },
+    Add {
+        places: Vec<Place>,
+        offsets: Vec<(GroupId, Place, Bookmark)>,
+        wall_ms: u64,
+    },
     /// `fences` shuts its producer out.
-    Decide { commits: bool, fences: bool },
-    End { wall_ms: u64 },
+    Decide {
+        commits: bool,
+        fences: bool,
+    },
+    End {
+        wall_ms: u64,
+    },
     Forget,
 }
 
@@ -78,7 +87,8 @@ impl Transaction {
                 self.phase = Phase::Open;
                 self.queues.extend(places.iter().map(|place| (place.queue, place.log)));
                 let offsets = offsets.iter().cloned();
-                self.offsets.extend(offsets.map(|(group, at, it)| ((group, at.queue), (at.log, it))));
+                self.offsets
+                    .extend(offsets.map(|(group, at, it)| ((group, at.queue), (at.log, it))));
             }
             (&Step::Decide { commits, fences }, _) => {
                 self.phase = Phase::Decided { commits };
@@ -118,7 +128,10 @@ impl Transactions {
     /// The queues on which a transaction may yet move the group.
     pub(crate) fn pending_offsets(&self, group: GroupId) -> BTreeSet<QueueId> {
         let own = (group, QueueId(0))..=(group, QueueId(u64::MAX));
-        self.unended().flat_map(|(_, it)| it.offsets.range(own.clone())).map(|(key, _)| key.1).collect()
+        self.unended()
+            .flat_map(|(_, it)| it.offsets.range(own.clone()))
+            .map(|(key, _)| key.1)
+            .collect()
     }
 
     /// Whether the coordinator will have this producer's transaction in the queue ended.
@@ -126,7 +139,11 @@ impl Transactions {
         self.name_of(producer_id).is_some_and(|name| self.by_name[name].queues.contains_key(&queue))
     }
 
-    pub(crate) fn check(&self, queue: QueueId, Mark { producer, purpose }: Mark) -> Option<Rejection> {
+    pub(crate) fn check(
+        &self,
+        queue: QueueId,
+        Mark { producer, purpose }: Mark,
+    ) -> Option<Rejection> {
         let Purpose::Messages { is_transactional: true, .. } = purpose else { return None };
         match self.name_of(producer.id).map(|name| &self.by_name[name]) {
             Some(it) if it.producer != producer => Some(Rejection::Fenced),
@@ -141,10 +158,16 @@ impl Transactions {
             self.unended.remove(name);
             self.parts -= old.parts();
         });
-        let new = if let Step::Put(new) = step { Some(Transaction::clone(new)) } else { old.and_then(|it| it.after(step)) };
+        let new = if let Step::Put(new) = step {
+            Some(Transaction::clone(new))
+        } else {
+            old.and_then(|it| it.after(step))
+        };
         if let Some(new) = new {
             self.names.insert(new.producer.id, name.clone());
-            self.unended.extend(matches!(new.phase, Phase::Open | Phase::Decided { .. }).then(|| name.clone()));
+            self.unended.extend(
+                matches!(new.phase, Phase::Open | Phase::Decided { .. }).then(|| name.clone()),
+            );
             self.parts += new.parts();
             self.by_name.insert(name.clone(), new);
         }

@@ -11,8 +11,8 @@ use crate::assembly::Motion;
 use crate::core::owner;
 use crate::message::{CONTROL_CORE, Command, Edit, Message, QueueRequest, Reply};
 use crate::{
-    Blob, Bookmark, Broker, Catalog, Change, Error, Fetch, Fetched, GroupId, Intent, Join, Joined, Labels, MAX_QUEUES,
-    Minutes, Place, Seat, Share, Topic, TopicSettings, Want,
+    Blob, Bookmark, Broker, Catalog, Change, Error, Fetch, Fetched, GroupId, Intent, Join, Joined,
+    Labels, MAX_QUEUES, Minutes, Place, Seat, Share, Topic, TopicSettings, Want,
 };
 
 /// Messages and topics.
@@ -23,12 +23,19 @@ impl Broker {
     }
 
     /// In the order asked. The peer gets [`crate::Notice::Readable`] when one that had nothing may have more.
-    pub async fn fetch(&self, fetch: Fetch, wants: &[Want]) -> Result<Vec<Result<Fetched, Error>>, Error> {
+    pub async fn fetch(
+        &self,
+        fetch: Fetch,
+        wants: &[Want],
+    ) -> Result<Vec<Result<Fetched, Error>>, Error> {
         let mut by_log = BTreeMap::<_, Vec<_>>::new();
         wants.iter().for_each(|want| by_log.entry(want.place.log).or_default().push(*want));
         let ask = async |(log, wants)| {
             let message = |reply| Message::Fetch(log, fetch, wants, reply);
-            Ok::<_, Error>((log, self.ask(owner(log, self.mesh.cores()), message).await?.into_iter()))
+            Ok::<_, Error>((
+                log,
+                self.ask(owner(log, self.mesh.cores()), message).await?.into_iter(),
+            ))
         };
         let mut answers = BTreeMap::from_iter(try_join_all(by_log.into_iter().map(ask)).await?);
         Ok(wants.iter().filter_map(|want| answers.get_mut(&want.place.log)?.next()).collect())
@@ -39,15 +46,25 @@ impl Broker {
     }
 
     /// The first message that its producer dated at or after the time: its offset, and its date.
-    pub async fn first_born_from(&self, place: Place, time_ms: i64) -> Result<Option<(u64, i64)>, Error> {
+    pub async fn first_born_from(
+        &self,
+        place: Place,
+        time_ms: i64,
+    ) -> Result<Option<(u64, i64)>, Error> {
         self.ask_queue(place, |reply| QueueRequest::FirstBornFrom(time_ms, reply)).await
     }
 
     /// Deletes the messages before an offset that the queue has reached.
-    pub async fn delete_before(&self, topic: &Topic, place: Place, offset: u64) -> Result<(), Error> {
+    pub async fn delete_before(
+        &self,
+        topic: &Topic,
+        place: Place,
+        offset: u64,
+    ) -> Result<(), Error> {
         let name = topic.name.clone();
         self.edit(Edit::Planned(Box::new(move |catalog| {
             let is_there = catalog.topic(&name).is_some_and(|it| it.places.contains(&place));
+            let offset = catalog.floors.get(&place.queue).map_or(offset, |old| offset.max(old.1));
             is_there.then_some(Change::Floor(place, offset)).ok_or(Error::Deleted)
         })))
         .await
@@ -57,7 +74,10 @@ impl Broker {
     pub async fn edit_topic(
         &self,
         name: &str,
-        edit: impl FnOnce(Option<&Topic>) -> Result<(TopicSettings, Labels), Error> + Send + Sync + 'static,
+        edit: impl FnOnce(Option<&Topic>) -> Result<(TopicSettings, Labels), Error>
+        + Send
+        + Sync
+        + 'static,
     ) -> Result<(), Error> {
         let name = Arc::<str>::from(name);
         self.edit(Edit::Planned(Box::new(move |catalog: &Catalog| {
@@ -76,7 +96,12 @@ impl Broker {
     }
 
     /// Returns once it has been written. `None` leaves the group with no offset there.
-    pub async fn set_bookmark(&self, place: Place, group: GroupId, bookmark: Option<Bookmark>) -> Result<(), Error> {
+    pub async fn set_bookmark(
+        &self,
+        place: Place,
+        group: GroupId,
+        bookmark: Option<Bookmark>,
+    ) -> Result<(), Error> {
         self.ask_queue(place, |reply| QueueRequest::SetBookmark { group, bookmark, reply }).await
     }
 
@@ -99,7 +124,12 @@ impl Broker {
     }
 
     /// Waits for the leader, whose `plan` has each member's share.
-    pub async fn share(&self, group: GroupId, seat: Seat, plan: Vec<(Arc<str>, Blob)>) -> Result<Share, Error> {
+    pub async fn share(
+        &self,
+        group: GroupId,
+        seat: Seat,
+        plan: Vec<(Arc<str>, Blob)>,
+    ) -> Result<Share, Error> {
         self.submit(group, |reply| Motion::Share(seat, plan, reply)).await
     }
 
@@ -117,18 +147,30 @@ impl Broker {
     }
 
     /// Without `with_members`, each has only its first.
-    pub async fn minutes(&self, groups: Vec<GroupId>, with_members: bool) -> Result<Vec<Minutes>, Error> {
-        self.inspect_control(move |it| groups.iter().map(|&group| it.assemblies.minutes(group, with_members)).collect()).await
+    pub async fn minutes(
+        &self,
+        groups: Vec<GroupId>,
+        with_members: bool,
+    ) -> Result<Vec<Minutes>, Error> {
+        self.inspect_control(move |it| {
+            groups.iter().map(|&group| it.assemblies.minutes(group, with_members)).collect()
+        })
+        .await
     }
 
     /// Its members join again, and so go on from the group's offsets.
     pub(super) fn dissolve(&self, group: GroupId) {
         if self.check_running().is_ok() {
-            self.mesh.send(CONTROL_CORE, Message::Control(Command::Assemble(group, Motion::Dissolve)));
+            self.mesh
+                .send(CONTROL_CORE, Message::Control(Command::Assemble(group, Motion::Dissolve)));
         }
     }
 
-    async fn submit<T: 'static>(&self, group: GroupId, motion: impl FnOnce(Reply<T>) -> Motion) -> Result<T, Error> {
+    async fn submit<T: 'static>(
+        &self,
+        group: GroupId,
+        motion: impl FnOnce(Reply<T>) -> Motion,
+    ) -> Result<T, Error> {
         self.check_writable()?;
         self.ask_control(|reply| Command::Assemble(group, motion(reply))).await
     }

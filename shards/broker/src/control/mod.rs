@@ -88,7 +88,9 @@ impl Control {
         let (changes, reply) = match command {
             Command::Edit(edit, reply) => return self.edit(edit, reply, out),
             Command::Assemble(group, motion) => return self.assemble(group, motion, now, out),
-            Command::Transact(name, intent, reply) => return self.transact(name, (*intent, reply), now, out),
+            Command::Transact(name, intent, reply) => {
+                return self.transact(name, (*intent, reply), now, out);
+            }
             Command::Ended(name, result) => return self.handle_ended(name, result, now, out),
             Command::ClientIds(group, reply) => {
                 return out.answer(reply, Ok(self.members.client_ids(&group)));
@@ -174,7 +176,9 @@ impl Control {
             let (change, reply) = committed.token;
             match committed.result {
                 Ok(()) => self.handle_written(change, reply, now, out),
-                Err(error) => reply.into_iter().for_each(|it| it.answer(Err(error.clone().into()), out)),
+                Err(error) => {
+                    reply.into_iter().for_each(|it| it.answer(Err(error.clone().into()), out))
+                }
             }
         }
         let mut copied = Copied(Vec::new());
@@ -187,11 +191,20 @@ impl Control {
         self.log.offer_snapshot(now, || self.written.snapshot());
     }
 
-    fn handle_written(&mut self, change: Option<Change>, asker: Option<Asker>, now: Now, out: &mut Outbox) {
+    fn handle_written(
+        &mut self,
+        change: Option<Change>,
+        asker: Option<Asker>,
+        now: Now,
+        out: &mut Outbox,
+    ) {
         let mut decided = None;
         match &change {
             Some(Change::PutTopic(new))
-                if self.written.topic(&new.name).is_some_and(|old| old.places.len() < new.places.len()) =>
+                if self
+                    .written
+                    .topic(&new.name)
+                    .is_some_and(|old| old.places.len() < new.places.len()) =>
             {
                 self.assemblies.handle_more_queues(&new.name, now.steady_ms, out)
             }

@@ -14,20 +14,32 @@ use crate::{Change, Error, Intent, Misstep};
 const SWEEP_INTERVAL_MS: u64 = 10 * 60_000;
 
 impl Control {
-    pub(super) fn transact(&mut self, name: Arc<str>, (intent, reply): (Intent, Reply<Producer>), now: Now, out: &mut Outbox) {
+    pub(super) fn transact(
+        &mut self,
+        name: Arc<str>,
+        (intent, reply): (Intent, Reply<Producer>),
+        now: Now,
+        out: &mut Outbox,
+    ) {
         // Here, so that no rebalance can come between the check and the step.
         let is_seated = match &intent {
-            Intent::AddOffsets(_, (group, Some(seat)), _) => self.assemblies.check_seat(*group, seat),
+            Intent::AddOffsets(_, (group, Some(seat)), _) => {
+                self.assemblies.check_seat(*group, seat)
+            }
             _ => Ok(()),
         };
         let planned = match self.log.blockage() {
             _ if self.log.is_stopping() => Err(Error::Stopping),
             Some(error) => Err(error.into()),
-            None => is_seated.map_err(Error::from).and_then(|()| self.catalog.transactions.plan(&name, &intent, now)),
+            None => is_seated
+                .map_err(Error::from)
+                .and_then(|()| self.catalog.transactions.plan(&name, &intent, now)),
         };
         let change = |step| Change::Transaction(name.clone(), step);
         match planned {
-            Ok(Move::Answer(step, producer)) => self.write(step.map(change), Some(Asker::Producer(reply, producer))),
+            Ok(Move::Answer(step, producer)) => {
+                self.write(step.map(change), Some(Asker::Producer(reply, producer)))
+            }
             Ok(Move::Wait(step)) => match self.coordinator.wait(&name, intent, reply) {
                 Ok(()) => step.into_iter().for_each(|step| self.write(Some(change(step)), None)),
                 Err(reply) => out.answer(reply, Err(Misstep::Busy.into())),
@@ -40,18 +52,30 @@ impl Control {
     pub(super) fn ask_to_end(&mut self, name: &Arc<str>, out: &mut Outbox) {
         let [written, planned] = [&self.written, &self.catalog].map(|it| it.transactions.get(name));
         // One that differs has been ended, and that is being written.
-        if let Some(decided) = written.filter(|it| matches!(it.phase, Phase::Decided { .. }) && written == planned) {
+        if let Some(decided) =
+            written.filter(|it| matches!(it.phase, Phase::Decided { .. }) && written == planned)
+        {
             for log in self.coordinator.start_ending(name, decided) {
                 out.send(owner(log, self.seen.len()), Message::EndTransaction(log, name.clone()));
             }
         }
     }
 
-    pub(super) fn handle_ended(&mut self, name: Arc<str>, result: Result<(), Error>, now: Now, out: &mut Outbox) {
+    pub(super) fn handle_ended(
+        &mut self,
+        name: Arc<str>,
+        result: Result<(), Error>,
+        now: Now,
+        out: &mut Outbox,
+    ) {
         let Some(result) = self.coordinator.handle_ended(&name, result) else { return };
-        let result = result.and_then(|()| self.log.blockage().map_or(Ok(()), |error| Err(error.into())));
+        let result =
+            result.and_then(|()| self.log.blockage().map_or(Ok(()), |error| Err(error.into())));
         if result.is_ok() && !self.log.is_stopping() {
-            self.write(Some(Change::Transaction(name.clone(), Step::End { wall_ms: now.wall_ms })), None);
+            self.write(
+                Some(Change::Transaction(name.clone(), Step::End { wall_ms: now.wall_ms })),
+                None,
+            );
         }
         for (intent, reply) in self.coordinator.take_waiting(&name) {
             match &result {
@@ -65,10 +89,15 @@ impl Control {
     pub(super) fn tend_transactions(&mut self, now: Now, out: &mut Outbox) {
         if let Some(error) = self.log.blockage() {
             return self.refuse_transactions(&error.into(), out);
-        } else if self.log.role() == Role::Slave || !self.log.is_confirmed() || self.log.is_stopping() {
+        } else if self.log.role() == Role::Slave
+            || !self.log.is_confirmed()
+            || self.log.is_stopping()
+        {
             return;
         }
-        Vec::from_iter(self.written.transactions.decided().cloned()).iter().for_each(|name| self.ask_to_end(name, out));
+        Vec::from_iter(self.written.transactions.decided().cloned())
+            .iter()
+            .for_each(|name| self.ask_to_end(name, out));
         let mut steps = self.catalog.transactions.plan_timeouts(now);
         if now.steady_ms >= self.sweep_due_ms {
             self.sweep_due_ms = now.steady_ms + SWEEP_INTERVAL_MS;
@@ -77,10 +106,15 @@ impl Control {
                 out.send(owner(log, self.seen.len()), Message::AbortOrphans(log));
             }
         }
-        steps.into_iter().for_each(|(name, step)| self.write(Some(Change::Transaction(name, step)), None));
+        steps
+            .into_iter()
+            .for_each(|(name, step)| self.write(Some(Change::Transaction(name, step)), None));
     }
 
     pub(super) fn refuse_transactions(&mut self, error: &Error, out: &mut Outbox) {
-        self.coordinator.take_all_waiting().into_iter().for_each(|(_, reply)| out.answer(reply, Err(error.clone())));
+        self.coordinator
+            .take_all_waiting()
+            .into_iter()
+            .for_each(|(_, reply)| out.answer(reply, Err(error.clone())));
     }
 }

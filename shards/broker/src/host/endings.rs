@@ -13,17 +13,31 @@ use crate::{Catalog, Error};
 
 impl Host {
     /// Doing it twice does no harm. Its ends and its offsets go into one block.
-    pub fn end_transaction(&mut self, name: Arc<str>, catalog: &Catalog, now: Now, out: &mut Outbox) {
+    pub fn end_transaction(
+        &mut self,
+        name: Arc<str>,
+        catalog: &Catalog,
+        now: Now,
+        out: &mut Outbox,
+    ) {
         let decided = catalog.transactions.get(&name).and_then(|it| match it.phase {
             Phase::Decided { commits } => Some((it, commits)),
             _ => None,
         });
-        let (transaction, commits) = decided.expect("it stays decided until every log has answered");
-        let refusal = self.log.blockage().map(Error::Write).or((!self.may_deliver).then_some(Error::TooFewReplicas));
+        let (transaction, commits) =
+            decided.expect("it stays decided until every log has answered");
+        let refusal = self
+            .log
+            .blockage()
+            .map(Error::Write)
+            .or((!self.may_deliver).then_some(Error::TooFewReplicas));
         if let Some(error) = refusal.or(self.stopping.then_some(Error::Stopping)) {
             return out.send(CONTROL_CORE, Message::Control(Command::Ended(name, Err(error))));
         }
-        let (mut batch, mark) = (Batch::default(), Mark { producer: transaction.producer, purpose: Purpose::End { commits } });
+        let (mut batch, mark) = (
+            Batch::default(),
+            Mark { producer: transaction.producer, purpose: Purpose::End { commits } },
+        );
         for (&queue, _) in transaction.queues.iter().filter(|&(_, &log)| log == self.id) {
             self.log.push_end(&mut batch, queue, mark, now.wall_ms);
         }
@@ -32,7 +46,8 @@ impl Host {
                 self.ledger.offsets.mark(queue, group, bookmark.clone(), now.steady_ms);
             }
         }
-        Note::Offsets(self.ledger.offsets.poll_unwritten(true, now.steady_ms).unwrap_or_default()).push_to(&mut batch);
+        Note::Offsets(self.ledger.offsets.poll_unwritten(true, now.steady_ms).unwrap_or_default())
+            .push_to(&mut batch);
         self.log.submit(batch, Waiting::Ending(name));
     }
 
@@ -42,7 +57,12 @@ impl Host {
         let mut batch = Batch::default();
         for (queue, producer) in self.log.open_transactions() {
             if !catalog.transactions.will_end(producer.id, queue) {
-                self.log.push_end(&mut batch, queue, Mark { producer, purpose: Purpose::End { commits: false } }, now.wall_ms);
+                self.log.push_end(
+                    &mut batch,
+                    queue,
+                    Mark { producer, purpose: Purpose::End { commits: false } },
+                    now.wall_ms,
+                );
             }
         }
         if batch.length_bytes() > 0 && !self.stopping {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use kerolox_store::{IdMap, Limits, QueueId, QueueSpan, Whole};
+use kerolox_store::{IdMap, Limits, QueueId, QueueSpan, Replicated, Whole};
 
 use super::Host;
 use crate::message::{Message, Outbox};
@@ -34,7 +34,10 @@ pub struct Fetched {
 }
 
 pub enum Catch {
-    Records { whole: Whole, is_all: bool },
+    Records {
+        whole: Whole,
+        is_all: bool,
+    },
     Nothing,
     /// The disk has been asked.
     Coming,
@@ -51,8 +54,12 @@ impl Host {
             let catch = match want.offset {
                 _ if !self.log.is_confirmed() => return Err(Error::CatchingUp),
                 // Its successor may have that offset.
-                offset if offset > span.unstable_end && !self.log.is_surely_newest() => return Err(Error::CatchingUp),
-                offset if offset < span.offsets.start || offset > span.unstable_end => Catch::OutOfRange,
+                offset if offset > span.unstable_end && !self.log.is_surely_newest() => {
+                    return Err(Error::CatchingUp);
+                }
+                offset if offset < span.offsets.start || offset > span.unstable_end => {
+                    Catch::OutOfRange
+                }
                 offset if offset >= end || fetch.bytes == 0 => Catch::Nothing,
                 offset => self.catch(want, offset..end, &mut fetch.bytes)?,
             };
@@ -64,7 +71,12 @@ impl Host {
         wants.iter().map(one).collect()
     }
 
-    fn catch(&mut self, want: &Want, offsets: Range<u64>, room_bytes: &mut usize) -> Result<Catch, Error> {
+    fn catch(
+        &mut self,
+        want: &Want,
+        offsets: Range<u64>,
+        room_bytes: &mut usize,
+    ) -> Result<Catch, Error> {
         let limits = Limits { records: u32::MAX, bytes: want.bytes.min(*room_bytes) };
         let Some(whole) = self.log.read_whole(want.place.queue, offsets.clone(), limits)? else {
             return Ok(Catch::Coming);

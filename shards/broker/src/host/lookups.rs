@@ -44,7 +44,12 @@ impl Host {
         }));
     }
 
-    pub(super) fn search_births(&mut self, queue: QueueId, time_ms: i64, reply: Reply<Option<(u64, i64)>>) {
+    pub(super) fn search_births(
+        &mut self,
+        queue: QueueId,
+        time_ms: i64,
+        reply: Reply<Option<(u64, i64)>>,
+    ) {
         self.errands.push_back(Box::new(move |log| {
             let search = log.search_births(queue, time_ms);
             let run = move || search.map_or(Ok(None), |search| search.run());

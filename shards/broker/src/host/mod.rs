@@ -26,7 +26,6 @@ use kerolox_store::{Batch, Committed, IdMap, Log, LogId, QueueId, Role};
 
 use fetching::Watchers;
 pub use fetching::{Catch, Fetch, Fetched, Want};
-pub use offsets::Bookmark;
 pub use leases::{Borrow, Lent};
 pub(crate) use leases::{Lack, ShareKey};
 pub(crate) use ledger::Ledger;
@@ -36,6 +35,7 @@ use lending::{Lending, Owed};
 pub use locks::Claimant;
 use locks::LockKey;
 use lookups::Errand;
+pub use offsets::Bookmark;
 use releases::Releases;
 pub use standing::{Fate, Standing};
 pub use transactions::CheckPolicy;
@@ -126,7 +126,7 @@ impl Host {
                 topic.queues_on(self.id).for_each(|queue| self.log.add_queue(queue, retention));
                 name_queues(&mut self.log, self.id, topic);
             }
-            &Change::Floor(place, offset) => self.log.raise_floor(place.queue, offset),
+            &Change::Floor(place, offset) => self.log.set_floor(place.queue, offset),
             Change::DeleteTopic(topic) => {
                 for queue in topic.queues_on(self.id) {
                     self.log.remove_queue(queue);
@@ -251,7 +251,9 @@ impl Host {
                 written.iter().for_each(|()| self.ledger.locks.handle_written(&key, &client_id));
                 out.answer(reply, written.map(|()| true));
             }
-            Waiting::Ending(name) => out.send(CONTROL_CORE, Message::Control(Command::Ended(name, written))),
+            Waiting::Ending(name) => {
+                out.send(CONTROL_CORE, Message::Control(Command::Ended(name, written)))
+            }
             Waiting::Leases(owed) => Self::answer_borrowers(owed, &written, out),
             Waiting::Delivery(numbers) => self.handle_delivered(numbers, written.is_ok(), now),
             Waiting::Discard(number, reply) => {

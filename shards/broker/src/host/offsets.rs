@@ -64,16 +64,29 @@ impl Offsets {
 
     /// A remark that replaces another is counted beside it.
     pub fn admit_remark(&self, bookmark: &Bookmark) -> Result<(), Error> {
-        let is_over = bookmark.remark.as_ref().is_some_and(|it| self.remark_bytes + it.len() > MAX_REMARK_BYTES);
-        let refusal = Error::TooMany { what: "bytes of offsets' metadata in each log", limit: MAX_REMARK_BYTES };
+        let is_over = bookmark
+            .remark
+            .as_ref()
+            .is_some_and(|it| self.remark_bytes + it.len() > MAX_REMARK_BYTES);
+        let refusal = Error::TooMany {
+            what: "bytes of offsets' metadata in each log",
+            limit: MAX_REMARK_BYTES,
+        };
         if is_over { Err(refusal) } else { Ok(()) }
     }
 
     pub fn bookmark(&self, queue: QueueId, group: GroupId) -> Option<Bookmark> {
-        self.position(queue, group).map(|it| Bookmark { offset: it.offset, remark: it.remark.clone() })
+        self.position(queue, group)
+            .map(|it| Bookmark { offset: it.offset, remark: it.remark.clone() })
     }
 
-    pub fn mark(&mut self, queue: QueueId, group: GroupId, Bookmark { offset, remark }: Bookmark, now_ms: u64) {
+    pub fn mark(
+        &mut self,
+        queue: QueueId,
+        group: GroupId,
+        Bookmark { offset, remark }: Bookmark,
+        now_ms: u64,
+    ) {
         self.store((queue, group, Position { offset, reset: false, remark }), now_ms);
     }
 
@@ -127,7 +140,11 @@ impl Offsets {
     }
 
     pub fn forget_queue(&mut self, queue: QueueId) {
-        self.by_queue.remove(&queue).unwrap_or_default().values().for_each(|old| self.count_out(old));
+        self.by_queue
+            .remove(&queue)
+            .unwrap_or_default()
+            .values()
+            .for_each(|old| self.count_out(old));
     }
 
     pub fn retain(&mut self, keep: impl Fn(QueueId, GroupId) -> bool) {
@@ -136,7 +153,8 @@ impl Offsets {
             !groups.is_empty()
         });
         self.count = self.by_queue.values().map(IdMap::len).sum();
-        self.remark_bytes = self.by_queue.values().flat_map(IdMap::values).map(Position::remark_bytes).sum();
+        self.remark_bytes =
+            self.by_queue.values().flat_map(IdMap::values).map(Position::remark_bytes).sum();
     }
 
     fn position(&self, queue: QueueId, group: GroupId) -> Option<&Position> {
@@ -148,8 +166,13 @@ impl Offsets {
     }
 
     fn insert(&mut self, (queue, group, position): Commit) -> Option<Position> {
-        (self.count, self.remark_bytes) = (self.count + 1, self.remark_bytes + position.remark_bytes());
-        self.by_queue.entry(queue).or_default().insert(group, position).inspect(|old| self.count_out(old))
+        (self.count, self.remark_bytes) =
+            (self.count + 1, self.remark_bytes + position.remark_bytes());
+        self.by_queue
+            .entry(queue)
+            .or_default()
+            .insert(group, position)
+            .inspect(|old| self.count_out(old))
     }
 
     fn store(&mut self, (queue, group, position): Commit, now_ms: u64) {

@@ -88,8 +88,12 @@ impl Host {
                 self.answer_once_offsets_are_written(reply, now, out);
             }
             QueueRequest::Span(reply) => out.answer(reply, Ok(span)),
-            QueueRequest::FirstBornFrom(time_ms, reply) => self.search_births(queue, time_ms, reply),
-            QueueRequest::Bookmark(group, reply) => out.answer(reply, Ok(offsets.bookmark(queue, group))),
+            QueueRequest::FirstBornFrom(time_ms, reply) => {
+                self.search_births(queue, time_ms, reply)
+            }
+            QueueRequest::Bookmark(group, reply) => {
+                out.answer(reply, Ok(offsets.bookmark(queue, group)))
+            }
             QueueRequest::SetBookmark { group, bookmark: Some(bookmark), reply } => {
                 if let Err(error) = offsets.admit_remark(&bookmark) {
                     return out.answer(reply, Err(error));
@@ -100,7 +104,10 @@ impl Host {
             }
             QueueRequest::SetBookmark { group, bookmark: None, reply } => {
                 offsets.forget(queue, group);
-                self.log.submit(Note::Forgotten(queue, group).into_batch(), Waiting::Reply(Some(reply)));
+                self.log.submit(
+                    Note::Forgotten(queue, group).into_batch(),
+                    Waiting::Reply(Some(reply)),
+                );
             }
             QueueRequest::Lock(claimant, reply) => self.lock(queue, claimant, reply, now, out),
             QueueRequest::Unlock { group, client_id } => {

@@ -75,6 +75,9 @@ impl World {
 
     /// One thing that an application might do.
     pub fn act(&mut self) {
+        if self.streams.is_some() {
+            return self.act_on_streams();
+        }
         let wall_ms = self.now.wall_ms;
         match self.random.u8(..40) {
             0..14 => self.send(BRIEF, Kind::Plain),
@@ -108,6 +111,9 @@ impl World {
         match message {
             Message::Answer { call, answer } => {
                 self.process().connections.calls.remove(&call).unwrap()(self, answer)
+            }
+            Message::Appended { log, batch, result } if self.streams.is_some() => {
+                self.handle_bundle((core, log), batch, result)
             }
             Message::Appended { log, batch, result } => {
                 let away = self.process().connections.away.get_mut(&(core, log));
@@ -473,7 +479,7 @@ impl World {
         });
     }
 
-    fn edit(&mut self, edit: Edit, then: impl FnOnce(&mut Self, Result<(), Error>) + 'static) {
+    pub fn edit(&mut self, edit: Edit, then: impl FnOnce(&mut Self, Result<(), Error>) + 'static) {
         self.ask(LogId::METADATA, |reply| Message::Control(Command::Edit(edit, reply)), then);
     }
 
@@ -482,6 +488,7 @@ impl World {
             age_ms: [KEPT, SIZED, PASSING].contains(&name).then_some(TopicRetention::FOR_EVER_MS),
             bytes: (name == SIZED).then_some(3_000),
             has_dead_letters: name == DEAD,
+            ..TopicRetention::default()
         };
         TopicSettings { retention, ..TopicSettings::with_queues(if name == DEAD { 1 } else { 2 }) }
     }

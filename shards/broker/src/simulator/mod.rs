@@ -8,6 +8,7 @@ mod faults;
 mod model;
 mod process;
 mod seeds;
+mod streams;
 mod verify;
 mod world;
 

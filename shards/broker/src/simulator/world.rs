@@ -15,6 +15,7 @@ use super::damage::Backup;
 use super::model::{Kind, Model};
 use super::process::Process;
 use super::seeds::Coverage;
+use super::streams::Streams;
 use crate::core::Core;
 use crate::open::Opening;
 use crate::{CheckPolicy, Policies, RetentionPolicy, Role};
@@ -85,6 +86,8 @@ pub(super) struct World {
     pub has_lost_cache: bool,
     pub model: Model,
     pub clients: Clients,
+    /// With these, it has no other clients.
+    pub streams: Option<Streams>,
     pub backup: Option<Backup>,
     pub coverage: Coverage,
     pub is_traced: bool,
@@ -131,6 +134,7 @@ impl World {
             has_lost_cache: false,
             model: Model::default(),
             clients: Clients::default(),
+            streams: None,
             backup: None,
             coverage: BTreeMap::new(),
             is_traced: false,

@@ -23,7 +23,10 @@ pub fn decompress<'a>(header: &Header, stored: &'a [u8]) -> Result<Cow<'a, [u8]>
         1 => read(flate2::bufread::MultiGzDecoder::new(stored), stored.len())?,
         2 => snappy(stored)?,
         3 => read(lz4_flex::frame::FrameDecoder::new(stored), stored.len())?,
-        4 => read(zstd::Decoder::with_buffer(stored).map_err(|_| Unreadable::Malformed)?, stored.len())?,
+        4 => read(
+            zstd::Decoder::with_buffer(stored).map_err(|_| Unreadable::Malformed)?,
+            stored.len(),
+        )?,
         _ => return Err(Unreadable::Malformed),
     }))
 }
@@ -40,12 +43,16 @@ fn read(decoder: impl Read, stored_bytes: usize) -> Result<Vec<u8>, Unreadable> 
 fn snappy(stored: &[u8]) -> Result<Vec<u8>, Unreadable> {
     let mut plain = Vec::new();
     let mut add = |block: &[u8]| {
-        let (start, length) = (plain.len(), snap::raw::decompress_len(block).map_err(|_| Unreadable::Malformed)?);
+        let (start, length) =
+            (plain.len(), snap::raw::decompress_len(block).map_err(|_| Unreadable::Malformed)?);
         if start + length > MAX_PLAIN_BYTES {
             return Err(Unreadable::TooLong);
         }
         plain.resize(start + length, 0);
-        snap::raw::Decoder::new().decompress(block, &mut plain[start..]).map(drop).map_err(|_| Unreadable::Malformed)
+        snap::raw::Decoder::new()
+            .decompress(block, &mut plain[start..])
+            .map(drop)
+            .map_err(|_| Unreadable::Malformed)
     };
     match stored.strip_prefix(SNAPPY_FRAME).and_then(|framed| framed.get(8..)).map(Cursor) {
         Some(mut blocks) => {

@@ -64,7 +64,8 @@ pub fn write_record(
     let texts = || headers.iter().flat_map(|&(name, value)| [Some(name), value]);
     let length_of = |text: Nullable| text.map_or(1, |it| width(it.len() as i64) + it.len());
     let numbers = [delta_ms, offset_delta, headers.len() as i64].map(width);
-    let length = 1 + numbers.into_iter().chain(texts().chain([key, value]).map(length_of)).sum::<usize>();
+    let length =
+        1 + numbers.into_iter().chain(texts().chain([key, value]).map(length_of)).sum::<usize>();
     put_number(length as i64, out);
     out.push(0);
     [delta_ms, offset_delta].into_iter().for_each(|number| put_number(number, out));

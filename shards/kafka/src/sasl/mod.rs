@@ -5,7 +5,9 @@ mod scram;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kafka_protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse};
+use kafka_protocol::messages::{
+    SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
+};
 use kerolox_broker::{Caller, User};
 use kerolox_runtime::on_helper;
 use ring::digest::{SHA256, digest};
@@ -39,7 +41,9 @@ impl Session {
         match &mut *self.login.borrow_mut() {
             Login::Done(caller) if caller.user().is_some() => {
                 let renewed = caller.renewed(&self.messaging.broker.catalog().users);
-                *caller = renewed.ok_or_else(|| Closing::because("its user has been removed, or has a new password"))?;
+                *caller = renewed.ok_or_else(|| {
+                    Closing::because("its user has been removed, or has a new password")
+                })?;
             }
             Login::Failed => return Err(Closing(None)),
             _ => {}
@@ -60,19 +64,27 @@ impl Call<'_> {
             // Version 0 goes on outside any request.
             require(self.version > 0, Code::UnsupportedVersion, "")?;
             let known = MECHANISMS.iter().find(|(name, _)| request.mechanism == **name);
-            self.login.replace(Login::Chosen(known.ok_or(Fault::new(Code::UnsupportedSaslMechanism, ""))?.1));
+            self.login.replace(Login::Chosen(
+                known.ok_or(Fault::new(Code::UnsupportedSaslMechanism, ""))?.1,
+            ));
             Ok(())
         };
         let offered = MECHANISMS.iter().filter(|_| is_due).map(|&(name, _)| name.into());
-        SaslHandshakeResponse::default().with_error_code(choose().code()).with_mechanisms(offered.collect())
+        SaslHandshakeResponse::default()
+            .with_error_code(choose().code())
+            .with_mechanisms(offered.collect())
     }
 
     pub async fn authenticate(&self, request: SaslAuthenticateRequest) -> SaslAuthenticateResponse {
         let said = str::from_utf8(&request.auth_bytes).unwrap_or_default();
-        let done = |user| Login::Done(self.messaging.settings.access.caller(user, self.connection.peer.ip()));
+        let done = |user| {
+            Login::Done(self.messaging.settings.access.caller(user, self.connection.peer.ip()))
+        };
         let step = match self.login.replace(Login::Failed) {
             Login::Chosen(None) => self.check_plain(said).map(|user| (done(user), String::new())),
-            Login::Chosen(Some(hash)) => Challenge::of(hash, said).map(|(it, answer)| (Login::Challenged(it.into()), answer)),
+            Login::Chosen(Some(hash)) => {
+                Challenge::of(hash, said).map(|(it, answer)| (Login::Challenged(it.into()), answer))
+            }
             Login::Challenged(challenge) => {
                 // An unknown user takes as long, so that names cannot be guessed.
                 let (user, said) = (self.user(&challenge.name), said.to_owned());
@@ -82,12 +94,15 @@ impl Call<'_> {
             }
             Login::Due | Login::Done(_) | Login::Failed => None,
         };
-        let answer = step.map(|(login, answer)| (self.login.replace(login), answer).1).ok_or_else(|| {
-            let reason = "the user is unknown or disabled, or the password is wrong";
-            self.messaging.note_denial(self.connection.peer, reason);
-            Fault::new(Code::SaslAuthenticationFailed, reason)
-        });
-        let reply = SaslAuthenticateResponse::default().with_error_code(answer.code()).with_error_message(answer.reason());
+        let answer =
+            step.map(|(login, answer)| (self.login.replace(login), answer).1).ok_or_else(|| {
+                let reason = "the user is unknown or disabled, or the password is wrong";
+                self.messaging.note_denial(self.connection.peer, reason);
+                Fault::new(Code::SaslAuthenticationFailed, reason)
+            });
+        let reply = SaslAuthenticateResponse::default()
+            .with_error_code(answer.code())
+            .with_error_message(answer.reason());
         reply.with_auth_bytes(Bytes::from(answer.unwrap_or_default()))
     }
 

@@ -216,7 +216,8 @@ impl Salvage {
         }
         let mut is_live = false;
         for (id, offsets) in header.indexed_in() {
-            let is_gone = |lore: &Lore| lore.compacted.superseded.gone.skip(offsets.start) > offsets.start;
+            let is_gone =
+                |lore: &Lore| lore.compacted.superseded.gone.skip(offsets.start) > offsets.start;
             let is_gone = self.lore.get(&id).is_some_and(is_gone);
             let known = if is_new {
                 Some(self.queues.entry(id).or_default())

@@ -130,7 +130,8 @@ pub fn entries_of(run: &Run, formats: Formats, mut on_key: impl FnMut(Key)) -> O
         }
         Key::all_of(&record, number, header.stored_ms.get(), header.hold().is_some())
             .for_each(&mut on_key);
-        let entry = Entry::new(run.position, RUN_HEADER_BYTES + at, (&record, run.format()), header.hold());
+        let entry =
+            Entry::new(run.position, RUN_HEADER_BYTES + at, (&record, run.format()), header.hold());
         entries.extend(std::iter::repeat_n(entry, record.messages as usize));
         at += record.length;
     }

@@ -119,7 +119,15 @@ impl Queue {
         let recent_start = self.indexed;
         let (offsets, extents) = (self.summary.start..recent_start, self.extents.clone());
         let gone = self.gone().clone();
-        QueueView { id, offsets, gone, extents, recent_start, recent: Vec::new(), _reading: reading }
+        QueueView {
+            id,
+            offsets,
+            gone,
+            extents,
+            recent_start,
+            recent: Vec::new(),
+            _reading: reading,
+        }
     }
 
     pub(super) fn view(&self, id: QueueId, offsets: Range<u64>, reading: Arc<()>) -> QueueView {
@@ -158,7 +166,8 @@ impl QueueView {
         let in_memory = |offset| self.recent[(offset - self.recent_start) as usize];
         entries.extend((split..offsets.end).map(in_memory));
         for gone in self.gone.from(offsets.start).iter().take_while(|it| it.start < offsets.end) {
-            let index = |offset: u64| (offset.clamp(offsets.start, offsets.end) - offsets.start) as usize;
+            let index =
+                |offset: u64| (offset.clamp(offsets.start, offsets.end) - offsets.start) as usize;
             entries[index(gone.start)..index(gone.end)].fill(Entry::GONE);
         }
         Ok(entries)

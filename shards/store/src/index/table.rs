@@ -70,7 +70,10 @@ impl QueueTable {
 
     /// After [`QueueTable::summarize`].
     pub fn save_lore(&self) -> Vec<(QueueId, Lore)> {
-        self.queues.iter().filter_map(|(&id, it)| Some((id, Lore::clone(it.lore.as_ref()?)))).collect()
+        self.queues
+            .iter()
+            .filter_map(|(&id, it)| Some((id, Lore::clone(it.lore.as_ref()?))))
+            .collect()
     }
 
     pub fn add(&mut self, id: QueueId, retention: Retention) {
@@ -201,7 +204,9 @@ impl QueueTable {
             queue.forget_expired();
             let_go |= match id {
                 QueueId::NUMBERED => queue.extents.retain(in_whole),
-                _ => queue.extents.retain(|offsets| start < end && gone.skip(start.max(offsets.start)) < offsets.end),
+                _ => queue.extents.retain(|offsets| {
+                    start < end && gone.skip(start.max(offsets.start)) < offsets.end
+                }),
             };
             !queue.removed || start < end
         });

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::Log;
 use crate::read::{Browser, Packed};
 use crate::{
-    Aborted, Batch, BirthSearch, Found, Limits, Mark, Producer, QueueId, ReadError, Rejection, Stored,
-    Superseded, TagFilter,
+    Aborted, Batch, BirthSearch, Found, Limits, Mark, Producer, QueueId, ReadError, Rejection,
+    Stored, Superseded, TagFilter,
 };
 
 /// Records as they are stored, with what their reader must leave out.
@@ -22,7 +22,10 @@ pub struct Whole {
 impl<T> Log<T> {
     /// These go into the messages that are taken out of bundles.
     pub fn name_queue(&mut self, id: QueueId, topic: Arc<str>, number: u32) {
-        self.queues.for_expiry(id).into_iter().for_each(|it| it.name = Some((topic.clone(), number)));
+        self.queues
+            .for_expiry(id)
+            .into_iter()
+            .for_each(|it| it.name = Some((topic.clone(), number)));
     }
 
     pub fn name_host(&mut self, host: SocketAddrV4) {
@@ -50,8 +53,10 @@ impl<T> Log<T> {
     }
 
     pub fn open_transactions(&self) -> Vec<(QueueId, Producer)> {
-        let lore = self.queues.ids().filter_map(|id| Some((id, self.queues.get(id)?.lore.as_ref()?)));
-        lore.flat_map(|(id, lore)| lore.producers.in_transactions().map(move |it| (id, it))).collect()
+        let lore =
+            self.queues.ids().filter_map(|id| Some((id, self.queues.get(id)?.lore.as_ref()?)));
+        lore.flat_map(|(id, lore)| lore.producers.in_transactions().map(move |it| (id, it)))
+            .collect()
     }
 
     /// Like [`Log::read`], for a reader who knows bundles. The first may start before the offsets do.
@@ -64,8 +69,11 @@ impl<T> Log<T> {
         let found = self.read_stored(id, offsets.clone(), &TagFilter::default(), limits)?;
         let lore = self.queues.get(id).and_then(|queue| queue.lore.as_deref());
         Ok(found.map(|found| Whole {
-            aborted: lore.map(|it| it.producers.aborted(offsets.start..found.next_offset)).unwrap_or_default(),
-            superseded: lore.map_or_else(|| self.nothing.clone(), |it| it.compacted.superseded.clone()),
+            aborted: lore
+                .map(|it| it.producers.aborted(offsets.start..found.next_offset))
+                .unwrap_or_default(),
+            superseded: lore
+                .map_or_else(|| self.nothing.clone(), |it| it.compacted.superseded.clone()),
             found,
         }))
     }
@@ -77,7 +85,9 @@ impl<T> Log<T> {
         filter: &TagFilter,
         limits: Limits,
     ) -> Result<Option<Found>, ReadError> {
-        let Some(whole) = self.read_stored(id, offsets.clone(), filter, limits)? else { return Ok(None) };
+        let Some(whole) = self.read_stored(id, offsets.clone(), filter, limits)? else {
+            return Ok(None);
+        };
         let mut found = Found::new(offsets.start, limits);
         if let Some(packed) = packed(&self.files, &self.queues, id) {
             self.unpacker.unpack(packed, (&whole, filter), &mut found)?;

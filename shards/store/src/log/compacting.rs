@@ -23,7 +23,10 @@ pub(super) struct Compacting {
 
 impl<T> Log<T> {
     pub(super) fn consider_compacting(&mut self, id: QueueId, now: Now) {
-        let Some(queue) = self.queues.get(id) else { return drop(self.compacting.pauses.remove(&id)) };
+        let Some(queue) = self.queues.get(id) else {
+            self.compacting.pauses.remove(&id);
+            return;
+        };
         let Some(policy) = queue.retention.compaction else { return };
         let (to, kept, has_tombstones) = queue.lore.as_ref().map_or((0, 0, false), |lore| {
             (lore.compacted.to, lore.compacted.kept, lore.compacted.horizon.is_some())

@@ -83,7 +83,8 @@ impl<T> Log<T> {
         let excess_bytes =
             retention.bytes.map_or(0, |most| queue.summary.bytes.saturating_sub(most));
         if queue.oldest_position >= before && excess_bytes == 0 && floor == reached
-            || self.compacting.running == Some(id) {
+            || self.compacting.running == Some(id)
+        {
             return None;
         }
         Some(Expiry { queue: self.queues.view(id, 0..u64::MAX)?, before, excess_bytes, floor })
@@ -122,7 +123,7 @@ impl<T> Log<T> {
     }
 
     /// Deletes the queue's messages before an offset. The owner remembers it, and says so again after a restart.
-    pub fn raise_floor(&mut self, id: QueueId, offset: u64) {
-        self.queues.for_expiry(id).into_iter().for_each(|it| it.floor.0 = it.floor.0.max(offset));
+    pub fn set_floor(&mut self, id: QueueId, offset: u64) {
+        self.queues.for_expiry(id).into_iter().for_each(|it| it.floor.0 = offset);
     }
 }

@@ -124,7 +124,8 @@ impl<T> Log<T> {
         filter: &TagFilter,
         limits: Limits,
     ) -> Result<Option<Found>, ReadError> {
-        match self.queues.get(id).filter(|it| it.lore.as_ref().is_some_and(|lore| !lore.is_plain())) {
+        match self.queues.get(id).filter(|it| it.lore.as_ref().is_some_and(|lore| !lore.is_plain()))
+        {
             Some(queue) => self.read_unpacked(id, offset..queue.stable_end(), filter, limits),
             None => self.read_records(id, offset, filter, limits),
         }
@@ -183,7 +184,10 @@ impl<T> Log<T> {
     pub(super) fn poll_load(&mut self, now: Now) -> Option<Job> {
         loop {
             let (key, length) = self.backlog.poll_load(self.durability.has_written_lately())?;
-            let source = self.source(key.queue, key.offset..key.offset_limit(self.queues.get(key.queue), length));
+            let source = self.source(
+                key.queue,
+                key.offset..key.offset_limit(self.queues.get(key.queue), length),
+            );
             if let Some(source) = source.filter(|source| source.queue.offsets.start == key.offset) {
                 return Some(Job::new(move || {
                     Outcome::Loaded(key.clone(), source.load(&key.filter, length))

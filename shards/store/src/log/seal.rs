@@ -94,7 +94,9 @@ impl Sealer {
         let found = |first_offset| Placed { first_offset, first_handle: Handle(0), messages: 0 };
         match (lore.producers.judge(mark, messages), append.rejection) {
             // Even of a transaction that has ended since.
-            (Verdict::Repeats(offset), None | Some(Rejection::NoTransaction)) => append.placed = Some(found(offset)),
+            (Verdict::Repeats(offset), None | Some(Rejection::NoTransaction)) => {
+                append.placed = Some(found(offset))
+            }
             (_, Some(_)) => {}
             (Verdict::Needless, None) => append.placed = Some(found(end)),
             (Verdict::Rejected(rejection), None) => append.rejection = Some(rejection),
@@ -142,7 +144,12 @@ impl Sealer {
             run.earliest_born_ms.set(run.earliest_born_ms.get().min(record.born_ms));
             run.latest_born_ms.set(run.latest_born_ms.get().max(record.born_ms));
 
-            let entry = Entry::new(pushed.run_position, pushed.distance, (&record, append.format), append.hold);
+            let entry = Entry::new(
+                pushed.run_position,
+                pushed.distance,
+                (&record, append.format),
+                append.hold,
+            );
             for _ in 0..record.messages {
                 self.numbered.push(entry);
                 queue.iter_mut().for_each(|queue| queue.push(entry));

@@ -111,7 +111,10 @@ impl<D> DeserializeWith<ArchivedVec<u8>, Arc<RoaringTreemap>, D> for AsBytes
 where
     D: Fallible<Error: Source> + ?Sized,
 {
-    fn deserialize_with(bytes: &ArchivedVec<u8>, _: &mut D) -> Result<Arc<RoaringTreemap>, D::Error> {
+    fn deserialize_with(
+        bytes: &ArchivedVec<u8>,
+        _: &mut D,
+    ) -> Result<Arc<RoaringTreemap>, D::Error> {
         RoaringTreemap::deserialize_from(bytes.as_slice()).map(Arc::new).map_err(Source::new)
     }
 }

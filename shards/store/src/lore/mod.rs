@@ -39,7 +39,12 @@ impl Lore {
             let description = format.describe(records)?;
             let record = records.split_off(..description.length)?;
             if let Some(mark) = bundles.mark(record) {
-                self.producers.record(mark, offset, description.messages, run.header.stored_ms.get());
+                self.producers.record(
+                    mark,
+                    offset,
+                    description.messages,
+                    run.header.stored_ms.get(),
+                );
             }
             offset += u64::from(description.messages);
         }

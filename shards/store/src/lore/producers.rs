@@ -108,8 +108,14 @@ impl Producers {
                 let Some(first_offset) = known.open_from.take() else { return };
                 self.unsettled.insert(first_offset, Some(offset));
                 if !commits {
-                    let (producer_id, others_from) = (mark.producer.id, self.stable_end(offset + 1));
-                    self.aborted.push(Aborted { producer_id, first_offset, end_offset: offset, others_from });
+                    let (producer_id, others_from) =
+                        (mark.producer.id, self.stable_end(offset + 1));
+                    self.aborted.push(Aborted {
+                        producer_id,
+                        first_offset,
+                        end_offset: offset,
+                        others_from,
+                    });
                 }
             }
         }
@@ -158,7 +164,10 @@ mod tests {
     use super::*;
 
     fn sending(id: i64, epoch: i16, sequence: i32, is_transactional: bool) -> Mark {
-        Mark { producer: Producer { id, epoch }, purpose: Purpose::Messages { sequence, is_transactional } }
+        Mark {
+            producer: Producer { id, epoch },
+            purpose: Purpose::Messages { sequence, is_transactional },
+        }
     }
 
     fn ending(id: i64, commits: bool) -> Mark {
@@ -185,11 +194,16 @@ mod tests {
     #[test]
     fn a_transaction_holds_readers_back_until_its_end_is_committed() {
         let mut producers = Producers::default();
-        let marks = [sending(1, 0, 0, true), sending(2, 0, 0, true), ending(2, false), ending(1, false)];
+        let marks =
+            [sending(1, 0, 0, true), sending(2, 0, 0, true), ending(2, false), ending(1, false)];
         marks.into_iter().zip(10..).for_each(|(mark, offset)| producers.record(mark, offset, 1, 0));
         assert_eq!([9, 13, 14].map(|committed| producers.stable_end(committed)), [9, 10, 14]);
-        let ids = |offsets| Vec::from_iter(producers.aborted(offsets).iter().map(|it| it.producer_id));
-        assert_eq!([ids(0..10), ids(0..11), ids(11..12), ids(13..20)], [vec![], vec![1], vec![2, 1], vec![1]]);
+        let ids =
+            |offsets| Vec::from_iter(producers.aborted(offsets).iter().map(|it| it.producer_id));
+        assert_eq!(
+            [ids(0..10), ids(0..11), ids(11..12), ids(13..20)],
+            [vec![], vec![1], vec![2, 1], vec![1]]
+        );
         assert_eq!(producers.judge(ending(1, true), 1), Verdict::Needless);
     }
 }

@@ -24,10 +24,12 @@ pub struct WindowKey {
 impl WindowKey {
     /// The furthest that a window of this length can reach.
     pub fn offset_limit(&self, queue: Option<&Queue>, length: usize) -> u64 {
-        let least = if self.filter.is_narrow() { MAX_SCANNED_ENTRIES } else { MAX_WINDOW_RECORDS as u64 };
+        let least =
+            if self.filter.is_narrow() { MAX_SCANNED_ENTRIES } else { MAX_WINDOW_RECORDS as u64 };
         // A bundle takes many offsets.
         let bundled = queue.filter(|it| it.lore.as_ref().is_some_and(|lore| lore.has_bundles));
-        let usual_bytes = bundled.and_then(|it| it.summary.bytes.checked_div(it.committed - it.summary.start));
+        let usual_bytes =
+            bundled.and_then(|it| it.summary.bytes.checked_div(it.committed - it.summary.start));
         let filling = usual_bytes.map_or(0, |bytes| length as u64 / bytes.max(1));
         self.offset + filling.clamp(least, MAX_SCANNED_ENTRIES)
     }

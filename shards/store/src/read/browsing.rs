@@ -41,7 +41,8 @@ impl Browser {
             let wanted = offsets.start..found.next_offset;
             let aborted = self.producers.aborted(wanted.clone());
             let mut visit = |offset, glance: Option<Glance>| {
-                let is_wanted = wanted.contains(&offset) && !self.superseded.hidden.contains(offset);
+                let is_wanted =
+                    wanted.contains(&offset) && !self.superseded.hidden.contains(offset);
                 is_wanted.then(|| visit(offset, glance).break_value()).flatten()
             };
             for (offset, record, origin) in found.each() {
@@ -49,8 +50,11 @@ impl Browser {
                 let stop = if let Some(origin) = origin {
                     let format = formats.bundles(origin.format)?;
                     let own = format.offsets(record);
-                    let is_void = format.mark(record).is_some_and(|it| is_void(it, own.start, &aborted));
-                    let bundle = (!is_void).then(|| format.open(record).ok_or_else(unreadable)).transpose()?;
+                    let is_void =
+                        format.mark(record).is_some_and(|it| is_void(it, own.start, &aborted));
+                    let bundle = (!is_void)
+                        .then(|| format.open(record).ok_or_else(unreadable))
+                        .transpose()?;
                     let glance = |index| bundle.as_ref().map(|it| it.glance(index));
                     own.enumerate().find_map(|(index, offset)| visit(offset, glance(index)))
                 } else {

@@ -71,7 +71,12 @@ impl Source {
         self.load_from(self.queue.offsets.clone(), filter, length)
     }
 
-    pub fn load_from(&self, mut offsets: Range<u64>, filter: &TagFilter, length: usize) -> Result<Window, ReadError> {
+    pub fn load_from(
+        &self,
+        mut offsets: Range<u64>,
+        filter: &TagFilter,
+        length: usize,
+    ) -> Result<Window, ReadError> {
         let entries = self.queue.entries(&self.files, offsets.clone())?;
         let mut matching =
             offsets.clone().zip(entries).filter(|&(_, e)| filter.matches(e)).peekable();
@@ -125,7 +130,9 @@ impl Source {
             }
             let (messages, entry) = &run[0];
             let verified = self.verify(segment, &*mapping, known.clone(), entry.run_position());
-            let check = |it: Run| self.check(it.header, known.len(), messages.start).map(|()| Origin::of(it.header));
+            let check = |it: Run| {
+                self.check(it.header, known.len(), messages.start).map(|()| Origin::of(it.header))
+            };
             match verified.and_then(check) {
                 Ok(origin) => {
                     for (messages, entry) in run {
@@ -203,7 +210,11 @@ impl Source {
             }
         };
         self.check(&header, reach, offset)?;
-        Ok(Some(Stored::new(&header, (self.queue.id, offset), Part::File(mapping, at + entry.distance()..at + reach))))
+        Ok(Some(Stored::new(
+            &header,
+            (self.queue.id, offset),
+            Part::File(mapping, at + entry.distance()..at + reach),
+        )))
     }
 
     fn cleaned_record(&self, segment: &Segment, number: u64) -> Result<Option<Stored>, ReadError> {
@@ -217,7 +228,11 @@ impl Source {
         let entries = entries_of(&run, self.files.home.formats, |_| {}).unwrap_or_default();
         Ok(entries.get((number - row.first_number.get()) as usize).map(|entry| {
             let start = at + entry.distance();
-            Stored::new(run.header, (QueueId::NUMBERED, number), Part::File(mapping.clone(), start..start + entry.length()))
+            Stored::new(
+                run.header,
+                (QueueId::NUMBERED, number),
+                Part::File(mapping.clone(), start..start + entry.length()),
+            )
         }))
     }
 }

@@ -63,8 +63,8 @@ impl Search {
         let mut candidates = self.source.queue.offsets.clone();
         while !candidates.is_empty() {
             let middle = candidates.start.midpoint(candidates.end);
-            let kept =
-                (self.source.queue.gone.skip(middle)..candidates.end).find_map(|offset| self.source.record(offset).transpose());
+            let kept = (self.source.queue.gone.skip(middle)..candidates.end)
+                .find_map(|offset| self.source.record(offset).transpose());
             if kept.transpose()?.is_some_and(|stored| stored.stored_ms < self.time_ms) {
                 candidates.start = middle + 1;
             } else {

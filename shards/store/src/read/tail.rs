@@ -12,8 +12,8 @@ use kerolox_runtime::net::Part;
 use zerocopy::FromBytes;
 
 use super::{Found, MAX_SCANNED_ENTRIES, Origin, Stored, TagFilter};
-use crate::block::{RUN_HEADER_BYTES, RunHeader};
 use crate::QueueId;
+use crate::block::{RUN_HEADER_BYTES, RunHeader};
 use crate::index::{Entry, Queue};
 
 /// What a block costs beyond its bytes.

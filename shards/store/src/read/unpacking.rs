@@ -58,7 +58,9 @@ impl Unpacker {
                     } else if !found.admit(offset, record.bytes().len()) {
                         break 'records offset;
                     }
-                    found.parts.extend(part_of(std::mem::take(&mut written)).into_iter().chain([record]));
+                    found
+                        .parts
+                        .extend(part_of(std::mem::take(&mut written)).into_iter().chain([record]));
                     continue;
                 };
                 let Some(offsets) = packed.readable(origin, record.bytes())? else { continue };
@@ -70,7 +72,9 @@ impl Unpacker {
                 opened_bytes += bundle.length_bytes();
                 for offset in offsets.start.max(start)..offsets.end {
                     let (index, before) = ((offset - offsets.start) as usize, written.len());
-                    if superseded.contains(offset) || filter.is_narrow() && !filter.accepts(bundle.tag(index)) {
+                    if superseded.contains(offset)
+                        || filter.is_narrow() && !filter.accepts(bundle.tag(index))
+                    {
                         continue;
                     }
                     bundle.write(index, &label, packed.stamp(origin, offset), &mut written);
@@ -95,7 +99,9 @@ impl Unpacker {
             return Ok(Some(stored));
         }
         let is_stable = |_: &_| offset < packed.queue.stable_end();
-        let Some(offsets) = packed.readable(origin, record)?.filter(is_stable) else { return Ok(None) };
+        let Some(offsets) = packed.readable(origin, record)?.filter(is_stable) else {
+            return Ok(None);
+        };
         let (label, mut written) = (packed.label(self.store_host), Vec::new());
         let bundle = self.open(packed, origin, (offsets.start, record))?;
         let index = (offset - offsets.start) as usize;
@@ -113,7 +119,10 @@ impl Unpacker {
         let known = self.open.iter().position(|(known, _)| *known == key);
         let entry = match known.and_then(|index| self.open.remove(index)) {
             Some(entry) => entry,
-            None => (key, packed.home.formats.bundles(origin.format)?.open(record).ok_or_else(unreadable)?),
+            None => (
+                key,
+                packed.home.formats.bundles(origin.format)?.open(record).ok_or_else(unreadable)?,
+            ),
         };
         let mut bytes: usize = self.open.iter().map(|(_, bundle)| bundle.length_bytes()).sum();
         while (self.open.len() >= OPEN_BUNDLES || bytes > OPEN_BYTES)
@@ -127,10 +136,15 @@ impl Unpacker {
 
 impl<'a> Packed<'a> {
     /// Its offsets, unless it is the end of a transaction or was aborted.
-    fn readable(self, origin: Origin, record: &[u8]) -> Result<Option<std::ops::Range<u64>>, ReadError> {
+    fn readable(
+        self,
+        origin: Origin,
+        record: &[u8],
+    ) -> Result<Option<std::ops::Range<u64>>, ReadError> {
         let format = self.home.formats.bundles(origin.format)?;
         let offsets = format.offsets(record);
-        let is_void = |mark| is_void(mark, offsets.start, &self.lore.producers.aborted(offsets.clone()));
+        let is_void =
+            |mark| is_void(mark, offsets.start, &self.lore.producers.aborted(offsets.clone()));
         Ok((!format.mark(record).is_some_and(is_void)).then_some(offsets))
     }
 

@@ -22,9 +22,10 @@ pub struct Wanted {
 impl Wanted {
     pub fn includes(&self, run: &Run) -> bool {
         match run.header.offsets() {
-            Some(offsets) => {
-                self.starts.get(&run.queue()).is_some_and(|(start, gone)| offsets.end > gone.skip(offsets.start.max(*start)))
-            }
+            Some(offsets) => self
+                .starts
+                .get(&run.queue())
+                .is_some_and(|(start, gone)| offsets.end > gone.skip(offsets.start.max(*start))),
             None => self.held.contains(run.header.first_number.get()),
         }
     }

@@ -38,13 +38,15 @@ impl Pass {
     pub fn run(&self) -> Result<Option<Passed>, ReadError> {
         let (start, before) = (self.browser.source.queue.offsets.start, &self.before);
         let new = before.to.max(start)..self.first_young(before.to.max(start))?;
-        let has_waited = |it: &Horizon| self.uptime_ms.saturating_sub(it.since_ms) >= self.policy.tombstone_ms;
+        let has_waited =
+            |it: &Horizon| self.uptime_ms.saturating_sub(it.since_ms) >= self.policy.tombstone_ms;
         let ripe = before.horizon.filter(has_waited);
         if ripe.is_none() && !self.policy.is_worthwhile(new.end - new.start, before.kept) {
             return Ok(None);
         }
         // The seed is secret, so nobody can choose a key that supersedes another.
-        let hash = |key: &[u8]| xxh3_128_with_seed(key, self.browser.source.files.lineage).to_le_bytes();
+        let hash =
+            |key: &[u8]| xxh3_128_with_seed(key, self.browser.source.files.lineage).to_le_bytes();
         let mut latest = HashMap::default();
         let full = self.browser.browse(new.clone(), |offset, glance| {
             if latest.len() == MAX_KEYS {
@@ -70,7 +72,8 @@ impl Pass {
         let (dead, bytes) = self.dead_runs(start..to, &hidden)?;
         dead.iter().for_each(|offsets| _ = hidden.remove_range(offsets.clone()));
         hidden.optimize();
-        let superseded = Superseded { gone: before.superseded.gone.with(dead), hidden: Arc::new(hidden) };
+        let superseded =
+            Superseded { gone: before.superseded.gone.with(dead), hidden: Arc::new(hidden) };
         let horizon = (before.horizon.filter(|_| ripe.is_none()))
             .or(has_tombstones.then_some(Horizon { offset: to, since_ms: self.uptime_ms }));
         Ok(Some(Passed { compacted: Compacted { to, kept, superseded, horizon }, bytes }))
@@ -96,7 +99,8 @@ impl Pass {
         offsets: Range<u64>,
         hidden: &RoaringTreemap,
     ) -> Result<(Vec<Range<u64>>, Vec<(u64, u64)>), ReadError> {
-        let (source, mut dead, mut bytes) = (&self.browser.source, Vec::<Range<u64>>::new(), Vec::<(u64, u64)>::new());
+        let (source, mut dead, mut bytes) =
+            (&self.browser.source, Vec::<Range<u64>>::new(), Vec::<(u64, u64)>::new());
         // The run so far: its offsets, its last entry, its bytes, and whether it is dead.
         let mut run: Option<(Range<u64>, Entry, u64, bool)> = None;
         let mut close = |run: Option<(Range<u64>, Entry, u64, bool)>| {
@@ -113,8 +117,8 @@ impl Pass {
         };
         // One offset more shows whether the last run goes on.
         let (mut next, end) = (offsets.start, source.queue.offsets.end.min(offsets.end + 1));
-        while let some = source.queue.gone.skip(next).min(end)..end && !some.is_empty() {
-            let some = some.start..end.min(some.start + ENTRIES_AT_ONCE);
+        while let Some(first) = Some(source.queue.gone.skip(next)).filter(|&first| first < end) {
+            let some = first..end.min(first + ENTRIES_AT_ONCE);
             let entries = some.clone().zip(source.queue.entries(&source.files, some.clone())?);
             for (offset, entry) in entries.filter(|(_, entry)| !entry.is_lost()) {
                 let (length, is_hidden) = (entry.length() as u64, hidden.contains(offset));

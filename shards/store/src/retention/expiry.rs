@@ -32,7 +32,14 @@ impl Expiry {
     /// The result of not having looked yet.
     pub fn put_off(&self) -> Expired {
         let (queue, start) = (self.queue.id, self.queue.offsets.start);
-        Expired { queue, start, oldest_position: 0, bytes: Vec::new(), is_finished: false, floor: self.floor }
+        Expired {
+            queue,
+            start,
+            oldest_position: 0,
+            bytes: Vec::new(),
+            is_finished: false,
+            floor: self.floor,
+        }
     }
 
     /// Stops at the end of a run once it has used up `budget`, which counts entries. `written` is

@@ -43,6 +43,18 @@ impl World {
         self.work_through(&[LOCAL_FAULTS, OTHER_FAULTS].concat(), None);
     }
 
+    /// Those after which no operator has to give up any message.
+    pub(super) fn work_through_harmless_failovers(&mut self) {
+        let others = [
+            Self::cut_power_everywhere,
+            Self::isolate_node,
+            Self::block_link,
+            Self::reset_line,
+            Self::stall_disk,
+        ];
+        self.work_through(&[LOCAL_FAULTS, &others].concat(), None);
+    }
+
     /// With a `victim`, the faults are at no other node.
     pub(super) fn work_through(&mut self, faults: &[Fault], victim: Option<usize>) {
         // Each stretch has only some kinds of fault, or the drastic ones would crowd out the rest.

@@ -59,7 +59,7 @@ enum Actor {
 }
 
 impl World {
-    fn with_replicas(seed: u64, bug: Option<Bug>) -> Self {
+    pub(super) fn with_replicas(seed: u64, bug: Option<Bug>) -> Self {
         let mut world = Self::new(seed, None);
         let (random, lie) =
             (&mut world.random, (bug == Some(Bug::SkipsSyncs)).then_some(Lie::DurableWrite));
@@ -91,6 +91,21 @@ impl World {
             }
         }
         self.finish_cluster();
+    }
+
+    pub(super) fn run_streams_with_replicas(&mut self) {
+        self.heal_cluster();
+        self.set_up_streams();
+        for _ in 0..self.random.u32(2..5) {
+            self.work_through_harmless_failovers();
+            self.heal_cluster();
+            (0..REPLICAS).for_each(|node| _ = self.at(node, Self::check_streams));
+        }
+        self.finish_streams();
+        for node in 0..REPLICAS {
+            let read = self.at(node, Self::check_streams);
+            self.check_compacted(&read);
+        }
     }
 
     /// Does one thing that is waiting to be done anywhere, or returns false.

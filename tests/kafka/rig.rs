@@ -1,0 +1,71 @@
+//! A broker, and the commands that run each client.
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use anyhow::{Result, anyhow};
+use kerolox_harness::{Server, classpath, compile_java, repository, run, scratch};
+use kerolox_loadgen::kafka::Connection;
+
+pub const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
+const JAVA_RELEASE: &str = "4.4.0";
+
+pub fn started(settings: &[&str]) -> Result<Server> {
+    Server::started(&[KEROLOX], &[&["cores=2"], settings].concat())
+}
+
+/// With a topic `t` of one partition.
+pub fn connected(settings: &[&str]) -> Result<(Server, Connection)> {
+    let server = started(settings)?;
+    let mut connection = Connection::open(&server.ports.kafka_address())?;
+    assert_eq!(connection.create_topic("t", 1, &[])?, 0);
+    Ok((server, connection))
+}
+
+pub fn bootstrap(server: &Server) -> String {
+    format!("bootstrap.servers={}", server.ports.kafka_address())
+}
+
+fn tethered(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new("setpriv");
+    command.arg("--pdeathsig=KILL").arg(program);
+    command
+}
+
+pub fn java(class: &str) -> Result<Command> {
+    static CLASSES: LazyLock<Result<String>> = LazyLock::new(|| {
+        let jars = classpath("tests/kafka/java", JAVA_RELEASE)?;
+        compile_java(&["tests/kafka/java/programs"], &jars, &scratch()?.join("kafka-programs"))
+    });
+    let mut command = tethered("java");
+    command.args([
+        "-XX:TieredStopAtLevel=1",
+        "-XX:+UseSerialGC",
+        "-Xmx768m",
+        "--enable-native-access=ALL-UNNAMED",
+    ]);
+    command.args(["-cp", CLASSES.as_ref().map_err(|error| anyhow!("{error:#}"))?, class]);
+    Ok(command)
+}
+
+pub fn python(script: &str) -> Command {
+    let mut command = tethered(repository().join("target/python/bin/python"));
+    command.arg(repository().join("tests/kafka/python").join(script));
+    command
+}
+
+pub fn go() -> Result<Command> {
+    let program = scratch()?.join("franz");
+    run(Command::new("go")
+        .args(["build", "-o"])
+        .arg(&program)
+        .current_dir(repository().join("tests/kafka/go")))?;
+    Ok(tethered(program))
+}
+
+/// The `kerolox` command. Its arguments are split at spaces.
+pub fn kerolox(server: &Server, arguments: &str) -> Command {
+    let mut command = Command::new(KEROLOX);
+    command.args(arguments.split(' ')).env("NAMESRV_ADDR", server.ports.name_server_address());
+    command
+}
