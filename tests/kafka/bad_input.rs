@@ -21,7 +21,10 @@ fn a_bad_batch_is_refused_and_its_neighbours_are_stored() -> Result<()> {
     bomb.write_all(&[0; 1 << 20])?;
     let (mut corrupt, mut old) = (good().encode(), good().encode());
     (corrupt[70], old[16]) = (!corrupt[70], 1);
+    let mut long = GzEncoder::new(Vec::new(), Compression::fast());
+    long.write_all(&Batch::of([&vec![0; 15 << 20][..]]).records)?;
     let cases = [
+        (Batch { attributes: 1, count: 1, records: long.finish()?, ..good() }.encode(), 10),
         (corrupt, 2),
         (old, 87),
         (good().encode()[..70].to_vec(), 87),
@@ -105,7 +108,8 @@ fn no_request_of_any_version_stops_the_broker_or_goes_unencoded() -> Result<()> 
         &[0, 0, 0, 1],
         &[0xFF; 4],
     ];
-    for [key, first, last] in served {
+    // A fetch would wait as long as chance has it.
+    for [key, first, last] in served.into_iter().filter(|&[key, ..]| key != 1) {
         for version in (first..=last).flat_map(|version| [version; 12]) {
             let body = (0..random.u8(..12))
                 .fold(Fields::of(key, version), |it, _| it.raw(random.choice(pieces).unwrap()));

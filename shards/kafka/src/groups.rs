@@ -19,6 +19,7 @@ use kerolox_wire::Cursor;
 
 use crate::fault::{Code, Fault, Outcome, require, text};
 use crate::requests::Call;
+use crate::session::SILENCE_SECONDS;
 
 pub const CONSUMER: &str = "consumer";
 /// What operators see as a member's manner.
@@ -154,7 +155,11 @@ impl Call<'_> {
         let seat = seat(member_id, &request.group_instance_id, -1);
         let join =
             Join { seat, offer, unused_id: unused_id.into(), confirms_id: self.version >= 4 };
-        broker.join(group, join).await.map_err(|error| {
+        // It says nothing while it waits for the others.
+        self.connection.allow_silence(u32::MAX);
+        let joined = broker.join(group, join).await;
+        self.connection.allow_silence(SILENCE_SECONDS);
+        joined.map_err(|error| {
             if let Error::Discord(Discord::NeedsId(id)) = &error {
                 *member_id = text(id);
             }

@@ -1,5 +1,8 @@
 //! Where a partition starts and ends, where a time falls in it, and moving its start.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+
 use futures_util::future::join_all;
 use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
@@ -21,13 +24,17 @@ const EARLIEST: i64 = -2;
 
 impl Call<'_> {
     pub async fn list_offsets(&self, request: ListOffsetsRequest) -> ListOffsetsResponse {
-        let mut topics = Vec::new();
+        let (mut topics, seen) = (Vec::new(), RefCell::new(HashSet::new()));
+        // A search by time is far more work than asking for it.
+        let only_once = |place: Place| {
+            require(seen.borrow_mut().insert(place.queue), Code::InvalidRequest, "").map(|()| place)
+        };
         for asked in request.topics {
             let topic = self.topic(&asked.name, DESCRIBE);
             let one = async |it: &ListOffsetsPartition| {
                 let found = self
                     .position(
-                        place_in(&topic, it.partition_index),
+                        place_in(&topic, it.partition_index).and_then(only_once),
                         it.timestamp,
                         request.isolation_level == 0,
                     )

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use bytes::BufMut;
 use kerolox_broker::{Actions, Destination, Error, Placed, Sender, Setting, Topic};
+use kerolox_messaging::MAX_MESSAGE_BYTES;
 use kerolox_runtime::{Condition, Now, next_moment};
 use kerolox_wire::Cursor;
 use kerolox_wire::body::permission;
@@ -262,6 +263,7 @@ impl Session {
         let (mut rest, mut latest_ms, needs_keys) =
             (&*plain, i64::MIN, topic.settings.retention.compaction.is_some());
         for delta in 0..=sent.last_offset_delta.get() {
+            let before = rest.len();
             let record = Record::parse(&mut rest).filter(|it| it.offset_delta == i64::from(delta));
             let record =
                 record.ok_or_else(|| invalid("a record is malformed, missing or out of order"))?;
@@ -269,6 +271,12 @@ impl Session {
                 record.key.is_some() || !needs_keys,
                 Code::InvalidRecord,
                 "a compacted topic takes only records with keys",
+            )?;
+            // RocketMQ's consumers are given it alone and decompressed, and may have it stored again.
+            require(
+                before - rest.len() <= MAX_MESSAGE_BYTES,
+                Code::MessageTooLarge,
+                "a record has at most 15 MiB",
             )?;
             latest_ms = latest_ms.max(sent.time_of(&record));
         }

@@ -21,6 +21,8 @@ const MAX_PRODUCE_BYTES: usize = 60 << 20;
 /// Decoding any other request can take many times its length.
 const MAX_REQUEST_BYTES: usize = 2 << 20;
 const MAX_STRANGERS_BYTES: usize = 8 << 10;
+/// Kafka's. Clients close their idle connections a little sooner.
+pub const SILENCE_SECONDS: u32 = 600;
 const MAX_TOPIC_BYTES: usize = 249;
 
 /// Why a connection is being closed, if that is worth a line in the log.
@@ -57,6 +59,7 @@ impl Peer for Readable {
 
 pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
     let messaging = front.messaging.clone();
+    connection.allow_silence(SILENCE_SECONDS);
     // A slave has no offsets that are sure to be current. Its clients try another address.
     if messaging.relay_whole(&connection, |master| master.kafka_port).await
         || messaging.broker.role() == Role::Slave

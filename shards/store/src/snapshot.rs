@@ -43,7 +43,13 @@ impl Snapshot {
         let snapshot: Self = codec::decode(bytes)?;
         let is_sound =
             |(_, queue): &(_, QueueSummary)| queue.start <= queue.end && queue.end < MAX_COUNT;
-        snapshot.queues.iter().all(is_sound).then_some(snapshot)
+        let is_in_order = |(_, lore): &(_, Lore)| {
+            let bounds =
+                lore.compacted.superseded.gone.from(0).iter().flat_map(|it| [it.start, it.end]);
+            bounds.is_sorted_by(|before, after| before < after)
+        };
+        (snapshot.queues.iter().all(is_sound) && snapshot.lore.iter().all(is_in_order))
+            .then_some(snapshot)
     }
 }
 

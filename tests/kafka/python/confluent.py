@@ -84,5 +84,9 @@ def transactions() -> None:
 
 
 with ThreadPoolExecutor(8) as threads:
-    scenarios = [records, transactions, *(partial(rebalances, it) for it in ["range", "roundrobin", "cooperative-sticky"])]
+    scenarios = [
+        records,
+        transactions,
+        *(partial(rebalances, it) for it in ["range", "roundrobin", "cooperative-sticky"]),
+    ]
     list(threads.map(lambda scenario: scenario(), scenarios))

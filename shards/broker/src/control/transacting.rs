@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_store::{LogId, Producer, Replicated, Role};
+use kerolox_store::{LogId, Producer, Replicated, Role, WriteError};
 
 use super::{Asker, Control};
 use crate::atomic::{Move, Phase, Step};
@@ -28,7 +28,7 @@ impl Control {
             }
             _ => Ok(()),
         };
-        let planned = match self.log.blockage() {
+        let planned = match self.hindrance() {
             _ if self.log.is_stopping() => Err(Error::Stopping),
             Some(error) => Err(error.into()),
             None => is_seated
@@ -70,7 +70,7 @@ impl Control {
     ) {
         let Some(result) = self.coordinator.handle_ended(&name, result) else { return };
         let result =
-            result.and_then(|()| self.log.blockage().map_or(Ok(()), |error| Err(error.into())));
+            result.and_then(|()| self.hindrance().map_or(Ok(()), |error| Err(error.into())));
         if result.is_ok() && !self.log.is_stopping() {
             self.write(
                 Some(Change::Transaction(name.clone(), Step::End { wall_ms: now.wall_ms })),
@@ -87,7 +87,7 @@ impl Control {
 
     /// Once a second. A decision that replicas have yet to confirm could still be lost, so nothing is done till then.
     pub(super) fn tend_transactions(&mut self, now: Now, out: &mut Outbox) {
-        if let Some(error) = self.log.blockage() {
+        if let Some(error) = self.hindrance() {
             return self.refuse_transactions(&error.into(), out);
         } else if self.log.role() == Role::Slave
             || !self.log.is_confirmed()
@@ -109,6 +109,10 @@ impl Control {
         steps
             .into_iter()
             .for_each(|(name, step)| self.write(Some(Change::Transaction(name, step)), None));
+    }
+
+    fn hindrance(&self) -> Option<WriteError> {
+        self.log.failure().or_else(|| self.log.blockage())
     }
 
     pub(super) fn refuse_transactions(&mut self, error: &Error, out: &mut Outbox) {

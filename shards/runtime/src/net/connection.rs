@@ -161,6 +161,13 @@ impl Connection {
         self.unsent.allows_reply(length)
     }
 
+    /// For a protocol whose clients send no heartbeats. The silence counts from now.
+    pub fn allow_silence(&self, seconds: u32) {
+        let mut patience = self.patience.borrow_mut();
+        patience.silence_limit_seconds = Some(seconds);
+        patience.handle_received(0);
+    }
+
     /// Ends the stream once the peer has all the output. Input is dropped from now on.
     pub fn finish(&self) {
         self.advance_to(Stage::Finishing);

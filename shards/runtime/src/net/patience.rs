@@ -32,6 +32,8 @@ pub(super) enum Lapse {
 
 #[derive(Default)]
 pub(super) struct Patience {
+    /// In place of [`SILENCE_SECONDS`].
+    pub silence_limit_seconds: Option<u32>,
     silent_seconds: u32,
     handshake_seconds: u32,
     unread_seconds: u32,
@@ -74,7 +76,8 @@ impl Patience {
         } else if is_in_the_way && self.frame_seconds > FRAME_SECONDS {
             Some(Lapse::StalledFrame)
         } else {
-            (self.silent_seconds > SILENCE_SECONDS).then_some(Lapse::Silent)
+            (self.silent_seconds > self.silence_limit_seconds.unwrap_or(SILENCE_SECONDS))
+                .then_some(Lapse::Silent)
         }
     }
 }

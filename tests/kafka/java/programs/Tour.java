@@ -41,7 +41,7 @@ final class Tour {
         var threads = Executors.newCachedThreadPool();
         var running = new ArrayList<Future<Object>>();
         scenarios.forEach(it -> running.add(threads.submit(() -> {
-            it.run();
+            var t0 = System.nanoTime(); it.run(); System.err.println(scenarios.indexOf(it) + " took " + (System.nanoTime() - t0) / 1000000);
             return null;
         })));
         var failures = 0;

@@ -168,11 +168,8 @@ impl World {
                 (placed.messages == 0).then(|| self.count("repeats recognised"));
                 for (serial, offset) in serials.into_iter().zip(placed.first_offset..) {
                     let sent = &mut self.streams().sent[serial as usize];
-                    assert_eq!(
-                        *sent.offset.get_or_insert(offset),
-                        offset,
-                        "it has two offsets: {sent:?}"
-                    );
+                    let known = *sent.offset.get_or_insert(offset);
+                    assert_eq!(known, offset, "it has two offsets: {sent:?}");
                     sent.is_acknowledged = true;
                 }
             }
