@@ -73,7 +73,7 @@ pub enum Shape {
 
 impl Shape {
     pub fn is_measured_in_pairs(self) -> bool {
-        self == Self::WithProxy
+        matches!(self, Self::WithProxy | Self::ForKafka)
     }
 
     fn has_slave(self) -> bool {
