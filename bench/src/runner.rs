@@ -1,6 +1,6 @@
 //! Runs scenarios with one broker at work at a time, and as few JVM warm-ups as will do.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 
@@ -81,7 +81,7 @@ impl Runner {
             let theirs = self.measure(scenario, scenario.setups[1])?[0];
             let jvm = self.running.take();
             let ours = self.measure(scenario, scenario.setups[0])?[0];
-            (self.running, self.effort.jvm_feature_warm_up) = (jvm, Duration::ZERO);
+            (self.running, self.effort.jvm_feature_warm_up) = (jvm, whole.native_warm_up);
             let seconds = self.started.elapsed().as_secs();
             eprintln!(
                 "{seconds:>4} s  {}: {:.0} against {:.0}",

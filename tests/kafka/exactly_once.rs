@@ -91,6 +91,8 @@ fn a_transaction_takes_only_its_partitions_and_is_aborted_when_its_time_is_up() 
     let adding = Fields::of(24, 1).text("id").i64(producer.producer_id).i16(producer.epoch);
     connection.call(adding.i32(1).text("t").i32(1).i32(0))?;
     assert_eq!(connection.produce("t", &batch(producer, 0, TRANSACTIONAL))?, (0, 0));
+    let impostor = Sequence { epoch: i16::MAX, ..producer };
+    assert_eq!(connection.produce("t", &batch(impostor, 0, 0))?, (48, -1));
     // It waits for the abort, and is woken by it.
     let fetched = connection.fetch("t", &[0], (50_000, 1))?.remove(0);
     assert_eq!((fetched.stable_end, fetched.batches), (3, vec![0..2, 2..3]));

@@ -97,6 +97,26 @@ async fn each_protocol_reads_what_the_other_wrote_and_nothing_undecided() -> Res
     Ok(())
 }
 
+/// A window of the disk ends at an offset, which may be inside a batch.
+#[test]
+fn a_backlog_of_batches_is_pulled_with_no_gap_and_no_repeat() -> Result<()> {
+    let (mut server, mut connection) = connected(&[])?;
+    for _ in 0..9 {
+        connection.produce("t", &Batch::of([&[7; 200][..]; 777]).encode())?;
+    }
+    server.kill();
+    server.start()?;
+    let (mut rocketmq, mut offset) = (RawClient::connect(&server.ports.broker_address())?, 0);
+    while offset < 9 * 777 {
+        rocketmq.pull("t", 0, offset as i64, |pull| pull.max_messages = 31);
+        let reply = rocketmq.reply()?.success()?;
+        let next = reply.number("nextBeginOffset")?;
+        assert!(reply.records()?.iter().map(|it| it.queue_offset).eq(offset..next), "at {offset}");
+        offset = next;
+    }
+    Ok(())
+}
+
 #[test]
 fn a_groups_members_and_lag_are_shown_and_a_reset_moves_it() -> Result<()> {
     let (server, mut connection) = connected(&[])?;
@@ -120,6 +140,15 @@ fn a_groups_members_and_lag_are_shown_and_a_reset_moves_it() -> Result<()> {
     };
     consumer.wait_for_line("two", patience)?;
     eventually("it has committed", || Ok(group()?["lag"] == 0))?;
+    let heartbeat =
+        r#"{"clientID":"c","consumerDataSet":[{"groupName":"g","subscriptionDataSet":[]}]}"#;
+    let refusal = RawClient::connect(&server.ports.broker_address())?
+        .call(request::HEART_BEAT, &[], heartbeat.as_bytes())?
+        .success();
+    assert_mentions(
+        &refusal.err().map(|it| it.to_string()).unwrap_or_default(),
+        &["has Kafka members"],
+    );
     assert_eq!(group()?["members"], 1);
     run(&mut kerolox(&server, "group reset g t --to earliest --yes"))?;
     consumer.wait_for_line("two", patience)?;

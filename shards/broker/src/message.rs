@@ -80,18 +80,45 @@ pub(crate) enum QueueRequest {
     Offsets(Reply<Range<u64>>),
     OffsetAtTime(u64, Reply<u64>),
     MessageAt(u64, Reply<Option<StoredMessage>>),
-    GroupOffset { group: Option<GroupId>, zero_if_young: bool, reply: Reply<Option<u64>> },
-    Commit { group: GroupId, offset: u64, reply: Option<Reply<()>> },
+    GroupOffset {
+        group: Option<GroupId>,
+        zero_if_young: bool,
+        reply: Reply<Option<u64>>,
+    },
+    Commit {
+        group: GroupId,
+        offset: u64,
+        reply: Option<Reply<()>>,
+    },
     Lock(Claimant, Reply<bool>),
-    Unlock { group: Arc<str>, client_id: Arc<str> },
-    Reset { group: GroupId, offset: u64, reply: Reply<()> },
+    Unlock {
+        group: Arc<str>,
+        client_id: Arc<str>,
+    },
+    Reset {
+        group: GroupId,
+        offset: u64,
+        reply: Reply<()>,
+    },
     Borrow(Borrow, Reply<Lent>),
-    Acknowledge { group: GroupId, offsets: Vec<u64>, in_order: bool, reply: Reply<bool> },
+    Acknowledge {
+        group: GroupId,
+        offsets: Vec<u64>,
+        in_order: bool,
+        reply: Reply<bool>,
+    },
     Extend(GroupId, Extension, Reply<bool>),
     Span(Reply<QueueSpan>),
+    TimeAt(u64, Reply<Option<u64>>),
+    /// Whether the log has room for it.
+    MayBookmark(GroupId, Bookmark, Reply<()>),
     FirstBornFrom(i64, Reply<Option<(u64, i64)>>),
     Bookmark(GroupId, Reply<Option<Bookmark>>),
-    SetBookmark { group: GroupId, bookmark: Option<Bookmark>, reply: Reply<()> },
+    SetBookmark {
+        group: GroupId,
+        bookmark: Option<Bookmark>,
+        reply: Reply<()>,
+    },
 }
 
 impl QueueRequest {
@@ -120,6 +147,8 @@ impl QueueRequest {
             Self::MessageAt(_, reply) => out.answer(reply, Err(error)),
             Self::GroupOffset { reply, .. } => out.answer(reply, Err(error)),
             Self::Commit { reply, .. } => out.answer_if_asked(reply, Err(error)),
+            Self::TimeAt(_, reply) => out.answer(reply, Err(error)),
+            Self::MayBookmark(.., reply) => out.answer(reply, Err(error)),
             Self::Span(reply) => out.answer(reply, Err(error)),
             Self::FirstBornFrom(_, reply) => out.answer(reply, Err(error)),
             Self::Bookmark(_, reply) => out.answer(reply, Err(error)),

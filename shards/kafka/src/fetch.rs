@@ -4,18 +4,22 @@ use std::cell::Cell;
 
 use bytes::BufMut;
 use kafka_protocol::messages::FetchRequest;
-use kerolox_broker::{Aborted, Actions, Catch, Fetch, Fetched, MAX_WAIT_MS, QueueSpan, Want};
+use kerolox_broker::{
+    Aborted, Actions, Catch, Fetch, Fetched, MAX_WAIT_MS, QueueSpan, Tally, Want,
+};
 use kerolox_runtime::net::Part;
-use kerolox_runtime::{Now, unless};
+use kerolox_runtime::{Now, next_tick, unless};
 
 use crate::fault::{Code, Fault, Outcome};
 use crate::produce::put_text;
 use crate::repacking;
-use crate::requests::{Head, MAX_PARTITIONS};
-use crate::session::{Closing, Session, place_in};
+use crate::requests::Head;
+use crate::session::{Closing, Once, Session, place_in};
 
 /// Of one reply's batches, but for its first.
 const MAX_BYTES: usize = 8 << 20;
+/// Once it has decompressed this much, a fetch converts no more, since it holds up its core.
+const MAX_WORK_BYTES: usize = 8 << 20;
 const READ_COMMITTED: i8 = 1;
 
 /// What one partition is answered with.
@@ -27,8 +31,13 @@ struct Portion {
 }
 
 impl Session {
-    pub async fn fetch(&self, head: Head, request: FetchRequest) -> Result<(), Closing> {
-        let mut asked = Vec::new();
+    pub async fn fetch(
+        &self,
+        head: Head,
+        request: FetchRequest,
+        may_wait: bool,
+    ) -> Result<(), Closing> {
+        let (mut asked, once) = (Vec::new(), Once::default());
         for wanted in &request.topics {
             let topic = self.topic(&wanted.topic, Actions::SUB).and_then(|topic| {
                 let readable = self.messaging.readable_topic(&topic.name);
@@ -40,17 +49,22 @@ impl Session {
                 // A negative offset becomes one that is out of range.
                 let (offset, bytes) =
                     (it.fetch_offset as u64, it.partition_max_bytes.max(0) as usize);
-                Ok::<_, Fault>(Want { place: place_in(&topic, it.partition)?, offset, bytes })
+                Ok::<_, Fault>(Want {
+                    place: once.check(place_in(&topic, it.partition)?)?,
+                    offset,
+                    bytes,
+                })
             }));
-        }
-        if asked.len() > MAX_PARTITIONS {
-            return Err(Closing::because("a fetch has over 65,536 partitions"));
         }
         let wants = Vec::from_iter(asked.iter().flatten().copied());
         let mut room_bytes = (request.max_bytes.max(1) as usize).min(MAX_BYTES);
-        let wait_ms = if wants.len() < asked.len() { 0 } else { request.max_wait_ms.max(0) as u64 };
+        let wait_ms = if wants.len() < asked.len() || !may_wait {
+            0
+        } else {
+            request.max_wait_ms.max(0) as u64
+        };
         let mut fetched = self.wait_for(&request, &wants, (room_bytes, wait_ms)).await.into_iter();
-        let mut is_first = true;
+        let (mut is_first, mut work_bytes) = (true, MAX_WORK_BYTES);
         let portions = asked.into_iter().map(|want| {
             let (want, Fetched { span, catch }) =
                 (want?, fetched.next().expect("each is answered")?);
@@ -61,7 +75,10 @@ impl Session {
                     if is_first || whole.found.length_bytes <= limit_bytes && room_bytes > 0 =>
                 {
                     let aborted = std::mem::take(&mut whole.aborted);
-                    let batches = repacking::batches(whole, want.offset, limit_bytes)?;
+                    let (batches, next_offset) =
+                        repacking::batches(whole, (want.offset, limit_bytes), &mut work_bytes)?;
+                    let (messages, bytes) = (next_offset - want.offset, length_of(&batches) as u64);
+                    self.messaging.broker.count_fetched(Tally { messages, bytes });
                     (room_bytes, is_first) =
                         (room_bytes.saturating_sub(length_of(&batches)), false);
                     Ok(Portion { span, aborted, batches })
@@ -111,6 +128,9 @@ impl Session {
             is_enough |= found_bytes >= least_bytes && !awaits_disk.get();
             if is_enough || is_over() || unless(is_over, self.readable.0.wait()).await.is_none() {
                 return fetched.into_iter().map(|one| one.map_err(Fault::from)).collect();
+            } else if found_bytes > 0 {
+                // It is about to read all that again, which is not worth doing for each new message.
+                next_tick().await;
             }
         }
     }

@@ -22,8 +22,6 @@ use crate::requests::Call;
 use crate::session::SILENCE_SECONDS;
 
 pub const CONSUMER: &str = "consumer";
-/// What operators see as a member's manner.
-const MANNER: &str = "KAFKA";
 const MAX_NAME_BYTES: usize = 255;
 const SESSION_MS: std::ops::RangeInclusive<i32> = 1_000..=1_800_000;
 const MAX_REBALANCE_MS: u64 = 24 * 3_600_000;
@@ -66,6 +64,13 @@ impl Call<'_> {
         group
             .map(|it| it.id)
             .ok_or_else(|| Fault::new(Code::GroupAuthorizationFailed, "the group may not consume"))
+    }
+
+    /// Refuses with `code` if the group has RocketMQ members.
+    pub async fn check_unshared(&self, name: &str, code: Code) -> Result<(), Fault> {
+        let members =
+            self.messaging.broker.members(name.into()).await.map_err(Fault::of_coordinator)?;
+        require(members.iter().all(|(.., it)| it.profile.manner == Profile::ASSEMBLED), code, "")
     }
 
     fn members_group(&self, name: &str) -> Result<GroupId, Fault> {
@@ -114,16 +119,10 @@ impl Call<'_> {
             Code::InvalidRequest,
             "",
         )?;
+        let mut names = request.protocols.iter().map(|it| &it.name).chain([&request.protocol_type]);
+        require(names.all(|name| is_name(name)), Code::InconsistentGroupProtocol, "")?;
         if member_id.is_empty() {
-            let others = broker
-                .members(request.group_id.as_str().into())
-                .await
-                .map_err(Fault::of_coordinator)?;
-            require(
-                others.iter().all(|(.., it)| it.profile.manner == MANNER),
-                Code::InconsistentGroupProtocol,
-                "",
-            )?;
+            self.check_unshared(&request.group_id, Code::InconsistentGroupProtocol).await?;
         }
         let subscription = request.protocols.first().filter(|_| request.protocol_type == *CONSUMER);
         let client_id = &self.client_id[..self.client_id.floor_char_boundary(MAX_NAME_BYTES)];
@@ -197,8 +196,18 @@ impl Call<'_> {
         let beating = async {
             let seat = seat(&request.member_id, &request.group_instance_id, request.generation_id);
             let group = self.members_group(&request.group_id)?;
-            self.messaging.broker.keep_seat(group, seat).await.map_err(Fault::of_coordinator)?;
-            self.renew_attendance().await;
+            let topics = self
+                .messaging
+                .broker
+                .keep_seat(group, seat)
+                .await
+                .map_err(Fault::of_coordinator)?;
+            // This may be a new connection of an old member.
+            let is_shown = self.attendance.0.borrow().is_some();
+            match is_shown {
+                true => self.renew_attendance().await,
+                false => self.attend((&request.group_id, group), &request.member_id, &topics).await,
+            }
             Ok(())
         };
         HeartbeatResponse::default().with_error_code(beating.await.code())
@@ -249,8 +258,11 @@ impl Call<'_> {
             BTreeMap::from_iter(topics.iter().map(|it| (it.to_string(), ("TAG", "*".to_owned()))));
         let subscriptions =
             filters.keys().map(|topic| (topic.clone(), everything.clone())).collect();
-        let profile =
-            Arc::new(Profile { manner: MANNER, start: "CONSUME_FROM_LAST_OFFSET", filters });
+        let profile = Arc::new(Profile {
+            manner: Profile::ASSEMBLED,
+            start: "CONSUME_FROM_LAST_OFFSET",
+            filters,
+        });
         let membership =
             Membership { group: name.into(), client_id: member_id.into(), subscriptions, profile };
         self.attendance.0.replace(Some((membership, 0)));

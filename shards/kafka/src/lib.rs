@@ -5,6 +5,7 @@
 
 mod batch;
 mod configs;
+mod counted;
 mod fault;
 mod fetch;
 mod format;

@@ -94,8 +94,8 @@ fn properties_of(record: &Record, stamp: Stamp) -> Vec<u8> {
     all
 }
 
-/// `deltas` are its time and its offset, from those of its batch.
-pub fn write_for_kafka(record: &record::Record, deltas: (i64, i64), out: &mut Vec<u8>) {
+/// `deltas` are its time and its offset, from those of its batch. Returns how much it has decompressed.
+pub fn write_for_kafka(record: &record::Record, deltas: (i64, i64), out: &mut Vec<u8>) -> usize {
     let headers = properties::iter(record.properties).filter(|(name, _)| is_header(name));
     let mut headers = Vec::from_iter(headers.map(|(name, value)| (name, Some(value))));
     let (mut plain, mut body) = (Vec::new(), record.body);
@@ -107,4 +107,5 @@ pub fn write_for_kafka(record: &record::Record, deltas: (i64, i64), out: &mut Ve
         }
     }
     write_record(deltas, (properties::ordering_key(record.properties), Some(body)), &headers, out);
+    plain.len()
 }

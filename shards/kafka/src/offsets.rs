@@ -59,6 +59,9 @@ impl Call<'_> {
             let group = self.consuming_group(&request.group_id).await?;
             let seat = (generation >= 0)
                 .then(|| seat(&request.member_id, &request.group_instance_id, generation));
+            if seat.is_none() {
+                self.check_unshared(&request.group_id, Code::UnknownMemberId).await?;
+            }
             broker.check_may_commit(group, seat).await.map_err(Fault::of_coordinator)?;
             Ok(group)
         };
@@ -177,6 +180,7 @@ impl Call<'_> {
     pub async fn delete_offsets(&self, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
         let finding = async {
             let minutes = self.minutes_of(&request.group_id, Actions::DELETE).await?;
+            self.check_unshared(&request.group_id, Code::NonEmptyGroup).await?;
             let found = minutes.zip(self.known_group(&request.group_id, Actions::DELETE)?);
             found.ok_or(Fault::new(Code::GroupIdNotFound, ""))
         };

@@ -1,8 +1,5 @@
 //! Where a partition starts and ends, where a time falls in it, and moving its start.
 
-use std::cell::RefCell;
-use std::collections::HashSet;
-
 use futures_util::future::join_all;
 use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
@@ -17,24 +14,20 @@ use kerolox_broker::{Actions, Place, Topic};
 use crate::fault::{Code, Fault, Outcome, require};
 use crate::metadata::DESCRIBE;
 use crate::requests::Call;
-use crate::session::place_in;
+use crate::session::{Once, place_in};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 
 impl Call<'_> {
     pub async fn list_offsets(&self, request: ListOffsetsRequest) -> ListOffsetsResponse {
-        let (mut topics, seen) = (Vec::new(), RefCell::new(HashSet::new()));
-        // A search by time is far more work than asking for it.
-        let only_once = |place: Place| {
-            require(seen.borrow_mut().insert(place.queue), Code::InvalidRequest, "").map(|()| place)
-        };
+        let (mut topics, once) = (Vec::new(), Once::default());
         for asked in request.topics {
             let topic = self.topic(&asked.name, DESCRIBE);
             let one = async |it: &ListOffsetsPartition| {
                 let found = self
                     .position(
-                        place_in(&topic, it.partition_index).and_then(only_once),
+                        place_in(&topic, it.partition_index).and_then(|it| once.check(it)),
                         it.timestamp,
                         request.isolation_level == 0,
                     )
@@ -81,12 +74,12 @@ impl Call<'_> {
     }
 
     pub async fn delete_records(&self, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
-        let mut topics = Vec::new();
+        let (mut topics, once) = (Vec::new(), Once::default());
         for asked in request.topics {
             let topic = self.topic(&asked.name, Actions::DELETE);
             let one = async |it: &delete_records_request::DeleteRecordsPartition| {
                 let deleting = async {
-                    let place = place_in(&topic, it.partition_index)?;
+                    let place = once.check(place_in(&topic, it.partition_index)?)?;
                     self.delete_before(topic.as_deref().map_err(Fault::clone)?, place, it.offset)
                         .await
                 };

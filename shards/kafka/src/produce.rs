@@ -26,6 +26,8 @@ use crate::session::{Closing, Session, place_in};
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// Once it has looked through this much, it lets the core's other connections go on.
 const CHECKED_PER_TURN_BYTES: usize = 16 << 20;
+/// After so many turns, the rest of a request's batches are left for a retry.
+const MAX_TURNS: u32 = 16;
 
 #[derive(Default)]
 pub(crate) struct Produces {
@@ -87,13 +89,20 @@ fn parse(frame: &[u8]) -> Option<(i16, usize, Vec<Item<'_>>)> {
     for _ in 0..topics {
         let (name, count) =
             (str::from_utf8(cursor.short_bytes()?).ok()?, usize::try_from(cursor.i32()?).ok()?);
-        (items.len() + count < 2 * MAX_PARTITIONS).then(|| items.push(Item::Topic(name, count)))?;
+        (items.len() + count < MAX_PARTITIONS).then(|| items.push(Item::Topic(name, count)))?;
         for _ in 0..count {
             let (index, length) = (cursor.i32()?, cursor.i32()?.max(0));
             items.push(Item::Partition(index, cursor.bytes(length as usize)?));
         }
     }
     cursor.0.is_empty().then_some((acks, topics, items))
+}
+
+fn too_much() -> Fault {
+    Fault::new(
+        Code::RequestTimedOut,
+        "the request's other batches have decompressed to 256 MiB; send this again",
+    )
 }
 
 impl Session {
@@ -121,10 +130,15 @@ impl Session {
             has_fault: false,
         });
         let (mut topic, mut has_left_a_gap) = (Err(Fault::new(Code::InvalidRequest, "")), false);
+        let mut turns = 0;
         for item in items {
             match item {
                 Item::Topic(name, count) => {
-                    topic = self.writable_topic(name, acks);
+                    topic = if turns < MAX_TURNS {
+                        self.writable_topic(name, acks)
+                    } else {
+                        Err(too_much())
+                    };
                     produces.with_reply(number, |Reply { frame, .. }| {
                         put_text(name, frame);
                         frame.put_i32(count as i32);
@@ -139,6 +153,9 @@ impl Session {
             }
             if produces.checked_bytes.get() >= CHECKED_PER_TURN_BYTES {
                 produces.checked_bytes.set(0);
+                turns += 1;
+                topic =
+                    topic.and_then(|it| if turns < MAX_TURNS { Ok(it) } else { Err(too_much()) });
                 next_moment().await;
             }
         }
@@ -176,8 +193,14 @@ impl Session {
     ) -> Option<Code> {
         let at = self.produces.with_reply(number, |reply| reply.frame.len() + 4);
         let stored = place_in(topic, index).and_then(|place| {
-            let Checked { batch, header, dated_ms } =
-                self.check_batch(topic.as_deref().map_err(Fault::clone)?, batch)?;
+            let topic = topic.as_deref().map_err(Fault::clone)?;
+            // An operator is draining it, and will then hide it.
+            require(
+                (index as u32) < topic.settings.write_queues,
+                Code::PolicyViolation,
+                "the partition is past writeQueueNums",
+            )?;
+            let Checked { batch, header, dated_ms } = self.check_batch(topic, batch)?;
             let ticket = (self.clone() as Rc<dyn Sender>, u64::from(number) << 32 | at as u64);
             self.messaging.broker.append(
                 Destination { place, format: FORMAT, hold: None },

@@ -8,12 +8,13 @@ use kafka_protocol::messages::{ApiKey, ApiVersionsResponse, RequestHeader, Respo
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 use kerolox_wire::Cursor;
 
+use crate::counted::Counted;
 use crate::fault::Code;
 use crate::sasl::Login;
 use crate::session::{Closing, Session};
 
 pub const PRODUCE: i16 = ApiKey::Produce as i16;
-/// Of one request.
+/// Of one request, with its topics.
 pub const MAX_PARTITIONS: usize = 65_536;
 
 /// About those of Kafka 2.8. Produce is served from 3, but librdkafka compresses only if it is offered 0.
@@ -89,7 +90,8 @@ fn malformed(error: impl std::fmt::Display) -> Closing {
 }
 
 impl Session {
-    pub async fn handle(&self, head: Head, mut body: Bytes) -> Result<(), Closing> {
+    /// Without `may_wait`, the input behind it is holding a buffer that other connections need.
+    pub async fn handle(&self, head: Head, mut body: Bytes, may_wait: bool) -> Result<(), Closing> {
         let served = SERVED
             .iter()
             .find(|(key, versions)| *key as i16 == head.key && versions.contains(&head.version));
@@ -123,7 +125,10 @@ impl Session {
             _ if !matches!(*self.login.borrow(), Login::Done(_)) => {
                 Err(Closing::because("it has not logged in with SASL"))
             }
-            ApiKey::Fetch => self.fetch(head, call.request()?).await,
+            ApiKey::JoinGroup | ApiKey::SyncGroup if !may_wait => {
+                Err(Closing::because("it has sent over 16 KiB behind a request that waits"))
+            }
+            ApiKey::Fetch => self.fetch(head, call.request()?, may_wait).await,
             ApiKey::ListOffsets => call.answer(Call::list_offsets).await,
             ApiKey::DeleteRecords => call.answer(Call::delete_records).await,
             ApiKey::Metadata => call.answer(Call::metadata).await,
@@ -169,11 +174,15 @@ impl Session {
 }
 
 impl Call<'_> {
-    fn request<Q: Decodable>(&self) -> Result<Q, Closing> {
-        Q::decode(&mut self.body.clone(), self.version).map_err(malformed)
+    fn request<Q: Decodable + Counted>(&self) -> Result<Q, Closing> {
+        let request = Q::decode(&mut self.body.clone(), self.version).map_err(malformed)?;
+        if request.items() > MAX_PARTITIONS {
+            return Err(Closing::because("a request names over 65,536 topics and partitions"));
+        }
+        Ok(request)
     }
 
-    async fn answer<Q: Decodable, R: Encodable + HeaderVersion>(
+    async fn answer<Q: Decodable + Counted, R: Encodable + HeaderVersion>(
         &self,
         method: impl AsyncFnOnce(&Self, Q) -> R,
     ) -> Result<(), Closing> {

@@ -1,6 +1,7 @@
 //! One client connection: reads its frames, and knows who is asking.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -121,10 +122,11 @@ impl Session {
                 } else {
                     let frame = bytes::Bytes::copy_from_slice(frame);
                     inbox.consume(length);
+                    let may_wait = self.connection.try_release(&mut inbox);
                     self.produces.until_answered().await;
                     self.connection.room_for_output().await;
                     // Boxed, so that every connection does not carry their state.
-                    Box::pin(self.handle(head, frame)).await?;
+                    Box::pin(self.handle(head, frame, may_wait)).await?;
                 }
             }
             inbox.expect_frame(self.frame_length(inbox.bytes())?);
@@ -191,6 +193,17 @@ impl Session {
         self.check_topic_name(name, actions)?;
         let topic = self.messaging.broker.catalog().topic(name).cloned();
         topic.ok_or_else(|| Fault::new(Code::UnknownTopicOrPartition, "there is no such topic"))
+    }
+}
+
+/// Some work is far more than asking for it, and so is done once for each partition of a request.
+#[derive(Default)]
+pub(crate) struct Once(RefCell<HashSet<u64>>);
+
+impl Once {
+    pub fn check(&self, place: Place) -> Result<Place, Fault> {
+        let is_new = self.0.borrow_mut().insert(place.queue.0);
+        require(is_new, Code::InvalidRequest, "a partition is named twice").map(|()| place)
     }
 }
 

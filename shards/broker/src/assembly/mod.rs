@@ -107,7 +107,7 @@ pub(crate) enum Motion {
     Join(Box<Join>, Reply<Joined>),
     /// The leader's has each member's share.
     Share(Seat, Vec<(Arc<str>, Blob)>, Reply<Share>),
-    Heartbeat(Seat, Reply<()>),
+    Heartbeat(Seat, Reply<Arc<[Arc<str>]>>),
     /// Whether it may commit offsets. Anyone may while there are no members.
     MayCommit(Option<Seat>, Reply<()>),
     Leave(Seat, Reply<()>),
@@ -151,7 +151,8 @@ impl Assemblies {
                 assembly.share(&seat, shares, reply, now_ms, out)
             }
             (Motion::Heartbeat(seat, reply), _) => {
-                out.answer(reply, assembly.hear(&seat, Stage::Joining, now_ms).map_err(Error::from))
+                let heard = assembly.hear(&seat, Stage::Joining, now_ms).map_err(Error::from);
+                out.answer(reply, heard.map(|()| assembly.topics.clone()));
             }
             (Motion::MayCommit(None, reply), _) => out.answer(
                 reply,
@@ -180,9 +181,12 @@ impl Assemblies {
         }
     }
 
-    /// Members would otherwise notice only when they next happen to look.
+    /// A leader notices only when it next happens to look, and an instance that has come back does not look.
     pub fn handle_more_queues(&mut self, topic: &Arc<str>, now_ms: u64, out: &mut Outbox) {
-        let readers = self.by_group.values_mut().filter(|assembly| assembly.topics.contains(topic));
+        let readers = self
+            .by_group
+            .values_mut()
+            .filter(|it| it.stage == Stage::Stable && it.topics.contains(topic));
         readers.for_each(|assembly| assembly.rebalance(now_ms, out));
     }
 
@@ -191,6 +195,10 @@ impl Assemblies {
         std::mem::take(&mut self.by_group)
             .values_mut()
             .for_each(|it| it.dissolve(&Error::Stopping, out));
+    }
+
+    pub fn has(&self, group: GroupId) -> bool {
+        self.by_group.contains_key(&group)
     }
 
     pub fn check_seat(&self, group: GroupId, seat: &Seat) -> Result<(), Discord> {

@@ -68,7 +68,7 @@ impl Rig {
 
     fn beat(&mut self, seat: &Seat) -> Result<(), Discord> {
         self.submit(Motion::Heartbeat(seat.clone(), Reply::new(0, 9)));
-        self.answer(9).unwrap()
+        self.answer::<Arc<[Arc<str>]>>(9).unwrap().map(drop)
     }
 
     fn pass(&mut self, ms: u64) {

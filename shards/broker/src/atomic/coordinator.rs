@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kerolox_runtime::Now;
 use kerolox_store::{LogId, Producer};
 
-use super::{Phase, Step, Transaction, Transactions};
+use super::{Phase, Step, Transaction, Transactions, parts_of};
 use crate::message::Reply;
 use crate::{Bookmark, Error, GroupId, Place, Seat};
 
@@ -69,17 +69,26 @@ impl Transactions {
             Some(it) if it.producer.id == producer.id => Err(Misstep::Fenced),
             _ => Err(Misstep::Stranger),
         };
-        let add = |producer, places: Vec<Place>, offsets: Vec<_>| match own(producer)?.phase {
-            Phase::Decided { .. } => Ok(Move::Wait(None)),
-            _ if self.parts + places.len() + offsets.len() > MAX_PARTS => Err(Error::TooMany {
-                what: "queues and offsets in open transactions",
-                limit: MAX_PARTS,
-            }),
-            _ => Ok(Move::Answer(
-                Some(Step::Add { places, offsets, wall_ms: now.wall_ms }),
-                producer,
-            )),
-        };
+        let add =
+            |producer, places: Vec<Place>, offsets: Vec<(_, _, Bookmark)>| match own(producer)?
+                .phase
+            {
+                Phase::Decided { .. } => Ok(Move::Wait(None)),
+                _ if self.parts
+                    + places.len()
+                    + offsets.iter().map(|it| parts_of(&it.2)).sum::<usize>()
+                    > MAX_PARTS =>
+                {
+                    Err(Error::TooMany {
+                        what: "queues and offsets in open transactions",
+                        limit: MAX_PARTS,
+                    })
+                }
+                _ => Ok(Move::Answer(
+                    Some(Step::Add { places, offsets, wall_ms: now.wall_ms }),
+                    producer,
+                )),
+            };
         match *intent {
             Intent::Start { timeout_ms, unused_id, current } => {
                 self.plan_start(name, (timeout_ms, unused_id, current), now)

@@ -70,9 +70,14 @@ pub struct Transactions {
     parts: usize,
 }
 
+/// An offset counts for more if its remark is long.
+fn parts_of(bookmark: &Bookmark) -> usize {
+    1 + bookmark.remark.as_ref().map_or(0, |remark| remark.len() / 256)
+}
+
 impl Transaction {
     fn parts(&self) -> usize {
-        self.queues.len() + self.offsets.len()
+        self.queues.len() + self.offsets.values().map(|(_, it)| parts_of(it)).sum::<usize>()
     }
 
     fn logs(&self) -> BTreeSet<LogId> {
@@ -144,8 +149,10 @@ impl Transactions {
         queue: QueueId,
         Mark { producer, purpose }: Mark,
     ) -> Option<Rejection> {
-        let Purpose::Messages { is_transactional: true, .. } = purpose else { return None };
+        let Purpose::Messages { is_transactional, .. } = purpose else { return None };
         match self.name_of(producer.id).map(|name| &self.by_name[name]) {
+            // With such a producer's id and a higher epoch, anyone could shut it out of the queue.
+            named if !is_transactional => named.map(|_| Rejection::NoTransaction),
             Some(it) if it.producer != producer => Some(Rejection::Fenced),
             Some(it) if it.phase == Phase::Open && it.queues.contains_key(&queue) => None,
             _ => Some(Rejection::NoTransaction),

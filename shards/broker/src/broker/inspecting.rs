@@ -150,6 +150,7 @@ impl Broker {
             busy_us: thread_cpu_us(),
             connections: self.peers.borrow().len() as u64,
             denials: self.denials.get(),
+            given: *self.fetched.borrow(),
             latencies: self.appends.borrow().latencies.clone(),
             blockage: core.control.as_ref().and_then(|control| control.log.blockage()),
             ..Vitals::default()

@@ -130,7 +130,7 @@ impl Broker {
 
     /// When the message at an offset was stored, if there is one.
     pub async fn time_at_offset(&self, place: Place, offset: u64) -> Result<Option<u64>, Error> {
-        Ok(self.message_at(place, offset).await?.map(|message| message.stored_ms))
+        self.ask_queue(place, |reply| QueueRequest::TimeAt(offset, reply)).await
     }
 
     pub async fn message_at(

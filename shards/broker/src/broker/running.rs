@@ -15,7 +15,7 @@ use crate::control::MetadataLog;
 use crate::core::{Core, owner};
 use crate::host::{Host, Waiting};
 use crate::message::{Message, Outbox, Update};
-use crate::{BrokerPort, Change, Peer, PeerId};
+use crate::{BrokerPort, Change, Peer, PeerId, Tally};
 
 /// So that look-ups cannot take every helper thread.
 const ERRAND_HELPERS: usize = 2;
@@ -39,6 +39,7 @@ pub struct Broker {
     pub(super) peers: RefCell<HashMap<PeerId, Rc<dyn Peer>>>,
     pub(super) peers_attached: Cell<u64>,
     pub(super) denials: Cell<u64>,
+    pub(super) fetched: RefCell<Tally>,
     pub(super) watchers: RefCell<Vec<Watcher>>,
     pub(super) checker: RefCell<Option<Checker>>,
 
@@ -80,6 +81,7 @@ impl BrokerPort {
                 peers: RefCell::default(),
                 peers_attached: Cell::new(0),
                 denials: Cell::new(0),
+                fetched: RefCell::default(),
                 watchers: RefCell::default(),
                 log_wakes: RefCell::default(),
                 logs_changed: Condition::default(),

@@ -12,7 +12,7 @@ use crate::core::owner;
 use crate::message::{CONTROL_CORE, Command, Edit, Message, QueueRequest, Reply};
 use crate::{
     Blob, Bookmark, Broker, Catalog, Change, Error, Fetch, Fetched, GroupId, Intent, Join, Joined,
-    Labels, MAX_QUEUES, Minutes, Place, Seat, Share, Topic, TopicSettings, Want,
+    Labels, MAX_QUEUES, Minutes, Place, Seat, Share, Tally, Topic, TopicSettings, Want,
 };
 
 /// Messages and topics.
@@ -39,6 +39,11 @@ impl Broker {
         };
         let mut answers = BTreeMap::from_iter(try_join_all(by_log.into_iter().map(ask)).await?);
         Ok(wants.iter().filter_map(|want| answers.get_mut(&want.place.log)?.next()).collect())
+    }
+
+    /// For the metrics, once what has been fetched is passed on.
+    pub fn count_fetched(&self, tally: Tally) {
+        *self.fetched.borrow_mut() += tally;
     }
 
     pub async fn span(&self, place: Place) -> Result<QueueSpan, Error> {
@@ -113,11 +118,21 @@ impl Broker {
     /// Returns the name's producer. A transaction has ended everywhere by the time that its end is answered.
     pub async fn transact(&self, name: &str, intent: Intent) -> Result<Producer, Error> {
         self.check_writable()?;
+        // Once it has committed, it is too late to refuse them.
+        if let Intent::AddOffsets(_, (group, _), offsets) = &intent {
+            let check = |(place, it): &(Place, Bookmark)| {
+                let (group, bookmark) = (*group, it.clone());
+                self.ask_queue(*place, move |reply| {
+                    QueueRequest::MayBookmark(group, bookmark, reply)
+                })
+            };
+            try_join_all(offsets.iter().map(check)).await?;
+        }
         self.ask_control(|reply| Command::Transact(name.into(), Box::new(intent), reply)).await
     }
 }
 
-/// Assemblies.
+/// Assemblies. They write nothing, and so go on while there are too few replicas.
 impl Broker {
     pub async fn join(&self, group: GroupId, join: Join) -> Result<Joined, Error> {
         self.submit(group, |reply| Motion::Join(Box::new(join), reply)).await
@@ -133,7 +148,8 @@ impl Broker {
         self.submit(group, |reply| Motion::Share(seat, plan, reply)).await
     }
 
-    pub async fn keep_seat(&self, group: GroupId, seat: Seat) -> Result<(), Error> {
+    /// Returns every member's topics.
+    pub async fn keep_seat(&self, group: GroupId, seat: Seat) -> Result<Arc<[Arc<str>]>, Error> {
         self.submit(group, |reply| Motion::Heartbeat(seat, reply)).await
     }
 
@@ -171,7 +187,6 @@ impl Broker {
         group: GroupId,
         motion: impl FnOnce(Reply<T>) -> Motion,
     ) -> Result<T, Error> {
-        self.check_writable()?;
         self.ask_control(|reply| Command::Assemble(group, motion(reply))).await
     }
 }

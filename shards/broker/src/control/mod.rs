@@ -18,7 +18,9 @@ use crate::members::{GroupChange, Members};
 use crate::message::{Command, Edit, Message, Outbox, Reply, Update};
 use crate::notices::Notices;
 use crate::producers::Producers;
-use crate::{Actions, Caller, Catalog, Change, Error, GroupId, Kind, MAX_QUEUES};
+use crate::{
+    Actions, Caller, Catalog, Change, Error, GroupId, Kind, MAX_QUEUES, Membership, Profile,
+};
 
 const EXPIRY_CHECK_MS: u64 = 1_000;
 /// After a restart, an assembly waits for its members' next heartbeats, so that the first to come is not given
@@ -95,9 +97,23 @@ impl Control {
             Command::ClientIds(group, reply) => {
                 return out.answer(reply, Ok(self.members.client_ids(&group)));
             }
-            Command::Heartbeat(peer, memberships, reply) => {
+            Command::Heartbeat(peer, mut memberships, reply) => {
+                let intrudes = |it: &mut Membership| {
+                    let group = self.catalog.group_id(&it.group);
+                    it.profile.manner != Profile::ASSEMBLED
+                        && group.is_some_and(|it| self.assemblies.has(it))
+                };
+                let intruder = memberships.extract_if(.., intrudes).last();
                 let renew = |membership| self.members.renew(peer, membership, now.steady_ms);
-                (memberships.into_iter().filter_map(renew).collect(), Some(reply))
+                let changes = memberships.into_iter().filter_map(renew).collect();
+                let Some(Membership { group, .. }) = intruder else {
+                    return self.publish_groups(changes, Some(reply), now, out);
+                };
+                let reason = format!(
+                    "the group {group} has Kafka members. Give each protocol a group of its own"
+                );
+                out.answer(reply, Err(Error::Invalid(reason)));
+                (changes, None)
             }
             Command::Leave(peer, group, reply) => {
                 (Vec::from_iter(self.members.leave(peer, group)), Some(reply))
@@ -204,7 +220,7 @@ impl Control {
                 if self
                     .written
                     .topic(&new.name)
-                    .is_some_and(|old| old.places.len() < new.places.len()) =>
+                    .is_none_or(|old| old.places.len() < new.places.len()) =>
             {
                 self.assemblies.handle_more_queues(&new.name, now.steady_ms, out)
             }

@@ -32,7 +32,7 @@ impl Host {
             .map(Error::Write)
             .or((!self.may_deliver).then_some(Error::TooFewReplicas));
         if let Some(error) = refusal.or(self.stopping.then_some(Error::Stopping)) {
-            return out.send(CONTROL_CORE, Message::Control(Command::Ended(name, Err(error))));
+            return report(name, Err(error), out);
         }
         let (mut batch, mark) = (
             Batch::default(),
@@ -41,14 +41,44 @@ impl Host {
         for (&queue, _) in transaction.queues.iter().filter(|&(_, &log)| log == self.id) {
             self.log.push_end(&mut batch, queue, mark, now.wall_ms);
         }
+        // The batch may be refused for room, so it has its offsets each time, and no others.
+        let mut offsets = Vec::new();
         for (&(group, queue), (log, bookmark)) in transaction.offsets.iter().filter(|_| commits) {
             if *log == self.id && self.log.span(queue).is_some() {
-                self.ledger.offsets.mark(queue, group, bookmark.clone(), now.steady_ms);
+                offsets.push(self.ledger.offsets.mark(
+                    queue,
+                    group,
+                    bookmark.clone(),
+                    now.steady_ms,
+                ));
             }
         }
-        Note::Offsets(self.ledger.offsets.poll_unwritten(true, now.steady_ms).unwrap_or_default())
-            .push_to(&mut batch);
-        self.log.submit(batch, Waiting::Ending(name));
+        Note::Offsets(offsets).push_to(&mut batch);
+        self.log.submit(batch, Waiting::Ending { name, commits });
+    }
+
+    /// An abort must be durable, whatever the flush mode. If it were lost, its producer's next commit would cover it.
+    pub(super) fn handle_ending_written(
+        &mut self,
+        name: Arc<str>,
+        commits: bool,
+        written: Result<(), Error>,
+        out: &mut Outbox,
+    ) {
+        if commits || written.is_err() {
+            return report(name, written, out);
+        }
+        self.aborts.push_back((name, self.log.hasten_sync()));
+    }
+
+    pub(super) fn report_durable_aborts(&mut self, out: &mut Outbox) {
+        let log = &self.log;
+        while let Some((name, position)) =
+            self.aborts.pop_front_if(|it| log.is_durable_to(it.1) || log.failure().is_some())
+        {
+            let failure = log.failure().filter(|_| !log.is_durable_to(position));
+            report(name, failure.map_or(Ok(()), |error| Err(error.into())), out);
+        }
     }
 
     /// Only a repair, or a power cut under asynchronous flushing, leaves a transaction that nobody will end. It
@@ -69,4 +99,8 @@ impl Host {
             self.log.submit(batch, Waiting::Reply(None));
         }
     }
+}
+
+fn report(name: Arc<str>, result: Result<(), Error>, out: &mut Outbox) {
+    out.send(CONTROL_CORE, Message::Control(Command::Ended(name, result)));
 }

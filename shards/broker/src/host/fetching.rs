@@ -8,7 +8,10 @@ use kerolox_store::{IdMap, Limits, QueueId, QueueSpan, Replicated, Whole};
 
 use super::Host;
 use crate::message::{Message, Outbox};
-use crate::{Error, Notice, PeerId, Place, Tally};
+use crate::{Error, Notice, PeerId, Place};
+
+/// What a read from the disk takes of a fetch's bytes, so that one fetch cannot ask for very many.
+const LOADING_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Fetch {
@@ -79,11 +82,11 @@ impl Host {
     ) -> Result<Catch, Error> {
         let limits = Limits { records: u32::MAX, bytes: want.bytes.min(*room_bytes) };
         let Some(whole) = self.log.read_whole(want.place.queue, offsets.clone(), limits)? else {
+            *room_bytes = room_bytes.saturating_sub(LOADING_BYTES);
             return Ok(Catch::Coming);
         };
         let (next, bytes) = (whole.found.next_offset, whole.found.length_bytes);
         *room_bytes = room_bytes.saturating_sub(bytes);
-        self.waits.handouts.total += Tally { messages: next - offsets.start, bytes: bytes as u64 };
         Ok(Catch::Records { whole, is_all: next >= offsets.end })
     }
 

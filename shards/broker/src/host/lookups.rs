@@ -57,6 +57,26 @@ impl Host {
         }));
     }
 
+    /// Even a transaction's end, or a message that is hidden, has one.
+    pub(super) fn look_up_time(
+        &mut self,
+        (queue, offset): (QueueId, u64),
+        reply: Reply<Option<u64>>,
+        out: &mut Outbox,
+    ) {
+        let Some(lookup) = self.log.look_up_from(queue, offset) else {
+            return out.answer(reply, Ok(None));
+        };
+        self.read(
+            lookup.needs_disk(),
+            || lookup.run(),
+            out,
+            |host, stored, out| {
+                out.answer(reply, host.report(stored).map(|stored| stored.map(|it| it.stored_ms)))
+            },
+        );
+    }
+
     /// Answers with what `describe` makes of the message, if the log still keeps it.
     pub(super) fn look_up<T: Send + Sync + 'static>(
         &mut self,

@@ -42,7 +42,7 @@ pub use transactions::CheckPolicy;
 use waits::Waits;
 pub use waits::{MAX_WAIT_MS, Pull, Pulled};
 
-use crate::message::{CONTROL_CORE, Command, Message, Outbox, Reply};
+use crate::message::{Message, Outbox, Reply};
 use crate::{Catalog, Change, Error, PeerId, RetentionPolicy, Tally, Topic};
 
 const LOCK_EXPIRY_CHECK_MS: u64 = 250;
@@ -57,7 +57,10 @@ pub(crate) enum Waiting {
     Delivery(Vec<u64>),
     Discard(u64, Option<Reply<bool>>),
     /// Of the transaction with this name.
-    Ending(Arc<str>),
+    Ending {
+        name: Arc<str>,
+        commits: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,6 +81,8 @@ pub(crate) struct Host {
     pub received_in_all: Tally,
     waits: Waits,
     watchers: Watchers,
+    /// Transactions whose ends have been written, each with the position that must be durable.
+    aborts: VecDeque<(Arc<str>, u64)>,
     releases: Releases,
     lending: Lending,
     pub errands: VecDeque<Errand>,
@@ -107,6 +112,7 @@ impl Host {
             received_in_all,
             waits,
             watchers: Watchers::default(),
+            aborts: VecDeque::new(),
             releases,
             lending,
             errands,
@@ -196,6 +202,7 @@ impl Host {
         while let Some(committed) = self.log.poll_committed() {
             self.handle_committed(committed, now, out);
         }
+        self.report_durable_aborts(out);
         if self.may_deliver {
             self.release(now, out);
         }
@@ -251,8 +258,8 @@ impl Host {
                 written.iter().for_each(|()| self.ledger.locks.handle_written(&key, &client_id));
                 out.answer(reply, written.map(|()| true));
             }
-            Waiting::Ending(name) => {
-                out.send(CONTROL_CORE, Message::Control(Command::Ended(name, written)))
+            Waiting::Ending { name, commits } => {
+                self.handle_ending_written(name, commits, written, out)
             }
             Waiting::Leases(owed) => Self::answer_borrowers(owed, &written, out),
             Waiting::Delivery(numbers) => self.handle_delivered(numbers, written.is_ok(), now),

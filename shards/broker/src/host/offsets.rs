@@ -86,8 +86,10 @@ impl Offsets {
         group: GroupId,
         Bookmark { offset, remark }: Bookmark,
         now_ms: u64,
-    ) {
-        self.store((queue, group, Position { offset, reset: false, remark }), now_ms);
+    ) -> Commit {
+        let commit = (queue, group, Position { offset, reset: false, remark });
+        self.store(commit.clone(), now_ms);
+        commit
     }
 
     pub fn forget(&mut self, queue: QueueId, group: GroupId) {

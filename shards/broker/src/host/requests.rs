@@ -26,6 +26,7 @@ impl Host {
         if let QueueRequest::Commit { group, .. }
         | QueueRequest::Reset { group, .. }
         | QueueRequest::SetBookmark { group, bookmark: Some(_), .. }
+        | QueueRequest::MayBookmark(group, ..)
         | QueueRequest::Borrow(Borrow { group, .. }, _) = request
             && let Err(error) = offsets.admit(queue, group)
         {
@@ -86,6 +87,10 @@ impl Host {
                     out,
                 );
                 self.answer_once_offsets_are_written(reply, now, out);
+            }
+            QueueRequest::TimeAt(offset, reply) => self.look_up_time((queue, offset), reply, out),
+            QueueRequest::MayBookmark(_, bookmark, reply) => {
+                out.answer(reply, offsets.admit_remark(&bookmark))
             }
             QueueRequest::Span(reply) => out.answer(reply, Ok(span)),
             QueueRequest::FirstBornFrom(time_ms, reply) => {

@@ -51,6 +51,11 @@ pub struct Profile {
     pub filters: BTreeMap<String, (&'static str, String)>,
 }
 
+impl Profile {
+    /// The manner of one that has a seat in an assembly.
+    pub const ASSEMBLED: &str = "KAFKA";
+}
+
 /// A mistake in a group's set-up that makes it miss or repeat messages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Conflict {

@@ -137,6 +137,13 @@ impl Connection {
         }
     }
 
+    /// Gives back the inbox's share of the core's buffers before a long wait, unless it holds too much for that.
+    pub fn try_release(&self, inbox: &mut Inbox) -> bool {
+        inbox.release();
+        self.note_buffer(inbox);
+        inbox.budget().is_none()
+    }
+
     /// Lets `write` append to the output.
     #[inline]
     pub fn write(&self, write: impl FnOnce(&mut Vec<u8>)) {

@@ -261,8 +261,11 @@ impl Salvage {
             (self.queues.entry(QueueId::NUMBERED).or_default(), &self.survey.faults);
         let since = all.last.map_or(0, |(position, _)| position).max(self.snapshot);
         let at_the_end = faults.iter().filter(|fault| fault.position + fault.length > since);
+        // A bundle may have any number of messages in a few bytes.
+        let least =
+            if self.lore.values().any(|it| it.has_bundles) { MAX_SKIPPED_OFFSETS } else { 0 };
         let uncounted = at_the_end
-            .map(|fault| fault.length.div_ceil(RUN_HEADER_BYTES as u64 / 2))
+            .map(|fault| fault.length.div_ceil(RUN_HEADER_BYTES as u64 / 2).max(least))
             .sum::<u64>()
             .min(MAX_SKIPPED_OFFSETS);
         all.summary.end += uncounted;

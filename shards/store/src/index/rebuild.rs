@@ -61,7 +61,11 @@ impl QueueTable {
                         .cover(numbers.start..numbers.end.min(queue.indexed), &mut self.space);
                 }
             } else {
-                queue.extents.cover(queue.offsets(), &mut self.space);
+                let (Range { mut start, end }, gone) = (queue.offsets(), queue.gone().clone());
+                for gone in gone.from(start).iter().chain([&(end..end)]) {
+                    queue.extents.cover(start..gone.start.min(end), &mut self.space);
+                    start = gone.end;
+                }
             }
         }
         let mut rebuild = self.start_rebuild();
@@ -165,9 +169,15 @@ impl Rebuild {
     ) -> io::Result<()> {
         while let Some(queue) = self.queues.get_mut(&id) {
             let (next, end) = (queue.next_offset, offsets.end.min(queue.view.offsets.end));
-            let before = queue.unwritten.len();
+            let (before, piece) =
+                (queue.unwritten.len(), queue.view.extents.locate(next..end).next());
             if next >= end {
                 break;
+            } else if let Some((None, skipped)) = piece {
+                // Compaction can leave billions of offsets with no place in the file.
+                queue.write(files)?;
+                queue.next_offset = skipped.end;
+                continue;
             } else if next >= offsets.start {
                 let index = |offset| (offset - offsets.start) as usize;
                 queue.unwritten.extend_from_slice(&entries[index(next)..index(end)]);

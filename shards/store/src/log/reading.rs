@@ -175,6 +175,11 @@ impl<T> Log<T> {
         }))
     }
 
+    /// Of the first offset from this one on that compaction has not removed with its run.
+    pub fn look_up_from(&self, id: QueueId, offset: u64) -> Option<Lookup> {
+        self.look_up_at(id, self.queues.get(id)?.gone().skip(offset))
+    }
+
     /// An error goes to [`Log::handle_read_error`].
     pub fn search_keys(&self, query: KeyQuery) -> KeySearch {
         let indexed = || Some(self.source_of(self.queues.view_of_file(QueueId::NUMBERED)?));

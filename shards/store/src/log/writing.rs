@@ -162,11 +162,22 @@ impl<T> Log<T> {
     pub(super) fn poll_sync(&mut self, now: Now) -> Option<Action> {
         // A slave shows its readers only what is durable here.
         let is_awaited = self.snapshots.last.end > self.durability.durable
+            || self.hastened_to > self.durability.durable
             || self.queues.is_backed_up()
             || !self.feeds.is_empty();
         let may_sync = matches!(self.room.roll, Roll::No | Roll::Failed { .. });
         (may_sync && self.durability.start_sync(self.closing || is_awaited, now.steady_ms))
             .then_some(Action::Sync)
+    }
+
+    /// Has what is written synced without delay. Returns the position to give [`Log::is_durable_to`].
+    pub fn hasten_sync(&mut self) -> u64 {
+        self.hastened_to = self.durability.written;
+        self.hastened_to
+    }
+
+    pub fn is_durable_to(&self, position: u64) -> bool {
+        self.durability.durable >= position
     }
 
     pub fn handle_synced(&mut self, result: io::Result<()>) {

@@ -70,7 +70,8 @@ impl Unpacker {
                 let label = packed.label(self.store_host);
                 let bundle = self.open(packed, origin, (offsets.start, record.bytes()))?;
                 opened_bytes += bundle.length_bytes();
-                for offset in offsets.start.max(start)..offsets.end {
+                // A read of entries can end inside a bundle.
+                for offset in offsets.start.max(start)..offsets.end.min(whole.next_offset) {
                     let (index, before) = ((offset - offsets.start) as usize, written.len());
                     if superseded.contains(offset)
                         || filter.is_narrow() && !filter.accepts(bundle.tag(index))

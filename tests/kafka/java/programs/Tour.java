@@ -41,7 +41,7 @@ final class Tour {
         var threads = Executors.newCachedThreadPool();
         var running = new ArrayList<Future<Object>>();
         scenarios.forEach(it -> running.add(threads.submit(() -> {
-            var t0 = System.nanoTime(); it.run(); System.err.println(scenarios.indexOf(it) + " took " + (System.nanoTime() - t0) / 1000000);
+            it.run();
             return null;
         })));
         var failures = 0;
@@ -109,7 +109,8 @@ final class Tour {
 
     static void rebalances(String assignor) throws Exception {
         String topic = stage.create("java-" + assignor, 4, Map.of()).topic();
-        String[] own = {"group.id=" + topic, PROMPT, "partition.assignment.strategy=org.apache.kafka.clients.consumer." + assignor + "Assignor"};
+        // By default a leader looks for new partitions every five minutes.
+        String[] own = {"group.id=" + topic, PROMPT, "metadata.max.age.ms=1000", "partition.assignment.strategy=org.apache.kafka.clients.consumer." + assignor + "Assignor"};
         try (var first = stage.consumer(own); var admin = stage.admin()) {
             first.subscribe(List.of(topic));
             settle(List.of(first), 4);

@@ -25,7 +25,7 @@ const REPLICAS: usize = 3;
 
 /// A mistake that the simulator must catch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Bug {
+pub(super) enum Bug {
     /// The master takes what it has sent for stored.
     AcknowledgesAlone,
     /// The master stops waiting for a slave before the controller has agreed.

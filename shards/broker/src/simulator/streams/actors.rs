@@ -105,7 +105,10 @@ impl World {
     }
 
     fn is_answered(&mut self, parcel: &Parcel) -> bool {
-        self.streams().sent[parcel.members[0].serial.get() as usize].is_acknowledged
+        parcel
+            .members
+            .iter()
+            .all(|it| self.streams().sent[it.serial.get() as usize].is_acknowledged)
     }
 
     fn post_parcel(&mut self, Parcel { place, mark, members }: Parcel) {
