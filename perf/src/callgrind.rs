@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use kerolox_harness::{Server, run, temporary_directory};
@@ -42,11 +43,13 @@ impl Profiled {
         Ok(Self { server: Server::started(&program, &["cores=1"])?, profiles })
     }
 
-    /// What the whole process does while `work` runs.
-    pub fn count<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Costs)> {
+    /// What the whole process does while `work` runs, and for how long.
+    pub fn count<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Costs, Duration)> {
         let process = format!("--pid={}", self.server.process_id()?);
         run(Command::new("vgdb").args([&process, "zero"]))?;
+        let start = Instant::now();
         let result = work()?;
+        let took = start.elapsed();
         run(Command::new("vgdb").args([&process, "dump"]))?;
         let files =
             std::fs::read_dir(self.profiles.path())?.filter_map(|file| Some(file.ok()?.path()));
@@ -56,7 +59,7 @@ impl Profiled {
             .context("no profile was dumped")?;
         let costs = sum(&std::fs::read_to_string(&dump)?);
         std::fs::remove_file(dump)?;
-        Ok((result, costs))
+        Ok((result, costs, took))
     }
 }
 

@@ -1,8 +1,6 @@
 //! The loads. Each goes in rounds, one write of requests and then all their replies, so that the
 //! broker batches them the same way however fast the machine is. They run in order, on one store.
 
-use std::ops::Range;
-
 use anyhow::{Result, ensure};
 use kerolox_harness::RawClient;
 
@@ -12,20 +10,27 @@ const PROPERTIES: &str =
     "UNIQ_KEY\x010123456789ABCDEF0123456789ABCDEF\x02WAIT\x01true\x02TAGS\x01gate\x02";
 /// Small enough for one read from the socket.
 const SENDS_PER_ROUND: u32 = 32;
-/// Over twice what the broker keeps in memory, so the first of them are a backlog and the last a tail.
-const MESSAGES_PER_QUEUE: i64 = 7_168;
-const READ_PER_QUEUE: i64 = 2_048;
+const MESSAGES_PER_QUEUE: u32 = 2_048;
+/// Over twice what the broker keeps in memory.
+const FILLER_MEBIBYTES: u32 = 64;
 
-/// Returns how many messages it moved.
-type Load = fn(&mut RawClient) -> Result<u32>;
+pub struct Load {
+    pub name: &'static str,
+    /// Is not counted.
+    pub prepare: fn(&mut RawClient) -> Result<()>,
+    /// Returns how many messages it moved.
+    pub run: fn(&mut RawClient) -> Result<u32>,
+}
 
-pub const ALL: &[(&str, Load)] = &[
-    ("pipelined sends", |client| {
-        send(client, MESSAGES_PER_QUEUE as u32 * QUEUES / SENDS_PER_ROUND, SENDS_PER_ROUND)
-    }),
-    ("tail reads", |client| read(client, MESSAGES_PER_QUEUE - READ_PER_QUEUE..MESSAGES_PER_QUEUE)),
-    ("backlog reads", |client| read(client, 0..READ_PER_QUEUE)),
-    ("lone sends", |client| send(client, 2_000, 1)),
+pub const ALL: &[Load] = &[
+    Load {
+        name: "pipelined sends",
+        prepare: |_| Ok(()),
+        run: |client| send(client, MESSAGES_PER_QUEUE * QUEUES / SENDS_PER_ROUND, SENDS_PER_ROUND),
+    },
+    Load { name: "tail reads", prepare: |_| Ok(()), run: read },
+    Load { name: "backlog reads", prepare: push_out_of_memory, run: read },
+    Load { name: "lone sends", prepare: |_| Ok(()), run: |client| send(client, 1_000, 1) },
 ];
 
 /// Creates the topic and the group.
@@ -44,7 +49,16 @@ fn send(client: &mut RawClient, rounds: u32, per_round: u32) -> Result<u32> {
     Ok(rounds * per_round)
 }
 
-fn read(client: &mut RawClient, offsets: Range<i64>) -> Result<u32> {
+fn push_out_of_memory(client: &mut RawClient) -> Result<()> {
+    let body = vec![b'x'; 1 << 20];
+    (0..FILLER_MEBIBYTES).try_for_each(|_| {
+        client.send("filler", 0, PROPERTIES, &body);
+        client.reply()?.success().map(drop)
+    })
+}
+
+fn read(client: &mut RawClient) -> Result<u32> {
+    let offsets = 0..i64::from(MESSAGES_PER_QUEUE);
     let mut next = [offsets.start; QUEUES as usize];
     loop {
         let unfinished = (0..).zip(next).filter(|(_, offset)| offsets.contains(offset));

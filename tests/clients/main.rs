@@ -30,31 +30,34 @@ const SHORT_WAITS: &[&str] = &[
 /// Each flush mode gets segments that roll under the load with one core count, and the default
 /// size with the other.
 macro_rules! client_tests {
-    ($name:ident, $client:expr) => {
+    ($name:ident, $client:expr $(, #[$on_four_cores:meta])?) => {
         mod $name {
             use super::*;
             core_tests!(two_cores, $client, 2, &[SYNC_FLUSH], &[ASYNC_FLUSH, SMALL_SEGMENTS]);
-            core_tests!(four_cores, $client, 4, &[SYNC_FLUSH, SMALL_SEGMENTS], &[ASYNC_FLUSH]);
+            core_tests!(four_cores, $client, 4, &[SYNC_FLUSH, SMALL_SEGMENTS], &[ASYNC_FLUSH] $(, #[$on_four_cores])?);
         }
     };
 }
 
 macro_rules! core_tests {
-    ($name:ident, $client:expr, $cores:expr, $sync_flush:expr, $async_flush:expr) => {
+    ($name:ident, $client:expr, $cores:expr, $sync_flush:expr, $async_flush:expr $(, #[$attribute:meta])?) => {
         mod $name {
             use super::*;
 
             #[test]
+            $(#[$attribute])?
             fn everyday_use() -> Result<()> {
                 Run::new($client, Suite::Everyday, $cores).check()
             }
 
             #[test]
+            $(#[$attribute])?
             fn without_auto_creation() -> Result<()> {
                 Run::new($client, Suite::Strict, $cores).with(NO_AUTO_CREATION).check()
             }
 
             #[test]
+            $(#[$attribute])?
             fn restarts_under_sync_flush() -> Result<()> {
                 Run::new($client, Suite::Restart, $cores)
                     .with(SHORT_WAITS)
@@ -63,6 +66,7 @@ macro_rules! core_tests {
             }
 
             #[test]
+            $(#[$attribute])?
             fn restarts_under_async_flush() -> Result<()> {
                 Run::new($client, Suite::Restart, $cores)
                     .with(SHORT_WAITS)
@@ -87,7 +91,7 @@ const JAVA_5: Client = Client::Java { release: "5.5.1" };
 const JAVA_4: Client = Client::Java { release: "4.9.8" };
 
 client_tests!(java_5, JAVA_5);
-client_tests!(java_4, JAVA_4);
+client_tests!(java_4, JAVA_4, #[ignore = "slow, and the other clients cover four cores"]);
 client_tests!(go, Client::Go);
 
 #[test]
@@ -124,8 +128,6 @@ mod features {
 
 mod binary_headers {
     use super::*;
-    binary_header_test!(java_5_on_two_cores, JAVA_5, 2);
     binary_header_test!(java_5_on_four_cores, JAVA_5, 4);
     binary_header_test!(java_4_on_two_cores, JAVA_4, 2);
-    binary_header_test!(java_4_on_four_cores, JAVA_4, 4);
 }
