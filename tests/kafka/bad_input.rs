@@ -109,7 +109,7 @@ fn no_request_of_any_version_stops_the_broker_or_goes_unencoded() -> Result<()> 
         &[0xFF; 4],
     ];
     // A fetch would wait as long as chance has it.
-    for [key, first, last] in served.into_iter().filter(|&[key, ..]| key != 1) {
+    for [key, first, last] in served.into_iter().filter(|&[key, ..]| ![1, 78].contains(&key)) {
         for version in (first..=last).flat_map(|version| [version; 12]) {
             let body = (0..random.u8(..12))
                 .fold(Fields::of(key, version), |it, _| it.raw(random.choice(pieces).unwrap()));

@@ -14,7 +14,12 @@ fn check_log(server: &Server) {
 #[test]
 fn the_java_client_works() -> Result<()> {
     let server = started(&[])?;
-    run(java("Tour")?.arg(bootstrap(&server))).map(|_| check_log(&server))
+    run(java("Tour")?.arg(bootstrap(&server)))?;
+    check_log(&server);
+    // One was rejected, and one was released until it had had all its deliveries.
+    let dead = run(&mut kerolox(&server, "dlq list shared-verdicts --json"))?;
+    assert_eq!(serde_json::from_str::<Vec<serde_json::Value>>(&dead)?.len(), 2, "{dead}");
+    Ok(())
 }
 
 #[test]

@@ -113,6 +113,14 @@ pub struct GroupSettings {
     /// These two are for clients that leave such things to the broker.
     pub ordered: bool,
     pub backoff: Option<Arc<Backoff>>,
+    pub sharing: Sharing,
+}
+
+/// For consumers that lease messages, and say neither where to start nor for how long.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Sharing {
+    pub from_start: bool,
+    pub lease_ms: u32,
 }
 
 /// How long a message that has failed waits to be tried again.
@@ -139,6 +147,7 @@ impl Default for GroupSettings {
             max_retries: 16,
             ordered: false,
             backoff: None,
+            sharing: Sharing { from_start: false, lease_ms: 30_000 },
         }
     }
 }

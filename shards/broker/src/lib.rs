@@ -36,20 +36,23 @@ mod whereabouts;
 
 pub use access::{Access, Actions, Caller, Denied, Kind, Pattern, Rule, User, Users};
 pub use appends::{Destination, Sender, Storing};
-pub use assembly::{Blob, Discord, Join, Joined, Minutes, Offer, Seat, Share, Stage};
+pub use assembly::{
+    Allotted, Beat, Blob, Discord, Item, Join, Joined, Method, Minutes, Offer, Seat, Share, Stage,
+    Supply, Wish,
+};
 pub use atomic::{Intent, Misstep, Phase, Transaction};
 pub use audit::Audit;
 pub use broker::{Broker, Notice, Peer, Surveyed, Turn, Vitals};
 pub use catalog::{
     Backoff, Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, Labels,
-    MAX_QUEUES, Manner, Place, Topic, TopicSettings,
+    MAX_QUEUES, Manner, Place, Sharing, Topic, TopicSettings,
 };
 pub use error::Error;
 pub use filter::Filter;
 pub use hold::{Hold, Outcome, StoredMessage};
 pub use host::{
     Bookmark, Borrow, Catch, CheckPolicy, Claimant, Extension, Fate, Fetch, Fetched, Lent,
-    MAX_WAIT_MS, Policies, Pull, Pulled, Standing, Want,
+    MAX_WAIT_MS, Policies, Pull, Pulled, Standing, Start, Want,
 };
 pub use in_sync::InSync;
 pub use kerolox_selector::Selector;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use kerolox_broker::{Actions, GroupSettings};
+use kerolox_broker::Actions;
 use kerolox_messaging::stored;
 use kerolox_proto::framing::frame;
 use kerolox_proto::{
@@ -12,7 +12,6 @@ use kerolox_proto::{
 };
 use kerolox_runtime::{Now, spawn};
 use kerolox_wire::names::RETRY_PREFIX;
-use kerolox_wire::record::Record;
 use prost::Message;
 
 use crate::calls::{Call, reply};
@@ -223,23 +222,9 @@ impl Call {
         {
             let (group, attempts) =
                 (messaging.group(name).await?, request.delivery_attempt.max(1) as u32);
-            self.bury((name, &group.settings), lease, stored::record(&found)?, attempts).await?;
+            let dead = (lease.place, stored::record(&found)?);
+            messaging.bury((name, &group), dead, attempts, self.session.hosts.store).await?;
         }
         Ok(reply(Status::ok()))
-    }
-
-    /// The copy is stored first, so a crash may repeat a dead letter but loses none.
-    pub async fn bury(
-        &self,
-        group: (&str, &GroupSettings),
-        lease: Lease,
-        record: Record<'_>,
-        attempts: u32,
-    ) -> Result<(), Failed> {
-        let (session, messaging) = (&self.session, &self.session.messaging);
-        let reconsume_times = attempts.saturating_sub(1).try_into().unwrap_or(i32::MAX);
-        let failed = Record { reconsume_times, ..record };
-        messaging.store_failure(group, &failed, None, session.hosts.store).await?;
-        Ok(messaging.broker.acknowledge(lease.place, lease.group, vec![lease.offset]).await?)
     }
 }

@@ -214,11 +214,10 @@ impl Call {
 
     /// One that cannot be stored keeps its lease, and comes up again when that ends.
     async fn bury_all(&self, order: &Order<'_>, dead: Vec<(Lease, Record<'_>, u32)>) {
-        let group = (&*order.pop.group_name, &order.group.settings);
-        join_all(
-            dead.into_iter()
-                .map(|(lease, record, attempts)| self.bury(group, lease, record, attempts)),
-        )
+        let (session, group) = (&self.session, (&*order.pop.group_name, &order.group));
+        join_all(dead.into_iter().map(|(lease, record, attempts)| {
+            session.messaging.bury(group, (lease.place, record), attempts, session.hosts.store)
+        }))
         .await;
     }
 }

@@ -1,4 +1,4 @@
-//! Showing and changing settings. Only a topic's can be changed here.
+//! Showing and changing settings. The broker's cannot be changed here.
 
 use std::collections::BTreeSet;
 
@@ -6,19 +6,22 @@ use kafka_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
 };
 use kafka_protocol::messages::*;
-use kerolox_broker::{Actions, Error, Labels, Setting};
+use kerolox_broker::{Actions, Error, GroupSettings, Labels, Setting};
 
 use crate::fault::{Code, Fault, Outcome, require, text};
+use crate::listings::LOOK;
 use crate::metadata::DESCRIBE;
 use crate::requests::Call;
-use crate::topic_settings;
+use crate::{shares, topic_settings};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
+const GROUP: i8 = 32;
 /// Where a value is from.
 const OF_TOPIC: i8 = 1;
 const OF_BROKER: i8 = 4;
 const BY_DEFAULT: i8 = 5;
+const OF_GROUP: i8 = 8;
 /// What to do with one.
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -62,7 +65,7 @@ impl Call<'_> {
                     .with_name(text(name))
                     .with_value(Some(text(value)))
                     .with_config_source(*source)
-                    .with_read_only(asked.resource_type != TOPIC)
+                    .with_read_only(asked.resource_type == BROKER)
                     .with_synonyms(
                         request.include_synonyms.then_some(synonym).into_iter().collect(),
                     )
@@ -84,7 +87,23 @@ impl Call<'_> {
                 .with_defaults(topic_settings::own(&*self.topic(name, DESCRIBE)?))
                 .collect());
         }
-        require(kind == BROKER, Code::InvalidRequest, "only topics and the broker have settings")?;
+        if kind == GROUP {
+            let own = self.known_group(name, LOOK)?.map(|it| it.settings).unwrap_or_default();
+            let all = shares::settings::of(&own)
+                .into_iter()
+                .zip(shares::settings::of(&GroupSettings::default()));
+            let source = |is_default| if is_default { BY_DEFAULT } else { OF_GROUP };
+            return Ok(all
+                .map(|((name, value), (_, usual))| {
+                    (name.to_owned(), value.clone(), source(value == usual))
+                })
+                .collect());
+        }
+        require(
+            kind == BROKER,
+            Code::InvalidRequest,
+            "only topics, groups and the broker have settings",
+        )?;
         let messaging = &self.messaging;
         let all = [
             ("num.partitions", messaging.settings.default_topic_queues.to_string()),
@@ -163,6 +182,9 @@ impl Call<'_> {
         (keeps_others, alterations): (bool, Vec<Alteration>),
         validate_only: bool,
     ) -> Result<(), Fault> {
+        if kind == GROUP {
+            return self.alter_group(name, (keeps_others, alterations), validate_only).await;
+        }
         require(
             kind == TOPIC,
             Code::InvalidRequest,
@@ -192,6 +214,33 @@ impl Call<'_> {
         })
         .await
         .map(drop)
+    }
+
+    /// It is created if it is new.
+    async fn alter_group(
+        &self,
+        name: &str,
+        (keeps_others, alterations): (bool, Vec<Alteration>),
+        validate_only: bool,
+    ) -> Result<(), Fault> {
+        let mut settings =
+            self.known_group(name, Actions::UPDATE)?.map(|it| it.settings).unwrap_or_default();
+        let defaults = shares::settings::of(&GroupSettings::default());
+        let resets = defaults
+            .iter()
+            .filter(|_| !keeps_others)
+            .map(|(name, _)| (name.to_string(), DELETE, None));
+        for (name, operation, value) in resets.chain(alterations) {
+            let usual = || defaults.iter().find(|it| it.0 == name).map(|it| it.1.clone());
+            let value =
+                altered("", operation, value.as_deref())?.or_else(usual).unwrap_or_default();
+            shares::settings::set(&mut settings, &name, &value)
+                .map_err(|it| Fault::new(Code::InvalidConfig, it))?;
+        }
+        if !validate_only {
+            self.messaging.broker.put_group(name, settings).await?;
+        }
+        Ok(())
     }
 }
 

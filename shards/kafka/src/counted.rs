@@ -27,6 +27,10 @@ counted! {
     OffsetDeleteRequest.topics.partitions;
     TxnOffsetCommitRequest.topics.partitions;
     AddPartitionsToTxnRequest.v3_and_below_topics.partitions;
+    ShareFetchRequest.topics.partitions;
+    ShareAcknowledgeRequest.topics.partitions;
+    AlterShareGroupOffsetsRequest.topics.partitions;
+    DeleteShareGroupOffsetsRequest.topics;
     CreateTopicsRequest.topics;
     DeleteTopicsRequest.topic_names;
     CreatePartitionsRequest.topics;
@@ -60,5 +64,24 @@ impl Counted for MetadataRequest {
 impl Counted for OffsetFetchRequest {
     fn items(&self) -> usize {
         self.topics.iter().flatten().map(|topic| 1 + topic.partition_indexes.len()).sum()
+    }
+}
+
+impl Counted for ConsumerGroupHeartbeatRequest {
+    fn items(&self) -> usize {
+        self.subscribed_topic_names.as_ref().map_or(0, Vec::len)
+    }
+}
+
+impl Counted for ShareGroupHeartbeatRequest {
+    fn items(&self) -> usize {
+        self.subscribed_topic_names.as_ref().map_or(0, Vec::len)
+    }
+}
+
+impl Counted for DescribeShareGroupOffsetsRequest {
+    fn items(&self) -> usize {
+        let topics = self.groups.iter().flat_map(|group| group.topics.iter().flatten());
+        self.groups.len() + topics.map(|topic| 1 + topic.partitions.len()).sum::<usize>()
     }
 }

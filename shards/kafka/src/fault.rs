@@ -64,6 +64,7 @@ pub fn code_of(error: &Error) -> Code {
         Error::Misstep(Misstep::Busy) => Code::ConcurrentTransactions,
         Error::Discord(Discord::Stranger) => Code::UnknownMemberId,
         Error::Discord(Discord::Stale) => Code::IllegalGeneration,
+        Error::Discord(Discord::Behind) => Code::StaleMemberEpoch,
         Error::Discord(Discord::Rebalancing) => Code::RebalanceInProgress,
         Error::Discord(Discord::Fenced) => Code::FencedInstanceId,
         Error::Discord(Discord::Incompatible) => Code::InconsistentGroupProtocol,

@@ -4,9 +4,7 @@ use std::cell::Cell;
 
 use bytes::BufMut;
 use kafka_protocol::messages::FetchRequest;
-use kerolox_broker::{
-    Aborted, Actions, Catch, Fetch, Fetched, MAX_WAIT_MS, QueueSpan, Tally, Want,
-};
+use kerolox_broker::{Aborted, Catch, Fetch, Fetched, MAX_WAIT_MS, QueueSpan, Tally, Want};
 use kerolox_runtime::net::Part;
 use kerolox_runtime::{Now, next_tick, unless};
 
@@ -19,7 +17,7 @@ use crate::session::{Closing, Once, Session, place_in};
 /// Of one reply's batches, but for its first.
 const MAX_BYTES: usize = 8 << 20;
 /// Once it has decompressed this much, a fetch converts no more, since it holds up its core.
-const MAX_WORK_BYTES: usize = 8 << 20;
+pub const MAX_WORK_BYTES: usize = 8 << 20;
 const READ_COMMITTED: i8 = 1;
 
 /// What one partition is answered with.
@@ -39,12 +37,7 @@ impl Session {
     ) -> Result<(), Closing> {
         let (mut asked, once) = (Vec::new(), Once::default());
         for wanted in &request.topics {
-            let topic = self.topic(&wanted.topic, Actions::SUB).and_then(|topic| {
-                let readable = self.messaging.readable_topic(&topic.name);
-                readable.map_err(|_| {
-                    Fault::new(Code::TopicAuthorizationFailed, "it is closed to reads")
-                })
-            });
+            let topic = self.readable_topic(&wanted.topic);
             asked.extend(wanted.partitions.iter().map(|it| {
                 // A negative offset becomes one that is out of range.
                 let (offset, bytes) =
@@ -63,7 +56,15 @@ impl Session {
         } else {
             request.max_wait_ms.max(0) as u64
         };
-        let mut fetched = self.wait_for(&request, &wants, (room_bytes, wait_ms)).await.into_iter();
+        let (takes_unstable, least_bytes) =
+            (request.isolation_level != READ_COMMITTED, request.min_bytes.max(0) as usize);
+        let fetch = Fetch {
+            peer: self.peer,
+            takes_unstable,
+            bytes: room_bytes,
+            wants_more: least_bytes > 1,
+        };
+        let mut fetched = self.wait_for(fetch, &wants, (least_bytes, wait_ms)).await.into_iter();
         let (mut is_first, mut work_bytes) = (true, MAX_WORK_BYTES);
         let portions = asked.into_iter().map(|want| {
             let (want, Fetched { span, catch }) =
@@ -91,15 +92,13 @@ impl Session {
     }
 
     /// Reads until there is enough, or something to tell, or the time is up.
-    async fn wait_for(
+    pub async fn wait_for(
         &self,
-        request: &FetchRequest,
+        fetch: Fetch,
         wants: &[Want],
-        (bytes, wait_ms): (usize, u64),
+        (least_bytes, wait_ms): (usize, u64),
     ) -> Vec<Result<Fetched, Fault>> {
-        let (broker, least_bytes) = (&self.messaging.broker, request.min_bytes.max(0) as usize);
-        let takes_unstable = request.isolation_level != READ_COMMITTED;
-        let fetch = Fetch { peer: self.peer, takes_unstable, bytes, wants_more: least_bytes > 1 };
+        let broker = &self.messaging.broker;
         let (deadline_ms, awaits_disk) =
             (Now::read().steady_ms + wait_ms.min(MAX_WAIT_MS), Cell::new(false));
         let is_over =

@@ -1,20 +1,17 @@
 //! Group membership, which is the broker's assemblies.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::future::join_all;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 use kerolox_broker::{
-    Actions, Client, Discord, Error, Filter, Group, GroupId, Join, Joined, Kind, Membership, Offer,
-    Profile, Seat, Setting, Share, Subscription,
+    Actions, Discord, Error, Group, GroupId, Join, Joined, Kind, Offer, Profile, Seat, Setting,
+    Share,
 };
-use kerolox_runtime::Now;
 use kerolox_wire::Cursor;
 
 use crate::fault::{Code, Fault, Outcome, require, text};
@@ -24,13 +21,8 @@ use crate::session::SILENCE_SECONDS;
 pub const CONSUMER: &str = "consumer";
 const MAX_NAME_BYTES: usize = 255;
 const SESSION_MS: std::ops::RangeInclusive<i32> = 1_000..=1_800_000;
-const MAX_REBALANCE_MS: u64 = 24 * 3_600_000;
+pub const MAX_REBALANCE_MS: u64 = 24 * 3_600_000;
 const MAX_STRATEGIES: usize = 32;
-const RENEWAL_MS: u64 = 30_000;
-
-/// What operators are shown of the member on this connection, and when that was last renewed.
-#[derive(Default)]
-pub(crate) struct Attendance(RefCell<Option<(Membership, u64)>>);
 
 pub fn seat(member_id: &str, instance: &Option<StrBytes>, generation: i32) -> Seat {
     Seat { member_id: member_id.into(), instance: instance.as_deref().map(Arc::from), generation }
@@ -73,8 +65,13 @@ impl Call<'_> {
         require(members.iter().all(|(.., it)| it.profile.manner == Profile::ASSEMBLED), code, "")
     }
 
-    fn members_group(&self, name: &str) -> Result<GroupId, Fault> {
+    pub fn members_group(&self, name: &str) -> Result<GroupId, Fault> {
         Ok(self.known_group(name, Actions::SUB)?.ok_or(Error::Discord(Discord::Stranger))?.id)
+    }
+
+    pub fn client_and_host(&self) -> (Arc<str>, Arc<str>) {
+        let client_id = &self.client_id[..self.client_id.floor_char_boundary(MAX_NAME_BYTES)];
+        (client_id.into(), format!("/{}", self.connection.peer.ip().to_canonical()).into())
     }
 
     pub async fn join_group(&self, request: JoinGroupRequest) -> JoinGroupResponse {
@@ -125,7 +122,7 @@ impl Call<'_> {
             self.check_unshared(&request.group_id, Code::InconsistentGroupProtocol).await?;
         }
         let subscription = request.protocols.first().filter(|_| request.protocol_type == *CONSUMER);
-        let client_id = &self.client_id[..self.client_id.floor_char_boundary(MAX_NAME_BYTES)];
+        let (client_id, host) = self.client_and_host();
         let session_ms = request.session_timeout_ms as u64;
         let offer = Offer {
             kind: request.protocol_type.as_str().into(),
@@ -143,12 +140,12 @@ impl Call<'_> {
             rebalance_ms: u64::try_from(request.rebalance_timeout_ms)
                 .unwrap_or(session_ms)
                 .min(MAX_REBALANCE_MS),
-            client_id: client_id.into(),
-            host: format!("/{}", self.connection.peer.ip().to_canonical()).into(),
+            client_id: client_id.clone(),
+            host,
         };
         let unused_id = format!(
             "{}-{:032x}",
-            request.group_instance_id.as_deref().unwrap_or(client_id),
+            request.group_instance_id.as_deref().unwrap_or(&client_id),
             fastrand::u128(..)
         );
         let seat = seat(member_id, &request.group_instance_id, -1);
@@ -180,7 +177,13 @@ impl Call<'_> {
                 .share(group, seat, plan.collect())
                 .await
                 .map_err(Fault::of_coordinator)?;
-            self.attend((&request.group_id, group), &request.member_id, &share.topics).await;
+            self.keep_attending(
+                (&request.group_id, group),
+                &request.member_id,
+                &share.topics,
+                true,
+            )
+            .await;
             Ok(share)
         };
         let share = sharing.await;
@@ -202,12 +205,8 @@ impl Call<'_> {
                 .keep_seat(group, seat)
                 .await
                 .map_err(Fault::of_coordinator)?;
-            // This may be a new connection of an old member.
-            let is_shown = self.attendance.0.borrow().is_some();
-            match is_shown {
-                true => self.renew_attendance().await,
-                false => self.attend((&request.group_id, group), &request.member_id, &topics).await,
-            }
+            self.keep_attending((&request.group_id, group), &request.member_id, &topics, false)
+                .await;
             Ok(())
         };
         HeartbeatResponse::default().with_error_code(beating.await.code())
@@ -218,16 +217,11 @@ impl Call<'_> {
         let leave = async |member_id: &StrBytes, instance: &Option<StrBytes>| {
             let group = self.members_group(&request.group_id)?;
             broker
-                .give_up_seat(group, seat(member_id, instance, -1))
+                .give_up_seat(group, seat(member_id, instance, -1), false)
                 .await
                 .map_err(Fault::of_coordinator)
         };
-        let shown =
-            self.attendance.0.borrow_mut().take_if(|(it, _)| *it.group == **request.group_id);
-        if let Some((membership, _)) = shown {
-            // It fails only while the broker is stopping.
-            let _ = broker.leave(self.peer, membership.group).await;
-        }
+        self.stop_attending(&request.group_id).await;
         if self.version < 3 {
             return LeaveGroupResponse::default()
                 .with_error_code(leave(&request.member_id, &None).await.code());
@@ -241,55 +235,6 @@ impl Call<'_> {
             );
         }
         LeaveGroupResponse::default().with_members(members)
-    }
-
-    /// Shows the member, and the group's topics, in the console and to tools. Nothing else depends on it.
-    async fn attend(&self, (name, group): (&str, GroupId), member_id: &str, topics: &[Arc<str>]) {
-        let broker = &self.messaging.broker;
-        let topics = Vec::from_iter(
-            topics
-                .iter()
-                .filter(|it| self.is_topic_name(it) && self.may(Actions::SUB, Kind::Topic, it)),
-        );
-        join_all(topics.iter().map(|topic| broker.ensure_interest(group, topic))).await;
-        let everything =
-            Subscription { version: 0, filter: Ok(Filter::default()), broadcast: false };
-        let filters =
-            BTreeMap::from_iter(topics.iter().map(|it| (it.to_string(), ("TAG", "*".to_owned()))));
-        let subscriptions =
-            filters.keys().map(|topic| (topic.clone(), everything.clone())).collect();
-        let profile = Arc::new(Profile {
-            manner: Profile::ASSEMBLED,
-            start: "CONSUME_FROM_LAST_OFFSET",
-            filters,
-        });
-        let membership =
-            Membership { group: name.into(), client_id: member_id.into(), subscriptions, profile };
-        self.attendance.0.replace(Some((membership, 0)));
-        self.renew_attendance().await;
-    }
-
-    async fn renew_attendance(&self) {
-        let (broker, now) = (&self.messaging.broker, Now::read());
-        let due = self
-            .attendance
-            .0
-            .borrow_mut()
-            .as_mut()
-            .filter(|(_, due_ms)| now.steady_ms >= *due_ms)
-            .map(|(membership, due_ms)| {
-                *due_ms = now.steady_ms + RENEWAL_MS;
-                membership.clone()
-            });
-        if let Some(membership) = due {
-            let (id, address) = (membership.client_id.clone(), self.connection.peer);
-            broker.introduce(
-                self.peer,
-                Client { id, address, language: "OTHER", version: 0, heard_wall_ms: now.wall_ms },
-            );
-            // It fails only while the broker is stopping.
-            let _ = broker.heartbeat(self.peer, vec![membership]).await;
-        }
     }
 }
 

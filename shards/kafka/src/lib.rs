@@ -3,6 +3,8 @@
 //! Replies go in the order of their requests. Produces are under way together, so that they share a flush, and
 //! any other request has its connection to itself.
 
+mod allotments;
+mod attendance;
 mod batch;
 mod configs;
 mod counted;
@@ -20,6 +22,7 @@ mod repacking;
 mod requests;
 mod sasl;
 mod session;
+mod shares;
 mod topic_settings;
 mod topics;
 mod transactions;

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
-use kerolox_broker::{Actions, Blob, Kind, Minutes, Offer, Seat, Stage};
+use kerolox_broker::{Actions, Blob, Kind, Method, Minutes, Offer, Seat, Stage};
 
 use crate::fault::{Code, Fault, Outcome, require, text};
 use crate::groups::CONSUMER;
+use crate::produce::put_text;
 use crate::requests::Call;
 
 pub const LOOK: Actions = Actions::SUB.or(Actions::GET).or(Actions::LIST);
@@ -26,7 +27,11 @@ fn state_of(minutes: &Minutes) -> &'static str {
 }
 
 fn kind_of(minutes: &Minutes) -> StrBytes {
-    text(minutes.members.first().map_or(CONSUMER, |(_, offer, _)| &offer.kind))
+    text(match (minutes.method, minutes.members.first()) {
+        (Some(Method::Together), _) => "share",
+        (None, Some((_, offer, _))) => &offer.kind,
+        _ => CONSUMER,
+    })
 }
 
 impl Call<'_> {
@@ -63,7 +68,7 @@ impl Call<'_> {
             let group =
                 DescribedGroup::default().with_error_code(minutes.code()).with_group_id(name);
             groups.push(match minutes {
-                Ok(Some(minutes)) => describe(group, &minutes),
+                Ok(Some(minutes)) => describe(group, &in_classic_terms(minutes)),
                 Ok(None) => group.with_group_state("Dead".into()),
                 Err(_) => group,
             });
@@ -75,13 +80,7 @@ impl Call<'_> {
         let (broker, mut results) = (&self.messaging.broker, Vec::new());
         for name in request.groups_names {
             let deleting = async {
-                let minutes = self
-                    .minutes_of(&name, Actions::DELETE)
-                    .await?
-                    .ok_or(Fault::new(Code::GroupIdNotFound, ""))?;
-                let others =
-                    broker.client_ids(name.as_str().into()).await.map_err(Fault::of_coordinator)?;
-                require(minutes.members.is_empty() && others.is_empty(), Code::NonEmptyGroup, "")?;
+                self.check_empty(&name, Actions::DELETE).await?;
                 broker.delete_group(&name, false).await.map_err(Fault::of_coordinator)
             };
             results.push(
@@ -93,11 +92,48 @@ impl Call<'_> {
         DeleteGroupsResponse::default().with_results(results)
     }
 
+    pub async fn check_empty(
+        &self,
+        name: &str,
+        actions: Actions,
+    ) -> Result<kerolox_broker::GroupId, Fault> {
+        let broker = &self.messaging.broker;
+        let group = self
+            .known_group(name, actions)?
+            .ok_or(Fault::new(Code::GroupIdNotFound, "there is no such group"))?
+            .id;
+        let minutes = broker.minutes(vec![group], false).await.map_err(Fault::of_coordinator)?;
+        let others = broker.client_ids(name.into()).await.map_err(Fault::of_coordinator)?;
+        let is_empty = minutes.iter().all(|it| it.members.is_empty()) && others.is_empty();
+        require(is_empty, Code::NonEmptyGroup, "the group has members").map(|()| group)
+    }
+
     /// `None` if there is no such group.
     pub async fn minutes_of(&self, name: &str, actions: Actions) -> Result<Option<Minutes>, Fault> {
         let ids = Vec::from_iter(self.known_group(name, actions)?.map(|group| group.id));
         Ok(self.messaging.broker.minutes(ids, true).await.map_err(Fault::of_coordinator)?.pop())
     }
+}
+
+/// Tools ask about any group in the classic way if they have no other.
+fn in_classic_terms(mut minutes: Minutes) -> Minutes {
+    for ((.., share), topics) in minutes.members.iter_mut().zip(&minutes.allotted) {
+        // Version 0, and after the topics no data of the user's.
+        let mut encoded = vec![0, 0];
+        encoded.put_i32(topics.len() as i32);
+        for (name, queues) in topics {
+            put_text(name, &mut encoded);
+            [queues.len() as u32].iter().chain(queues).for_each(|&it| encoded.put_u32(it));
+        }
+        encoded.put_i32(-1);
+        *share = encoded.into();
+    }
+    let strategy = minutes.method.map(|method| match method {
+        Method::Even => "uniform",
+        Method::Ranges => "range",
+        Method::Together => "simple",
+    });
+    Minutes { strategy: strategy.map_or(minutes.strategy, Into::into), ..minutes }
 }
 
 /// Offers and shares are shown only once they are settled.

@@ -28,7 +28,10 @@ pub const DESCRIBE: Actions = Actions::PUB
     .or(Actions::CREATE)
     .or(Actions::UPDATE);
 /// Kafka keeps the lowest ids for itself.
-const TOPIC_ID_PREFIX: u64 = u64::from_be_bytes(*b"kerolox\0");
+pub const TOPIC_ID_PREFIX: u64 = u64::from_be_bytes(*b"kerolox\0");
+
+/// Programs take it for granted in any Kafka cluster. It stays empty, since offsets are stored with their queues.
+const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 /// A queue's id is never used again.
 pub fn id_of(topic: &Topic) -> Uuid {
@@ -44,7 +47,7 @@ impl Call<'_> {
             None => self
                 .visible_topics()
                 .into_iter()
-                .map(|it| describe(Some(&it.name), &Ok(it.clone())))
+                .map(|it| self.describe(Some(&it.name), &Ok(it.clone())))
                 .collect(),
             Some(asked) => {
                 let (by_name, by_id): (Vec<_>, Vec<_>) = asked.iter().partition(|it| {
@@ -54,7 +57,7 @@ impl Call<'_> {
                     by_name.iter().map(|it| it.name.as_ref().map_or("", |it| it.as_str())),
                 );
                 let find = async |name| {
-                    describe(
+                    self.describe(
                         Some(name),
                         &self.topic_or_new(name, request.allow_auto_topic_creation).await,
                     )
@@ -65,11 +68,11 @@ impl Call<'_> {
                 topics.extend(
                     all.iter()
                         .filter(|it| ids.remove(&id_of(it)))
-                        .map(|it| describe(Some(&it.name), &Ok(it.clone()))),
+                        .map(|it| self.describe(Some(&it.name), &Ok(it.clone()))),
                 );
                 let unknown = Err(Fault::new(Code::UnknownTopicId, ""));
                 topics.extend(ids.into_iter().map(|id| {
-                    describe((self.version < 12).then_some(""), &unknown).with_topic_id(id)
+                    self.describe((self.version < 12).then_some(""), &unknown).with_topic_id(id)
                 }));
                 topics
             }
@@ -161,21 +164,26 @@ impl Call<'_> {
     async fn topic_or_new(&self, name: &str, may_create: bool) -> Result<Arc<Topic>, Fault> {
         let messaging = &self.messaging;
         match self.topic(name, DESCRIBE) {
+            Err(Fault { code: Code::UnknownTopicOrPartition, .. }) if name == OFFSETS_TOPIC => {
+                let settings = TopicSettings { writable: false, ..TopicSettings::with_queues(1) };
+                self.new_topic(name, settings).await
+            }
             Err(Fault { code: Code::UnknownTopicOrPartition, .. })
                 if may_create
                     && messaging.in_force(Setting::CreatesTopics) != 0
                     && self.may(Actions::PUB | Actions::CREATE, Kind::Topic, name) =>
             {
                 let settings = TopicSettings::with_queues(messaging.settings.default_topic_queues);
-                messaging
-                    .broker
-                    .ensure_topic(name, settings)
-                    .await
-                    .map_err(|error| Fault::new(Code::LeaderNotAvailable, error))?;
-                self.topic(name, DESCRIBE)
+                self.new_topic(name, settings).await
             }
             found => found,
         }
+    }
+
+    async fn new_topic(&self, name: &str, settings: TopicSettings) -> Result<Arc<Topic>, Fault> {
+        let created = self.messaging.broker.ensure_topic(name, settings).await;
+        created.map_err(|error| Fault::new(Code::LeaderNotAvailable, error))?;
+        self.topic(name, DESCRIBE)
     }
 
     fn address(&self) -> (StrBytes, i32) {
@@ -194,21 +202,26 @@ impl Call<'_> {
         format!("{}-{}", self.messaging.settings.cluster, self.messaging.settings.broker_name)
             .into()
     }
-}
 
-fn describe(name: Option<&str>, topic: &Result<Arc<Topic>, Fault>) -> MetadataResponseTopic {
-    let partition = |index| {
-        MetadataResponsePartition::default()
-            .with_partition_index(index as i32)
-            .with_leader_id(NODE)
-            .with_replica_nodes(vec![NODE])
-            .with_isr_nodes(vec![NODE])
-    };
-    MetadataResponseTopic::default()
-        .with_error_code(topic.code())
-        .with_name(name.map(text))
-        .with_topic_id(topic.as_deref().map_or(Uuid::nil(), id_of))
-        .with_partitions(
-            (0..topic.as_ref().map_or(0, |it| it.settings.queues())).map(partition).collect(),
-        )
+    fn describe(
+        &self,
+        name: Option<&str>,
+        topic: &Result<Arc<Topic>, Fault>,
+    ) -> MetadataResponseTopic {
+        let partition = |index| {
+            MetadataResponsePartition::default()
+                .with_partition_index(index as i32)
+                .with_leader_id(NODE)
+                .with_replica_nodes(vec![NODE])
+                .with_isr_nodes(vec![NODE])
+        };
+        MetadataResponseTopic::default()
+            .with_error_code(topic.code())
+            .with_name(name.map(text))
+            .with_is_internal(self.version >= 1 && name == Some(OFFSETS_TOPIC))
+            .with_topic_id(topic.as_deref().map_or(Uuid::nil(), id_of))
+            .with_partitions(
+                (0..topic.as_ref().map_or(0, |it| it.settings.queues())).map(partition).collect(),
+            )
+    }
 }

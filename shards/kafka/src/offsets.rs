@@ -103,7 +103,11 @@ impl Call<'_> {
             _ => group.clone().map(|_| BTreeSet::new()),
         };
         let (mut topics, mut failure) = (Vec::new(), pending.code());
-        for (name, indexes) in self.offsets_asked(&request, group.clone().ok().flatten()) {
+        let named = request
+            .topics
+            .as_ref()
+            .map(|all| all.iter().map(|it| (it.name.as_str(), &it.partition_indexes[..])));
+        for (name, indexes) in self.offsets_asked(named, group.clone().ok().flatten()) {
             let topic = self.topic(&name, DESCRIBE);
             let read = async |index| {
                 let pending = pending.as_ref().map_err(Fault::clone)?;
@@ -155,20 +159,20 @@ impl Call<'_> {
     }
 
     /// Each once. A request that names none means all that the group may have.
-    fn offsets_asked(
+    pub fn offsets_asked<'a>(
         &self,
-        request: &OffsetFetchRequest,
+        named: Option<impl Iterator<Item = (&'a str, &'a [i32])>>,
         group: Option<GroupId>,
     ) -> BTreeMap<Arc<str>, BTreeSet<i32>> {
         let (catalog, mut asked) =
             (self.messaging.broker.catalog(), BTreeMap::<_, BTreeSet<_>>::new());
-        for topic in request.topics.iter().flatten() {
-            asked.entry(topic.name.as_str().into()).or_default().extend(&topic.partition_indexes);
-        }
         let read = group
-            .filter(|_| request.topics.is_none())
+            .filter(|_| named.is_none())
             .into_iter()
             .flat_map(|group| catalog.interests(group));
+        for (name, indexes) in named.into_iter().flatten() {
+            asked.entry(name.into()).or_default().extend(indexes);
+        }
         let read =
             read.filter(|name| self.is_topic_name(name) && self.may(DESCRIBE, Kind::Topic, name));
         asked.extend(read.filter_map(|name| {

@@ -17,13 +17,13 @@ pub const PRODUCE: i16 = ApiKey::Produce as i16;
 /// Of one request, with its topics.
 pub const MAX_PARTITIONS: usize = 65_536;
 
-/// About those of Kafka 2.8. Produce is served from 3, but librdkafka compresses only if it is offered 0.
-const SERVED: [(ApiKey, RangeInclusive<i16>); 33] = [
+/// About those of Kafka 2.8, and the newer kinds of group. Produce is served from 3, but librdkafka compresses only if it is offered 0.
+const SERVED: [(ApiKey, RangeInclusive<i16>); 40] = [
     (ApiKey::Produce, 0..=8),
     (ApiKey::Fetch, 4..=11),
     (ApiKey::ListOffsets, 1..=6),
     (ApiKey::Metadata, 0..=12),
-    (ApiKey::OffsetCommit, 2..=8),
+    (ApiKey::OffsetCommit, 2..=9),
     (ApiKey::OffsetFetch, 1..=7),
     (ApiKey::FindCoordinator, 0..=3),
     (ApiKey::JoinGroup, 0..=7),
@@ -52,6 +52,13 @@ const SERVED: [(ApiKey, RangeInclusive<i16>); 33] = [
     (ApiKey::ListPartitionReassignments, 0..=0),
     (ApiKey::OffsetDelete, 0..=0),
     (ApiKey::DescribeCluster, 0..=0),
+    (ApiKey::ConsumerGroupHeartbeat, 0..=1),
+    (ApiKey::ShareGroupHeartbeat, 1..=1),
+    (ApiKey::ShareFetch, 1..=2),
+    (ApiKey::ShareAcknowledge, 1..=2),
+    (ApiKey::DescribeShareGroupOffsets, 0..=1),
+    (ApiKey::AlterShareGroupOffsets, 0..=0),
+    (ApiKey::DeleteShareGroupOffsets, 0..=0),
 ];
 
 #[derive(Clone, Copy)]
@@ -73,6 +80,7 @@ pub(crate) struct Call<'a> {
     pub session: &'a Session,
     pub version: i16,
     pub client_id: StrBytes,
+    pub may_wait: bool,
     head: Head,
     body: Bytes,
 }
@@ -115,6 +123,7 @@ impl Session {
             session: self,
             version: head.version,
             client_id: header.client_id.unwrap_or_default(),
+            may_wait,
             head,
             body,
         };
@@ -143,6 +152,13 @@ impl Session {
             ApiKey::SyncGroup => call.answer(Call::sync_group).await,
             ApiKey::Heartbeat => call.answer(Call::heartbeat).await,
             ApiKey::LeaveGroup => call.answer(Call::leave_group).await,
+            ApiKey::ConsumerGroupHeartbeat => call.answer(Call::consumer_heartbeat).await,
+            ApiKey::ShareGroupHeartbeat => call.answer(Call::share_heartbeat).await,
+            ApiKey::ShareFetch => call.answer(Call::share_fetch).await,
+            ApiKey::ShareAcknowledge => call.answer(Call::share_acknowledge).await,
+            ApiKey::DescribeShareGroupOffsets => call.answer(Call::describe_share_offsets).await,
+            ApiKey::AlterShareGroupOffsets => call.answer(Call::alter_share_offsets).await,
+            ApiKey::DeleteShareGroupOffsets => call.answer(Call::delete_share_offsets).await,
             ApiKey::ListGroups => call.answer(Call::list_groups).await,
             ApiKey::DescribeGroups => call.answer(Call::describe_groups).await,
             ApiKey::DeleteGroups => call.answer(Call::delete_groups).await,

@@ -12,11 +12,12 @@ use kerolox_runtime::net::{Connection, Inbox};
 use kerolox_wire::Cursor;
 
 use crate::FrontEnd;
+use crate::attendance::Attendance;
 use crate::fault::{Code, Fault, require};
-use crate::groups::Attendance;
 use crate::produce::Produces;
 use crate::requests::{Head, PRODUCE};
 use crate::sasl::Login;
+use crate::shares::ShareSession;
 
 const MAX_PRODUCE_BYTES: usize = 60 << 20;
 /// Decoding any other request can take many times its length.
@@ -45,6 +46,9 @@ pub(crate) struct Session {
     pub readable: Rc<Readable>,
     pub has_fetched: Cell<bool>,
     pub attendance: Attendance,
+    /// The last that a member has subscribed to, compiled.
+    pub pattern: RefCell<Option<(Arc<str>, regex::Regex)>>,
+    pub share_session: RefCell<Option<Box<ShareSession>>>,
 }
 
 #[derive(Default)]
@@ -82,9 +86,12 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
         readable,
         has_fetched: Cell::new(false),
         attendance: Attendance::default(),
+        pattern: RefCell::default(),
+        share_session: RefCell::default(),
     });
     let ended = session.read_requests().await;
     session.produces.until_answered().await;
+    Box::pin(session.end_share_session()).await;
     if session.has_fetched.get() {
         session.messaging.broker.end_waits(session.peer);
     }
@@ -193,6 +200,12 @@ impl Session {
         self.check_topic_name(name, actions)?;
         let topic = self.messaging.broker.catalog().topic(name).cloned();
         topic.ok_or_else(|| Fault::new(Code::UnknownTopicOrPartition, "there is no such topic"))
+    }
+
+    pub fn readable_topic(&self, name: &str) -> Result<Arc<Topic>, Fault> {
+        self.topic(name, Actions::SUB)?;
+        let readable = self.messaging.readable_topic(name);
+        readable.map_err(|_| Fault::new(Code::TopicAuthorizationFailed, "it is closed to reads"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddrV4;
 
-use kerolox_broker::{Destination, GroupSettings, Hold, Place};
+use kerolox_broker::{Destination, Group, GroupSettings, Hold, Place};
 use kerolox_runtime::Now;
 use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
 use kerolox_wire::properties::{
@@ -38,6 +38,20 @@ impl Messaging {
             .store(Destination { place, format: FORMAT, hold }, |out| copy.write(out))?
             .await?;
         Ok(())
+    }
+
+    /// Makes a dead letter of a leased message. The copy is stored first, so a crash may repeat one but loses none.
+    pub async fn bury(
+        &self,
+        (name, group): (&str, &Group),
+        (place, record): (Place, Record<'_>),
+        attempts: u32,
+        store_host: SocketAddrV4,
+    ) -> Result<(), Refused> {
+        let reconsume_times = attempts.saturating_sub(1).try_into().unwrap_or(i32::MAX);
+        let failed = Record { reconsume_times, ..record };
+        self.store_failure((name, &group.settings), &failed, None, store_host).await?;
+        Ok(self.broker.acknowledge(place, group.id, vec![failed.queue_offset]).await?)
     }
 
     pub async fn queue_for_failure(

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use kerolox_broker::{
-    Borrow, Error, Extension, Filter, GroupId, Lent, Limits, MAX_WAIT_MS, PeerId, Place, Topic,
+    Borrow, Error, Extension, Filter, GroupId, Lent, Limits, MAX_WAIT_MS, PeerId, Place, Start,
+    Topic,
 };
 use kerolox_runtime::Now;
 use kerolox_runtime::net::Part;
@@ -88,6 +89,9 @@ impl Messaging {
             let is_retry = retries.contains(&place);
             let wanted = if is_retry { Filter::default() } else { self.wanted_by_group(pop) };
             let turn = filter::turn_limits(&wanted);
+            let from_start = pop.from_start
+                || is_retry
+                || interest.is_some_and(|interest| interest.predates(place));
             Borrow {
                 group: pop.group,
                 filter: wanted.indexed().cloned().unwrap_or_default(),
@@ -99,9 +103,7 @@ impl Messaging {
                 declined_token: pop.declined_token,
                 duration_ms: pop.duration_ms,
                 ordered: pop.ordered,
-                from_start: pop.from_start
-                    || is_retry
-                    || interest.is_some_and(|interest| interest.predates(place)),
+                start: if from_start { Start::First } else { Start::LastUnlessYoung },
             }
         };
         for round in 0.. {

@@ -58,7 +58,8 @@ impl Session {
     pub fn put_group(self: &Rc<Self>, frame: &Frame) -> Result<(), Refused> {
         let (head, config) = (frame.head, json::decode::<GroupConfig>(frame)?);
         names::check_group(&config.group_name).map_err(Refusal::from)?;
-        let settings = group_settings::of(&config)?;
+        let old = self.messaging.broker.catalog().group(&config.group_name).map(|it| it.settings);
+        let settings = group_settings::of(&config, old.unwrap_or_default())?;
         self.later(head, async move |session| {
             session.messaging.broker.put_group(&config.group_name, settings).await?;
             session.succeed(head)

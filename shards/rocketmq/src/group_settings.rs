@@ -6,7 +6,8 @@ use kerolox_wire::body::{ExponentialRetries, GroupConfig, ListedRetries, RetryKi
 
 const MAX_DELAYS: usize = 64;
 
-pub(crate) fn of(config: &GroupConfig) -> Result<GroupSettings, Error> {
+/// What they have no word for stays as it is in `old`.
+pub(crate) fn of(config: &GroupConfig, old: GroupSettings) -> Result<GroupSettings, Error> {
     if config.retry_queue_nums > MAX_QUEUES {
         return Err(Error::TooManyQueues);
     }
@@ -18,6 +19,7 @@ pub(crate) fn of(config: &GroupConfig) -> Result<GroupSettings, Error> {
         max_retries: config.retry_max_times,
         ordered: config.consume_message_orderly,
         backoff: backoff(&config.group_retry_policy)?.map(Into::into),
+        ..old
     })
 }
 

@@ -53,9 +53,9 @@ def records() -> None:
     consumer.close()
 
 
-def rebalances(assignor: str) -> None:
-    topic = create(f"confluent-{assignor}", 4)
-    members = [member(topic, **{"partition.assignment.strategy": assignor}) for _ in range(2)]
+def rebalances(setting: str, value: str) -> None:
+    topic = create(f"confluent-{value}", 4)
+    members = [member(topic, **{setting: value}) for _ in range(2)]
 
     def shares() -> list[int]:
         return [len(it.assignment()) for it in members if it.poll(0.05) is None]
@@ -87,6 +87,7 @@ with ThreadPoolExecutor(8) as threads:
     scenarios = [
         records,
         transactions,
-        *(partial(rebalances, it) for it in ["range", "roundrobin", "cooperative-sticky"]),
+        partial(rebalances, "group.protocol", "consumer"),
+        *(partial(rebalances, "partition.assignment.strategy", it) for it in ["range", "roundrobin", "cooperative-sticky"]),
     ]
     list(threads.map(lambda scenario: scenario(), scenarios))

@@ -301,6 +301,11 @@ impl Assembly {
         let members = self.seats().take(if with_members { usize::MAX } else { 1 });
         let members =
             members.map(|(seat, it)| (seat, it.offer.clone(), it.share.clone())).collect();
-        Minutes { stage: self.stage, strategy: self.strategy.clone(), members }
+        Minutes {
+            stage: self.stage,
+            strategy: self.strategy.clone(),
+            members,
+            ..Minutes::default()
+        }
     }
 }

@@ -1,8 +1,11 @@
-//! Groups whose members divide the work among themselves. In each generation every member joins, the leader is
-//! given what each has offered, and its plan is handed round. Offers and shares are opaque here.
+//! Groups whose members come to an agreement. In an assembly they divide the work among themselves: in each
+//! generation every member joins, the leader is given what each has offered, and its plan is handed round. Offers and
+//! shares are opaque here. In an allotment the broker divides it. A group is one or the other at a time.
 //!
 //! Nothing is stored. After a restart or a failover the members are strangers, and join again.
 
+mod allotment;
+mod division;
 mod generation;
 #[cfg(test)]
 mod tests;
@@ -10,6 +13,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use allotment::Allotment;
+pub use allotment::{Allotted, Beat, Item, Method, Supply, Wish};
 use generation::Assembly;
 
 use crate::message::{Outbox, Reply};
@@ -85,6 +90,9 @@ pub struct Minutes {
     pub strategy: Arc<str>,
     /// Each with its share.
     pub members: Vec<(Seat, Offer, Blob)>,
+    /// These two are an allotment's. It has each member's queues, by topic.
+    pub method: Option<Method>,
+    pub allotted: Vec<Vec<(Arc<str>, Vec<u32>)>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -93,6 +101,8 @@ pub enum Discord {
     Stranger,
     #[error("the group has moved on to another generation")]
     Stale,
+    #[error("the member has lost queues since that epoch")]
+    Behind,
     #[error("the group is rebalancing")]
     Rebalancing,
     #[error("a newer member has the same instance id")]
@@ -110,7 +120,9 @@ pub(crate) enum Motion {
     Heartbeat(Seat, Reply<Arc<[Arc<str>]>>),
     /// Whether it may commit offsets. Anyone may while there are no members.
     MayCommit(Option<Seat>, Reply<()>),
-    Leave(Seat, Reply<()>),
+    /// With whether its instance will come back.
+    Leave(Seat, bool, Reply<()>),
+    Beat(Box<Beat>, Reply<Allotted>),
     /// Makes strangers of them all.
     Dissolve,
 }
@@ -118,6 +130,7 @@ pub(crate) enum Motion {
 #[derive(Default)]
 pub(crate) struct Assemblies {
     by_group: BTreeMap<GroupId, Assembly>,
+    allotments: BTreeMap<GroupId, Allotment>,
     /// As of the last check, and all that has been added since.
     bytes: usize,
     check_ms: u64,
@@ -136,12 +149,25 @@ impl Assemblies {
         let added = match &motion {
             Motion::Join(join, _) => join.offer.bytes(),
             Motion::Share(_, shares, _) => shares.iter().map(|(_, share)| share.len()).sum(),
+            Motion::Beat(beat, _) => {
+                self.allotments.get(&group).map_or(beat.bytes(), |it| it.growth(beat))
+            }
             _ => 0,
         };
-        let is_full = (self.bytes + added > MAX_BYTES)
+        let is_full = (added > 0 && self.bytes + added > MAX_BYTES)
             .then_some(Error::TooMany { what: "bytes of group members", limit: MAX_BYTES });
         let refusal = self.is_stopping.then_some(Error::Stopping).or(is_full);
         self.bytes += if refusal.is_none() { added } else { 0 };
+        if matches!(motion, Motion::Beat(..)) && !self.by_group.contains_key(&group) {
+            self.allotments.entry(group).or_insert_with(|| Allotment::new(opens_ms));
+        }
+        if let Some(allotment) = self.allotments.get_mut(&group) {
+            handle_in_allotment(allotment, (motion, refusal), now_ms, out);
+            if allotment.is_vacant() {
+                self.allotments.remove(&group);
+            }
+            return;
+        }
         let assembly = self.by_group.entry(group).or_insert_with(|| Assembly::new(opens_ms));
         match (motion, refusal) {
             (Motion::Join(_, reply), Some(error)) => out.answer(reply, Err(error)),
@@ -161,7 +187,8 @@ impl Assemblies {
             (Motion::MayCommit(Some(seat), reply), _) => {
                 out.answer(reply, assembly.hear(&seat, Stage::Sharing, now_ms).map_err(Error::from))
             }
-            (Motion::Leave(seat, reply), _) => {
+            (Motion::Beat(_, reply), _) => out.answer(reply, Err(Discord::Incompatible.into())),
+            (Motion::Leave(seat, _, reply), _) => {
                 let left = assembly.leave(&seat, now_ms, out);
                 out.answer(reply, left.map_err(Error::from));
             }
@@ -177,7 +204,10 @@ impl Assemblies {
             self.check_ms = now_ms + CHECK_INTERVAL_MS;
             self.by_group.values_mut().for_each(|assembly| assembly.handle_tick(now_ms, out));
             self.by_group.retain(|_, assembly| !assembly.is_vacant());
-            self.bytes = self.by_group.values().map(Assembly::bytes).sum();
+            self.allotments.values_mut().for_each(|allotment| allotment.handle_tick(now_ms));
+            self.allotments.retain(|_, allotment| !allotment.is_vacant());
+            let allotted = self.allotments.values().map(Allotment::bytes);
+            self.bytes = self.by_group.values().map(Assembly::bytes).chain(allotted).sum();
         }
     }
 
@@ -198,15 +228,54 @@ impl Assemblies {
     }
 
     pub fn has(&self, group: GroupId) -> bool {
-        self.by_group.contains_key(&group)
+        self.by_group.contains_key(&group) || self.allotments.contains_key(&group)
     }
 
     pub fn check_seat(&self, group: GroupId, seat: &Seat) -> Result<(), Discord> {
-        self.by_group.get(&group).ok_or(Discord::Stranger)?.check_generation(seat)
+        match self.allotments.get(&group) {
+            Some(allotment) => allotment
+                .check_epoch(seat)
+                .map_err(|it| if it == Discord::Behind { Discord::Stale } else { it }),
+            None => self.by_group.get(&group).ok_or(Discord::Stranger)?.check_generation(seat),
+        }
+    }
+
+    pub fn wish_of(&self, group: GroupId, member_id: &str) -> Option<Wish> {
+        self.allotments.get(&group)?.wish_of(member_id)
     }
 
     pub fn minutes(&self, group: GroupId, with_members: bool) -> Minutes {
-        self.by_group.get(&group).map(|it| it.minutes(with_members)).unwrap_or_default()
+        let allotted = || self.allotments.get(&group).map(|it| it.minutes(with_members));
+        self.by_group
+            .get(&group)
+            .map(|it| it.minutes(with_members))
+            .or_else(allotted)
+            .unwrap_or_default()
+    }
+}
+
+fn handle_in_allotment(
+    allotment: &mut Allotment,
+    (motion, refusal): (Motion, Option<Error>),
+    now_ms: u64,
+    out: &mut Outbox,
+) {
+    let stranger = Error::from(Discord::Stranger);
+    match motion {
+        Motion::Beat(beat, reply) => {
+            out.answer(reply, refusal.map_or_else(|| Ok(allotment.hear(*beat, now_ms)?), Err))
+        }
+        Motion::MayCommit(Some(seat), reply) => {
+            out.answer(reply, allotment.check_epoch(&seat).map_err(Error::from))
+        }
+        Motion::Leave(seat, will_return, reply) => {
+            out.answer(reply, allotment.leave(&seat, will_return).map_err(Error::from))
+        }
+        Motion::Dissolve => *allotment = Allotment::default(),
+        Motion::Join(_, reply) => out.answer(reply, Err(Discord::Incompatible.into())),
+        Motion::MayCommit(None, reply) => out.answer(reply, Err(stranger)),
+        Motion::Share(.., reply) => out.answer(reply, Err(stranger)),
+        Motion::Heartbeat(_, reply) => out.answer(reply, Err(stranger)),
     }
 }
 

@@ -11,8 +11,9 @@ use crate::assembly::Motion;
 use crate::core::owner;
 use crate::message::{CONTROL_CORE, Command, Edit, Message, QueueRequest, Reply};
 use crate::{
-    Blob, Bookmark, Broker, Catalog, Change, Error, Fetch, Fetched, GroupId, Intent, Join, Joined,
-    Labels, MAX_QUEUES, Minutes, Place, Seat, Share, Tally, Topic, TopicSettings, Want,
+    Allotted, Beat, Blob, Bookmark, Broker, Catalog, Change, Discord, Error, Fetch, Fetched,
+    GroupId, Intent, Join, Joined, Labels, MAX_QUEUES, Minutes, Place, Seat, Share, Tally, Topic,
+    TopicSettings, Want, Wish,
 };
 
 /// Messages and topics.
@@ -153,8 +154,23 @@ impl Broker {
         self.submit(group, |reply| Motion::Heartbeat(seat, reply)).await
     }
 
-    pub async fn give_up_seat(&self, group: GroupId, seat: Seat) -> Result<(), Error> {
-        self.submit(group, |reply| Motion::Leave(seat, reply)).await
+    /// In an allotment, an instance that `will_return` keeps its queues.
+    pub async fn give_up_seat(
+        &self,
+        group: GroupId,
+        seat: Seat,
+        will_return: bool,
+    ) -> Result<(), Error> {
+        self.submit(group, |reply| Motion::Leave(seat, will_return, reply)).await
+    }
+
+    pub async fn beat(&self, group: GroupId, beat: Beat) -> Result<Allotted, Error> {
+        self.submit(group, |reply| Motion::Beat(Box::new(beat), reply)).await
+    }
+
+    pub async fn wish_of(&self, group: GroupId, member_id: Arc<str>) -> Result<Wish, Error> {
+        let wish = self.inspect_control(move |it| it.assemblies.wish_of(group, &member_id)).await?;
+        wish.ok_or(Discord::Stranger.into())
     }
 
     /// Without a seat, only while the group has no members.

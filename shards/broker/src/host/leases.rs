@@ -42,8 +42,15 @@ pub struct Borrow {
     pub duration_ms: u64,
     /// Nothing is lent while an earlier message of the queue is out.
     pub ordered: bool,
-    /// For a group with no offset, on a queue that is not young.
-    pub from_start: bool,
+    pub start: Start,
+}
+
+/// Where a group with no offset starts.
+#[derive(Clone, Copy)]
+pub enum Start {
+    First,
+    Last,
+    LastUnlessYoung,
 }
 
 /// Whole records, and for each its offset and how many times it has now been lent.

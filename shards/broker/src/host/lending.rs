@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kerolox_runtime::Now;
 use kerolox_store::{QueueId, QueueSpan};
 
-use super::leases::{Borrow, Lease, Lent, ShareKey};
+use super::leases::{Borrow, Lease, Lent, ShareKey, Start};
 use super::ledger::Note;
 use super::offsets::is_young;
 use super::{Host, Waiting};
@@ -50,7 +50,11 @@ impl Host {
         out: &mut Outbox,
     ) {
         let key = (queue, borrow.group);
-        let from_start = borrow.from_start || is_young(&span, now.wall_ms);
+        let from_start = match borrow.start {
+            Start::First => true,
+            Start::Last => false,
+            Start::LastUnlessYoung => is_young(&span, now.wall_ms),
+        };
         let stored = self.ledger.offsets.get(queue, borrow.group);
         let offset =
             stored.unwrap_or(if from_start { span.offsets.start } else { span.offsets.end });

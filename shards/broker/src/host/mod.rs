@@ -26,7 +26,7 @@ use kerolox_store::{Batch, Committed, IdMap, Log, LogId, QueueId, Role};
 
 use fetching::Watchers;
 pub use fetching::{Catch, Fetch, Fetched, Want};
-pub use leases::{Borrow, Lent};
+pub use leases::{Borrow, Lent, Start};
 pub(crate) use leases::{Lack, ShareKey};
 pub(crate) use ledger::Ledger;
 use ledger::Note;

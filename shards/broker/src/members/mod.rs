@@ -100,6 +100,13 @@ impl Members {
         now_ms: u64,
     ) -> Option<GroupChange> {
         let group = membership.group.clone();
+        // Such a member may use several connections, and its id is its own.
+        if membership.profile.manner == Profile::ASSEMBLED
+            && !self.by_peer.contains(&(peer, group.clone()))
+        {
+            let earlier = self.members(&group).find(|(_, it)| it.client_id == membership.client_id);
+            self.leave_all(Vec::from_iter(earlier.map(|(peer, _)| (peer, group.clone()))));
+        }
         self.by_peer.insert((peer, group.clone()));
         let Roster { members, demand } = self.groups.entry(group.clone()).or_default();
         let old = members.insert(peer, (membership, now_ms)).map(|(old, _)| old);
@@ -148,6 +155,9 @@ impl Members {
 
     pub fn conflict(&self, group: &str) -> Option<Conflict> {
         let (_, first) = self.members(group).next()?;
+        if first.profile.manner == Profile::ASSEMBLED {
+            return None;
+        }
         fn wants(member: &Membership) -> impl Iterator<Item = impl PartialEq> {
             member.subscriptions.iter().map(|(topic, wanted)| (topic, &wanted.filter))
         }
@@ -248,6 +258,23 @@ mod tests {
             let all = merged(members.leave(peer(left + 1), "g".into()));
             assert_eq!(all.filter != Ok(Filter::default()), is_filtered(left));
             assert_eq!(all.version, left as i64);
+        }
+    }
+
+    #[test]
+    fn an_assembled_member_is_shown_once_and_may_subscribe_as_it_likes() {
+        let profile = Arc::new(Profile { manner: Profile::ASSEMBLED, ..Profile::default() });
+        let mut members = Members::default();
+        for (peer, id, tag) in [(A, "a", "x"), (B, "a", "x"), (A, "b", "y")] {
+            members.renew(
+                peer,
+                Membership { profile: profile.clone(), ..member(id, wanting(tag, 1)) },
+                0,
+            );
+            assert_eq!(
+                (members.size("g"), members.conflict("g")),
+                (members.client_ids("g").len(), None)
+            );
         }
     }
 

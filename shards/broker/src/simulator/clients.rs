@@ -252,7 +252,7 @@ impl World {
             declined_token: u64::MAX,
             duration_ms: LEASE_MS,
             ordered: false,
-            from_start: true,
+            start: crate::Start::First,
         };
         self.ask(
             place.log,

@@ -14,6 +14,7 @@ use super::{Mapping, PIECE_BYTES, courtesy};
 
 /// Reading across a gap this small is cheaper than another request to the disk.
 const BRIDGED_GAP_BYTES: usize = 32 << 10;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 const UNMAPPED_AT_ONCE_BYTES: usize = 2 << 20;
 
 /// Unmapping a segment that has been read takes tens of milliseconds, and a core is often the last to
@@ -49,6 +50,8 @@ impl MappedFile {
         // SAFETY: the store's lock keeps other brokers out, and the store only reads ranges that it
         // has finished writing and will not cut off.
         let map = unsafe { MmapOptions::new().len(length).map(&file)? };
+        // A fault then reads one huge page and nothing beyond it. Without huge pages it reads a small one.
+        let _ = map.advise(Advice::Random).and_then(|()| map.advise(Advice::HugePage));
         // Here, so that it is not started by a core and pinned with it.
         LazyLock::force(&UNMAPPER);
         Ok(Self { file, map: Some(map), fetched_to: AtomicUsize::new(0) })
@@ -90,6 +93,18 @@ impl Mapping for MappedFile {
             }
         }
         Ok(())
+    }
+
+    /// `WillNeed` reads into small pages, which takes some thirty times the CPU.
+    fn fetch_in_bulk(&self, range: Range<usize>, written_bytes: usize) -> bool {
+        let pages =
+            (range.start / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES..range.end).step_by(HUGE_PAGE_BYTES);
+        let mut whole = pages
+            .take_while(|start| start + HUGE_PAGE_BYTES <= written_bytes.min(self.map().len()));
+        whole.all(|start| {
+            !courtesy::is_wanted()
+                && self.map().advise_range(Advice::PopulateRead, start, 1).is_ok()
+        })
     }
 
     fn bytes(&self, range: Range<usize>) -> &[u8] {

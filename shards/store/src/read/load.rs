@@ -15,6 +15,10 @@ use crate::segment::{Cleaned, Segment, Segments};
 use crate::{Damage, QueueId, ReadError};
 
 pub(super) const MAX_WINDOW_RECORDS: usize = 2048;
+/// A reader whose windows have grown to this is going through a backlog, and so are the readers of the queues
+/// between its records. So all of that is read at once, unless it is over so many times the window.
+const BULK_WINDOW_BYTES: usize = 1 << 20;
+const MAX_BULK_FACTOR: usize = 40;
 
 /// Part of a queue, as a helper thread sees it.
 pub struct Source {
@@ -110,8 +114,16 @@ impl Source {
             let at = locate(segment, cleaned.as_mut(), last.run_position())?;
             runs.push((run, at..at + last.distance() + last.length()));
         }
-        if mapping.fetch(&runs.iter().map(|(_, known)| known.clone()).collect::<Vec<_>>()).is_err()
-        {
+        let span = runs[0].1.start..runs[runs.len() - 1].1.end;
+        let is_in_bulk = length >= BULK_WINDOW_BYTES
+            && span.len() <= MAX_BULK_FACTOR * wanted_bytes.min(2 * length)
+            && mapping.fetch_in_bulk(span.clone(), self.runs_bytes(segments, cleaned.as_ref()));
+        let ranges = if is_in_bulk {
+            vec![span]
+        } else {
+            runs.iter().map(|(_, known)| known.clone()).collect()
+        };
+        if mapping.fetch(&ranges).is_err() {
             // An unreadable sector further on is not the first run's loss.
             offsets.end =
                 runs.drain(1..).next().map_or(offsets.end, |(second, _)| second[0].0.start);
@@ -150,6 +162,12 @@ impl Source {
             }
         }
         Ok(Window { offsets, mapping: Some(mapping), hits, origins })
+    }
+
+    /// How much of the first segment's file has been written with runs.
+    fn runs_bytes(&self, segments: &[Arc<Segment>], cleaned: Option<&Cleaned>) -> usize {
+        let written = segments.get(1).map_or(self.written, |next| next.base) - segments[0].base;
+        cleaned.map_or(written, |cleaned| cleaned.rows_at) as usize
     }
 
     /// Verifies the run at `position`, of which `fetched` is the start.
@@ -199,8 +217,7 @@ impl Source {
                 let segment = &segments[0];
                 let mut cleaned = Cleaned::open(segment, &*self.files.home.disk)?;
                 let at = locate(segment, cleaned.as_mut(), position)?;
-                let written = segments.get(1).map_or(self.written, |next| next.base) - segment.base;
-                let length = cleaned.map_or(written, |cleaned| cleaned.rows_at) as usize;
+                let length = self.runs_bytes(segments, cleaned.as_ref());
                 let mapping = nearby.fetch(&self.files, segment, at..at + reach, length)?;
                 let header = *self.verify(segment, &*mapping, at..at + reach, position)?.header;
                 if header.messages > 1 {

@@ -38,6 +38,7 @@ final class Tour {
         for (var assignor : List.of("Range", "RoundRobin", "Sticky", "CooperativeSticky")) {
             scenarios.add(() -> rebalances(assignor));
         }
+        scenarios.addAll(new NewGroups(stage).scenarios());
         var threads = Executors.newCachedThreadPool();
         var running = new ArrayList<Future<Object>>();
         scenarios.forEach(it -> running.add(threads.submit(() -> {
@@ -98,7 +99,7 @@ final class Tour {
         }
     }
 
-    private static void settle(List<KafkaConsumer<String, String>> members, Integer... shares) throws Exception {
+    static void settle(List<KafkaConsumer<String, String>> members, Integer... shares) throws Exception {
         Stage.until("the shares are " + List.of(shares), () -> {
             members.forEach(it -> it.poll(Stage.MOMENT));
             var distinct = members.stream().flatMap(it -> it.assignment().stream()).distinct().count();

@@ -22,7 +22,7 @@ impl Rig {
             declined_token: u64::MAX,
             duration_ms: LEASE_MS,
             ordered,
-            from_start: false,
+            start: crate::Start::LastUnlessYoung,
         };
         loop {
             self.out.0.clear();
