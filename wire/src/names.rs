@@ -15,7 +15,7 @@ const REPLY_SUFFIX: &str = "_REPLY_TOPIC";
 pub const MAX_TOPIC_BYTES: usize = 127;
 const MAX_DERIVED_TOPIC_BYTES: usize = 255;
 const MAX_CLIENT_ID_BYTES: usize = 1024;
-const MAX_GROUP_BYTES: usize = MAX_DERIVED_TOPIC_BYTES - RETRY_PREFIX.len();
+pub const MAX_GROUP_BYTES: usize = MAX_DERIVED_TOPIC_BYTES - RETRY_PREFIX.len();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("a {kind} name is 1 to {limit} letters, digits, %, |, _ or -")]

@@ -39,6 +39,7 @@ counted! {
     IncrementalAlterConfigsRequest.resources;
     SyncGroupRequest.assignments;
     LeaveGroupRequest.members;
+    ConsumerGroupDescribeRequest.group_ids;
     DescribeGroupsRequest.groups;
     DeleteGroupsRequest.groups_names;
     ListGroupsRequest.states_filter;

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
+use kafka_protocol::messages::consumer_group_describe_response as allotted;
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
-use kerolox_broker::{Actions, Blob, Kind, Method, Minutes, Offer, Seat, Stage};
+use kerolox_broker::{Actions, Blob, Kind, Method, Minutes, Offer, Seat, Stage, Supply};
+use uuid::Uuid;
 
 use crate::fault::{Code, Fault, Outcome, require, text};
 use crate::groups::CONSUMER;
-use crate::produce::put_text;
+use crate::metadata::TOPIC_ID_PREFIX;
 use crate::requests::Call;
 
 pub const LOOK: Actions = Actions::SUB.or(Actions::GET).or(Actions::LIST);
@@ -68,12 +70,35 @@ impl Call<'_> {
             let group =
                 DescribedGroup::default().with_error_code(minutes.code()).with_group_id(name);
             groups.push(match minutes {
-                Ok(Some(minutes)) => describe(group, &in_classic_terms(minutes)),
+                Ok(Some(minutes)) => describe(group, &minutes),
                 Ok(None) => group.with_group_state("Dead".into()),
                 Err(_) => group,
             });
         }
         DescribeGroupsResponse::default().with_groups(groups)
+    }
+
+    /// Tools ask about any other group again, in the classic way.
+    pub async fn describe_consumer_groups(
+        &self,
+        request: ConsumerGroupDescribeRequest,
+    ) -> ConsumerGroupDescribeResponse {
+        let mut groups = Vec::new();
+        for name in BTreeSet::from_iter(request.group_ids) {
+            let minutes = self.minutes_of(&name, LOOK).await.and_then(|minutes| {
+                let own =
+                    minutes.filter(|it| matches!(it.method, Some(Method::Even | Method::Ranges)));
+                own.ok_or(Fault::new(
+                    Code::GroupIdNotFound,
+                    "it has no members with group.protocol=consumer",
+                ))
+            });
+            let group = allotted::DescribedGroup::default()
+                .with_error_code(minutes.code())
+                .with_error_message(minutes.reason());
+            groups.push(minutes.iter().fold(group.with_group_id(name), describe_allotment));
+        }
+        ConsumerGroupDescribeResponse::default().with_groups(groups)
     }
 
     pub async fn delete_groups(&self, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
@@ -115,25 +140,39 @@ impl Call<'_> {
     }
 }
 
-/// Tools ask about any group in the classic way if they have no other.
-fn in_classic_terms(mut minutes: Minutes) -> Minutes {
-    for ((.., share), topics) in minutes.members.iter_mut().zip(&minutes.allotted) {
-        // Version 0, and after the topics no data of the user's.
-        let mut encoded = vec![0, 0];
-        encoded.put_i32(topics.len() as i32);
-        for (name, queues) in topics {
-            put_text(name, &mut encoded);
-            [queues.len() as u32].iter().chain(queues).for_each(|&it| encoded.put_u32(it));
-        }
-        encoded.put_i32(-1);
-        *share = encoded.into();
-    }
-    let strategy = minutes.method.map(|method| match method {
-        Method::Even => "uniform",
-        Method::Ranges => "range",
-        Method::Together => "simple",
-    });
-    Minutes { strategy: strategy.map_or(minutes.strategy, Into::into), ..minutes }
+fn describe_allotment(
+    group: allotted::DescribedGroup,
+    minutes: &Minutes,
+) -> allotted::DescribedGroup {
+    let topic = |(supply, queues): &(Supply, Vec<u32>)| {
+        allotted::TopicPartitions::default()
+            .with_topic_id(Uuid::from_u64_pair(TOPIC_ID_PREFIX, supply.id))
+            .with_topic_name(text(&supply.name))
+            .with_partitions(queues.iter().map(|&it| it as i32).collect())
+    };
+    let member = |((seat, offer, _), held): (&(Seat, Offer, Blob), &Vec<_>)| {
+        let assignment =
+            allotted::Assignment::default().with_topic_partitions(held.iter().map(topic).collect());
+        allotted::Member::default()
+            .with_member_id(text(&seat.member_id))
+            .with_instance_id(seat.instance.as_deref().map(text))
+            .with_member_epoch(seat.generation)
+            .with_client_id(text(&offer.client_id))
+            .with_client_host(text(&offer.host))
+            .with_subscribed_topic_names(offer.topics.iter().map(|it| text(it)).collect())
+            .with_assignment(assignment)
+    };
+    let epoch = minutes.members.iter().map(|(seat, ..)| seat.generation).max().unwrap_or(0);
+    group
+        .with_group_state(
+            if minutes.stage == Stage::Stable { "Stable" } else { "Reconciling" }.into(),
+        )
+        .with_group_epoch(epoch)
+        .with_assignment_epoch(epoch)
+        .with_assignor_name(
+            if minutes.method == Some(Method::Ranges) { "range" } else { "uniform" }.into(),
+        )
+        .with_members(minutes.members.iter().zip(&minutes.allotted).map(member).collect())
 }
 
 /// Offers and shares are shown only once they are settled.

@@ -18,7 +18,7 @@ pub const PRODUCE: i16 = ApiKey::Produce as i16;
 pub const MAX_PARTITIONS: usize = 65_536;
 
 /// About those of Kafka 2.8, and the newer kinds of group. Produce is served from 3, but librdkafka compresses only if it is offered 0.
-const SERVED: [(ApiKey, RangeInclusive<i16>); 40] = [
+const SERVED: [(ApiKey, RangeInclusive<i16>); 41] = [
     (ApiKey::Produce, 0..=8),
     (ApiKey::Fetch, 4..=11),
     (ApiKey::ListOffsets, 1..=6),
@@ -53,6 +53,7 @@ const SERVED: [(ApiKey, RangeInclusive<i16>); 40] = [
     (ApiKey::OffsetDelete, 0..=0),
     (ApiKey::DescribeCluster, 0..=0),
     (ApiKey::ConsumerGroupHeartbeat, 0..=1),
+    (ApiKey::ConsumerGroupDescribe, 0..=0),
     (ApiKey::ShareGroupHeartbeat, 1..=1),
     (ApiKey::ShareFetch, 1..=2),
     (ApiKey::ShareAcknowledge, 1..=2),
@@ -159,6 +160,7 @@ impl Session {
             ApiKey::DescribeShareGroupOffsets => call.answer(Call::describe_share_offsets).await,
             ApiKey::AlterShareGroupOffsets => call.answer(Call::alter_share_offsets).await,
             ApiKey::DeleteShareGroupOffsets => call.answer(Call::delete_share_offsets).await,
+            ApiKey::ConsumerGroupDescribe => call.answer(Call::describe_consumer_groups).await,
             ApiKey::ListGroups => call.answer(Call::list_groups).await,
             ApiKey::DescribeGroups => call.answer(Call::describe_groups).await,
             ApiKey::DeleteGroups => call.answer(Call::delete_groups).await,

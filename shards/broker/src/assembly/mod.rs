@@ -92,7 +92,7 @@ pub struct Minutes {
     pub members: Vec<(Seat, Offer, Blob)>,
     /// These two are an allotment's. It has each member's queues, by topic.
     pub method: Option<Method>,
-    pub allotted: Vec<Vec<(Arc<str>, Vec<u32>)>>,
+    pub allotted: Vec<Vec<(Supply, Vec<u32>)>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

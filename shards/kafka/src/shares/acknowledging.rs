@@ -1,5 +1,7 @@
 //! What becomes of the records that a member has had.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::{join, join_all};
 use kerolox_broker::{Extension, Place};
 use kerolox_messaging::stored;
@@ -26,10 +28,12 @@ impl Session {
         session: &mut ShareSession,
         all: Vec<(Partition, Verdicts<'_>)>,
     ) -> Vec<(Partition, Result<(), Fault>)> {
-        let judged = Vec::from_iter(
-            all.iter()
-                .map(|(partition, verdicts)| (*partition, judge(session, *partition, verdicts))),
-        );
+        let mut seen = BTreeSet::new();
+        let judged = Vec::from_iter(all.iter().map(|(partition, verdicts)| {
+            let once =
+                require(seen.insert(partition), Code::InvalidRequest, "a partition is named twice");
+            (*partition, once.and_then(|()| judge(session, *partition, verdicts)))
+        }));
         let session = &*session;
         let carry_out =
             async |(partition, judged): (_, Result<Option<(Place, Vec<_>)>, Fault>)| match judged {

@@ -1,15 +1,15 @@
 //! Leases records to a member, and finds the batches that they are in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 use kafka_protocol::messages::ShareFetchRequest;
 use kafka_protocol::messages::share_fetch_response::{AcquiredRecords, PartitionData};
-use kerolox_broker::{Borrow, Catch, Fetch, Lent, Limits, Place, Start, Want};
-use kerolox_runtime::Now;
+use kerolox_broker::{Borrow, Catch, Fetch, Lent, Limits, MAX_WAIT_MS, Place, Start, Want};
+use kerolox_runtime::{Now, unless};
 
 use super::{Held, Partition, ShareSession};
-use crate::fault::{Fault, Outcome};
+use crate::fault::{Code, Fault, Outcome};
 use crate::fetch::MAX_WORK_BYTES;
 use crate::repacking;
 use crate::requests::Call;
@@ -33,25 +33,30 @@ impl Call<'_> {
                 Err(fault) => failures.push((partition, Err::<(), _>(fault))),
             }
         }
-        let wait_ms = if failures.is_empty() && self.may_wait {
-            request.max_wait_ms.max(0) as u64
-        } else {
-            0
-        };
+        let wait_ms = if self.may_wait { request.max_wait_ms.max(0) as u64 } else { 0 };
+        if places.is_empty() {
+            // Or its client would spin.
+            let deadline_ms = Now::read().steady_ms + wait_ms.min(MAX_WAIT_MS);
+            let is_over =
+                || self.messaging.broker.is_stopping() || Now::read().steady_ms >= deadline_ms;
+            unless(is_over, std::future::pending::<()>()).await;
+        }
         let limits = Limits {
             records: (request.max_records as u32).min(MAX_RECORDS),
             bytes: (request.max_bytes.max(1) as usize).min(MAX_BYTES),
         };
         let (broker, sharing) = (&self.messaging.broker, session.group.settings.sharing);
-        let is_owed = |place| {
-            let name = places
-                .iter()
-                .position(|it| *it == place)
-                .and_then(|at| session.topic_names.get(&partitions[at].0));
-            name.and_then(|name| broker.catalog().interest(session.group.id, name))
-                .is_some_and(|it| it.predates(place))
+        let is_owed = |((id, _), place): &(&Partition, &Place)| {
+            let interest = session
+                .topic_names
+                .get(id)
+                .and_then(|name| broker.catalog().interest(session.group.id, name));
+            interest.is_some_and(|it| it.predates(**place))
         };
-        let terms = |place| Borrow {
+        let owed = BTreeSet::from_iter(
+            partitions.iter().zip(&places).filter(is_owed).map(|(_, it)| it.queue),
+        );
+        let terms = |place: Place| Borrow {
             group: session.group.id,
             filter: Default::default(),
             limits,
@@ -59,7 +64,11 @@ impl Call<'_> {
             declined_token: u64::MAX,
             duration_ms: sharing.lease_ms.into(),
             ordered: false,
-            start: if sharing.from_start || is_owed(place) { Start::First } else { Start::Last },
+            start: if sharing.from_start || owed.contains(&place.queue) {
+                Start::First
+            } else {
+                Start::Last
+            },
         };
         match broker.borrow(self.peer, &places, wait_ms, terms, || true).await {
             Ok(None) => {}
@@ -75,6 +84,13 @@ impl Call<'_> {
             }
         }
         for (partition, outcome) in failures {
+            // Clients fetch again after this one, and give up on those.
+            let outcome = outcome.map_err(|fault| match fault.code {
+                Code::RequestTimedOut | Code::NotEnoughReplicas => {
+                    Fault { code: Code::KafkaStorageError, ..fault }
+                }
+                _ => fault,
+            });
             let answer = answers.entry(partition).or_default();
             (answer.error_code, answer.error_message) = (outcome.code(), outcome.reason());
         }

@@ -13,7 +13,8 @@ use std::sync::Arc;
 use kafka_protocol::messages::share_fetch_response::{PartitionData, ShareFetchableTopicResponse};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
-use kerolox_broker::{Actions, Group, Place};
+use kerolox_broker::{Actions, Group, Method, Place};
+use kerolox_wire::names::MAX_GROUP_BYTES;
 use uuid::Uuid;
 
 use self::acknowledging::Verdicts;
@@ -165,10 +166,22 @@ impl Call<'_> {
     ) -> Result<ShareSession, Fault> {
         let (name, member_id) =
             (name.clone().unwrap_or_default().0, member_id.clone().unwrap_or_default());
+        // Its dead letters' topic is named after it.
+        require(
+            name.len() <= MAX_GROUP_BYTES,
+            Code::InvalidGroupId,
+            "a share group's id has at most 248 bytes",
+        )?;
         self.consuming_group(&name).await?;
         let group =
             self.known_group(&name, Actions::SUB)?.ok_or(Fault::new(Code::GroupIdNotFound, ""))?;
         if epoch == OPENS {
+            self.check_unshared(&name, Code::GroupIdNotFound).await?;
+            let minutes = self.messaging.broker.minutes(vec![group.id], false).await?;
+            let is_shared = minutes
+                .iter()
+                .all(|it| it.members.is_empty() || it.method == Some(Method::Together));
+            require(is_shared, Code::GroupIdNotFound, "the group has members of another kind")?;
             self.end_share_session().await;
             // Copied, so as not to keep the whole request.
             let (name, member_id) = (name.to_string().into(), member_id.to_string().into());
@@ -202,7 +215,7 @@ impl Call<'_> {
         }
     }
 
-    /// The place of each partition that the session wants. Those that have none are wanted no more.
+    /// The place of each partition that the session wants.
     fn places_of(&self, session: &mut ShareSession) -> Vec<(Partition, Result<Place, Fault>)> {
         let ShareSession { wanted, topic_names, .. } = session;
         let ids = BTreeSet::from_iter(wanted.iter().map(|it| it.0));
@@ -226,9 +239,7 @@ impl Call<'_> {
                 index,
             )
         };
-        let places = Vec::from_iter(wanted.iter().map(|it| (*it, place(it))));
-        places.iter().filter(|(_, place)| place.is_err()).for_each(|(it, _)| _ = wanted.remove(it));
-        places
+        wanted.iter().map(|it| (*it, place(it))).collect()
     }
 }
 

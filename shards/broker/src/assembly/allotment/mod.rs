@@ -11,6 +11,7 @@ use super::{Blob, Discord, Minutes, Offer, Seat, Stage};
 const SESSION_MS: u64 = 45_000;
 /// So that a crowd of newcomers costs a few plans, and not one each.
 const PLAN_INTERVAL_MS: u64 = 100;
+const ITEM_BYTES: usize = 64;
 
 /// A supply's id, and one of its queues.
 pub type Item = (u64, u32);
@@ -102,7 +103,9 @@ impl Member {
 
 impl Beat {
     pub(super) fn bytes(&self) -> usize {
-        let supplies = self.supplies.iter().map(|it| 32 + 32 * it.queues as usize);
+        // Otherwise a queue has one holder, and is counted with its group.
+        let copies = usize::from(self.wish.method == Method::Together);
+        let supplies = self.supplies.iter().map(|it| 32 + copies * ITEM_BYTES * it.queues as usize);
         let names = self.wish.topics.iter().chain([&self.wish.pattern]).map(|it| 32 + it.len());
         1_024 + supplies.chain(names).sum::<usize>()
     }
@@ -118,7 +121,7 @@ impl Allotment {
     }
 
     pub fn bytes(&self) -> usize {
-        self.members.values().map(|it| it.bytes).sum()
+        ITEM_BYTES * self.taken.len() + self.members.values().map(|it| it.bytes).sum::<usize>()
     }
 
     pub fn growth(&self, beat: &Beat) -> usize {
@@ -201,30 +204,32 @@ impl Allotment {
 
     fn reconcile(&mut self, id: &str, reads: Option<BTreeSet<Item>>, now_ms: u64) -> Allotted {
         let member = self.members.get_mut(id).expect("it has been seated");
-        let has_let_go = |(items, _): &mut (BTreeSet<_>, _)| {
-            reads.as_ref().is_some_and(|it| it.is_disjoint(items))
-        };
-        if let Some((items, _)) = member.releasing.take_if(has_let_go) {
-            items.iter().for_each(|item| _ = self.taken.remove(item));
-            // Whatever it does under an older epoch may concern what is now another's.
-            self.epoch = self.epoch.saturating_add((self.epoch == member.epoch).into());
-            member.whole_since = self.epoch;
-        }
-        let mut is_changed = false;
+        let (before, mut is_changed) = (member.held.len(), false);
         if member.wish.method == Method::Together {
             is_changed = member.held != member.due;
             member.held.clone_from(&member.due);
-        } else if member.releasing.is_none() {
-            let extra = &member.held - &member.due;
-            let before = member.held.len();
-            if extra.is_empty() {
-                member.held.extend(member.due.iter().filter(|&&item| self.taken.insert(item)));
-            } else {
-                member.held.retain(|item| !extra.contains(item));
-                member.releasing = Some((extra, now_ms + member.wish.rebalance_ms));
-            }
-            is_changed = member.held.len() != before;
         }
+        // Twice, since it may never have heard of what it is to let go of next.
+        for _ in 0..2 {
+            if member.releasing.is_none() && !member.held.is_subset(&member.due) {
+                let extra = member.held.extract_if(.., |item| !member.due.contains(item)).collect();
+                member.releasing = Some((extra, now_ms + member.wish.rebalance_ms));
+                is_changed = true;
+            }
+            let has_let_go = |(items, _): &mut (BTreeSet<_>, _)| {
+                reads.as_ref().is_some_and(|it| it.is_disjoint(items))
+            };
+            if let Some((items, _)) = member.releasing.take_if(has_let_go) {
+                items.iter().for_each(|item| _ = self.taken.remove(item));
+                // Whatever it does under an older epoch may concern what is now another's.
+                self.epoch = self.epoch.saturating_add((self.epoch == member.epoch).into());
+                member.whole_since = self.epoch;
+            }
+        }
+        if member.releasing.is_none() && member.wish.method != Method::Together {
+            member.held.extend(member.due.iter().filter(|&&item| self.taken.insert(item)));
+        }
+        is_changed |= member.held.len() != before;
         let has_lost = member.epoch < member.whole_since;
         if (member.releasing.is_none() || has_lost) && member.epoch != self.epoch {
             member.previous_epoch = std::mem::replace(&mut member.epoch, self.epoch);
@@ -296,7 +301,7 @@ impl Allotment {
             ));
             let queues = |it: &Supply| {
                 (
-                    it.name.clone(),
+                    it.clone(),
                     member.held.range((it.id, 0)..=(it.id, u32::MAX)).map(|it| it.1).collect(),
                 )
             };

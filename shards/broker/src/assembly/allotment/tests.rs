@@ -91,3 +91,12 @@ fn a_newcomer_moves_no_more_than_its_share_and_ranges_are_alike() {
     let ranges = divide(Method::Ranges, &[(&supplies[..], &nothing); 4]);
     assert_eq!(ranges[1], [(0, 2), (0, 3), (1, 2), (1, 3)].into());
 }
+
+#[test]
+fn a_queue_that_a_member_never_heard_of_is_passed_on_at_once() {
+    let (mut group, nothing) = (Allotment::new(0), BTreeSet::new());
+    group.hear(beat("a", 0, &[2], &nothing), 0).unwrap();
+    let waiting = group.hear(beat("b", 0, &[2], &nothing), 100).unwrap();
+    assert!(group.hear(beat("a", 0, &[2], &nothing), 200).unwrap().is_settled);
+    assert_eq!(group.hear(beat("b", waiting.epoch, &[2], &nothing), 300).unwrap().items.len(), 1);
+}
