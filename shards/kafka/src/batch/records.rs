@@ -13,13 +13,15 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// Takes the one that `input` starts with, or returns `None` if it is malformed.
-    #[inline]
+    #[inline(always)]
     pub fn parse(input: &mut &'a [u8]) -> Option<Self> {
         let (_attributes, mut own) = bytes(input)??.split_first()?;
         let (delta_ms, offset_delta) = (number(&mut own)?, number(&mut own)?);
         let (key, value) = (bytes(&mut own)?, bytes(&mut own)?);
         let (count, headers) = (u32::try_from(number(&mut own)?).ok()?, own);
-        (0..count).try_for_each(|_| header(&mut own).map(drop))?;
+        for _ in 0..count {
+            header(&mut own)?;
+        }
         own.is_empty().then_some(Self { delta_ms, offset_delta, key, value, headers })
     }
 
@@ -34,7 +36,7 @@ fn header<'a>(input: &mut &'a [u8]) -> Option<(&'a [u8], Nullable<'a>)> {
     Some((bytes(input)??, bytes(input)?))
 }
 
-#[inline]
+#[inline(always)]
 fn bytes<'a>(input: &mut &'a [u8]) -> Option<Nullable<'a>> {
     match number(input)? {
         -1 => Some(None),
@@ -42,14 +44,25 @@ fn bytes<'a>(input: &mut &'a [u8]) -> Option<Nullable<'a>> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn number(input: &mut &[u8]) -> Option<i64> {
+    // Nearly all are this short.
+    let (zigzag, rest) = match **input {
+        [only @ ..0x80, ref rest @ ..] => (only.into(), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7F) | u64::from(high) << 7, rest),
+        _ => long_number(input)?,
+    };
+    *input = rest;
+    Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+}
+
+fn long_number(mut input: &[u8]) -> Option<(u64, &[u8])> {
     let mut zigzag = 0;
     for shift in (0..64).step_by(7) {
         let byte = *input.split_off_first()?;
         zigzag |= u64::from(byte & 0x7F) << shift;
         if byte < 0x80 {
-            return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            return Some((zigzag, input));
         }
     }
     None

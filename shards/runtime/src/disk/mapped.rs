@@ -27,6 +27,15 @@ static UNMAPPER: LazyLock<Sender<(Mmap, usize)>> = LazyLock::new(|| {
     sender
 });
 
+/// The allocator turns huge pages off for the process. From Linux 6.18 they can be on just where they are asked for.
+#[expect(unsafe_code)]
+static ALLOWS_HUGE_PAGES: LazyLock<bool> = LazyLock::new(|| {
+    const EXCEPT_ADVISED: libc::c_ulong = 1 << 1;
+    let [off, unused]: [libc::c_ulong; 2] = [1, 0];
+    // SAFETY: it takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, off, EXCEPT_ADVISED, unused, unused) == 0 }
+});
+
 #[expect(unsafe_code)]
 fn unmap(map: &Mmap, fetched_to: usize) {
     for start in (0..fetched_to).step_by(UNMAPPED_AT_ONCE_BYTES) {
@@ -41,6 +50,7 @@ pub(super) struct MappedFile {
     file: fs::File,
     /// `None` only while it is being dropped.
     map: Option<Mmap>,
+    is_huge: bool,
     fetched_to: AtomicUsize,
 }
 
@@ -50,11 +60,12 @@ impl MappedFile {
         // SAFETY: the store's lock keeps other brokers out, and the store only reads ranges that it
         // has finished writing and will not cut off.
         let map = unsafe { MmapOptions::new().len(length).map(&file)? };
-        // A fault then reads one huge page and nothing beyond it. Without huge pages it reads a small one.
-        let _ = map.advise(Advice::Random).and_then(|()| map.advise(Advice::HugePage));
+        // A fault then reads one huge page, and nothing beyond it.
+        let is_huge = *ALLOWS_HUGE_PAGES
+            && map.advise(Advice::HugePage).and_then(|()| map.advise(Advice::Random)).is_ok();
         // Here, so that it is not started by a core and pinned with it.
         LazyLock::force(&UNMAPPER);
-        Ok(Self { file, map: Some(map), fetched_to: AtomicUsize::new(0) })
+        Ok(Self { file, map: Some(map), is_huge, fetched_to: AtomicUsize::new(0) })
     }
 
     fn map(&self) -> &Mmap {
@@ -96,15 +107,19 @@ impl Mapping for MappedFile {
     }
 
     /// `WillNeed` reads into small pages, which takes some thirty times the CPU.
-    fn fetch_in_bulk(&self, range: Range<usize>, written_bytes: usize) -> bool {
-        let pages =
-            (range.start / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES..range.end).step_by(HUGE_PAGE_BYTES);
-        let mut whole = pages
-            .take_while(|start| start + HUGE_PAGE_BYTES <= written_bytes.min(self.map().len()));
-        whole.all(|start| {
-            !courtesy::is_wanted()
-                && self.map().advise_range(Advice::PopulateRead, start, 1).is_ok()
-        })
+    fn fetch_in_bulk(&self, range: Range<usize>, written_bytes: usize) -> usize {
+        let end =
+            range.end.min(written_bytes.min(self.map().len()) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES);
+        let mut reached = range.start;
+        while reached < end && self.is_huge && !courtesy::is_wanted() {
+            let next = end.min((reached + 1).next_multiple_of(HUGE_PAGE_BYTES));
+            self.fetched_to.fetch_max(next, Relaxed);
+            if self.map().advise_range(Advice::PopulateRead, reached, next - reached).is_err() {
+                break;
+            }
+            reached = next;
+        }
+        reached
     }
 
     fn bytes(&self, range: Range<usize>) -> &[u8] {

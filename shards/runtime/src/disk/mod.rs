@@ -69,10 +69,10 @@ pub trait File: Send + Sync {
 pub trait Mapping: Send + Sync {
     /// Brings the ranges into memory. They ascend.
     fn fetch(&self, ranges: &[Range<usize>]) -> io::Result<()>;
-    /// Prepares for a fetch of a long range, if that is the cheaper way, and returns whether it has. It may read a
-    /// little more, but nothing from `written_bytes` on.
-    fn fetch_in_bulk(&self, _range: Range<usize>, _written_bytes: usize) -> bool {
-        false
+    /// Fetches as much of a long range as it can cheaply, and returns where that ends. It may read a little more, but
+    /// nothing from `written_bytes` on.
+    fn fetch_in_bulk(&self, range: Range<usize>, _written_bytes: usize) -> usize {
+        range.start
     }
     /// Bytes that were fetched lately. Reading any others could wait for the disk.
     fn bytes(&self, range: Range<usize>) -> &[u8];

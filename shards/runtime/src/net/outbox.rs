@@ -16,9 +16,9 @@ use crate::disk::Mapping;
 
 /// Below this, copying a part beside its neighbours beats giving it a slice of its own.
 const GATHERED_BYTES: usize = 4 << 10;
-/// From this length sendfile beats a write from the mapping, whose bytes have just been verified and
-/// so are cheap to copy. The two tie at 64 KiB.
-const SENDFILE_BYTES: usize = 128 << 10;
+/// From this length sendfile beats a write from the mapping. The two tie at 32 KiB, or at 64 KiB for bytes that
+/// are still in the CPU's cache.
+const SENDFILE_BYTES: usize = 48 << 10;
 const SLICES_PER_WRITE: usize = 64;
 const KEPT_BUFFER_BYTES: usize = 128 << 10;
 /// What a quiet connection keeps, which is room for its usual replies.

@@ -94,11 +94,6 @@ impl Queue {
     }
 
     #[inline]
-    pub fn push(&mut self, entry: Entry) {
-        self.recent.push(entry);
-        self.summary.end += 1;
-    }
-
     pub fn extend(&mut self, entries: &[Entry]) {
         self.recent.extend_from_slice(entries);
         self.summary.end += entries.len() as u64;

@@ -150,10 +150,10 @@ impl Sealer {
                 (&record, append.format),
                 append.hold,
             );
-            for _ in 0..record.messages {
-                self.numbered.push(entry);
-                queue.iter_mut().for_each(|queue| queue.push(entry));
-            }
+            self.numbered.extend(std::iter::repeat_n(entry, record.messages as usize));
+            queue.iter_mut().for_each(|queue| {
+                queue.extend(&self.numbered[(number - self.first_number) as usize..])
+            });
             Key::all_of(&record, number, stored_ms, append.hold.is_some())
                 .for_each(|key| self.keys.push(key));
             messages += record.messages;

@@ -115,15 +115,12 @@ impl Source {
             runs.push((run, at..at + last.distance() + last.length()));
         }
         let span = runs[0].1.start..runs[runs.len() - 1].1.end;
-        let is_in_bulk = length >= BULK_WINDOW_BYTES
-            && span.len() <= MAX_BULK_FACTOR * wanted_bytes.min(2 * length)
-            && mapping.fetch_in_bulk(span.clone(), self.runs_bytes(segments, cleaned.as_ref()));
-        let ranges = if is_in_bulk {
-            vec![span]
-        } else {
-            runs.iter().map(|(_, known)| known.clone()).collect()
-        };
-        if mapping.fetch(&ranges).is_err() {
+        let is_dense = length >= BULK_WINDOW_BYTES
+            && span.len() <= MAX_BULK_FACTOR * wanted_bytes.min(2 * length);
+        let written_bytes = self.runs_bytes(segments, cleaned.as_ref());
+        let fetched = if is_dense { mapping.fetch_in_bulk(span, written_bytes) } else { 0 };
+        let rest = runs.iter().map(|(_, known)| known.clone()).filter(|known| known.end > fetched);
+        if mapping.fetch(&Vec::from_iter(rest)).is_err() {
             // An unreadable sector further on is not the first run's loss.
             offsets.end =
                 runs.drain(1..).next().map_or(offsets.end, |(second, _)| second[0].0.start);
