@@ -88,6 +88,9 @@ with ThreadPoolExecutor(8) as threads:
         records,
         transactions,
         partial(rebalances, "group.protocol", "consumer"),
-        *(partial(rebalances, "partition.assignment.strategy", it) for it in ["range", "roundrobin", "cooperative-sticky"]),
+        *(
+            partial(rebalances, "partition.assignment.strategy", it)
+            for it in ["range", "roundrobin", "cooperative-sticky"]
+        ),
     ]
     list(threads.map(lambda scenario: scenario(), scenarios))
