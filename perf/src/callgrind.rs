@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use kerolox_harness::{Server, run, temporary_directory};
@@ -16,6 +15,11 @@ const UNCOUNTED_CALLERS: &[&str] =
     &["syscall", "clock_", "nanosleep", "sched_yield", "eventfd", "write"];
 /// These count one instruction a byte on some CPUs, which would drown out the rest.
 const UNCOUNTED_INSTRUCTIONS: &[&str] = &["memcpy", "memmove", "memset"];
+/// The console's samples, and the threads that never use the store, go by the clock. So a slow machine has more of
+/// their work for each message.
+const WITHOUT_SAMPLES: &str =
+    "--toggle-collect=<kerolox_admin::Operator>::keep_sampling::{closure#0}";
+const COUNTED_THREADS: &str = "kerolox_store";
 
 pub struct Profiled {
     pub server: Server,
@@ -37,29 +41,35 @@ impl Profiled {
         let profiles = temporary_directory()?;
         let output = format!("--callgrind-out-file={}/profile", profiles.path().display());
         let kerolox = kerolox.to_str().context("the binary's path is not UTF-8")?;
-        let options =
-            ["--tool=callgrind", "--collect-systime=yes", "--compress-strings=no", &output];
+        let options = [
+            "--tool=callgrind",
+            "--collect-systime=yes",
+            "--compress-strings=no",
+            "--separate-threads=yes",
+            WITHOUT_SAMPLES,
+            "--collect-atstart=yes",
+            &output,
+        ];
         let program = [&["valgrind"], &options[..], &[kerolox]].concat();
         Ok(Self { server: Server::started(&program, &["cores=1"])?, profiles })
     }
 
-    /// What the whole process does while `work` runs, and for how long.
-    pub fn count<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Costs, Duration)> {
+    /// What the cores and their helpers do while `work` runs.
+    pub fn count<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Costs)> {
         let process = format!("--pid={}", self.server.process_id()?);
         run(Command::new("vgdb").args([&process, "zero"]))?;
-        let start = Instant::now();
         let result = work()?;
-        let took = start.elapsed();
         run(Command::new("vgdb").args([&process, "dump"]))?;
         let files =
             std::fs::read_dir(self.profiles.path())?.filter_map(|file| Some(file.ok()?.path()));
-        let dump = files
-            .into_iter()
-            .find(|path| path.extension().is_some())
-            .context("no profile was dumped")?;
-        let costs = sum(&std::fs::read_to_string(&dump)?);
-        std::fs::remove_file(dump)?;
-        Ok((result, costs, took))
+        let mut profiles = String::new();
+        for dump in files.filter(|path| path.extension().is_some()) {
+            let profile = std::fs::read_to_string(&dump)?;
+            profiles.extend(profile.contains(COUNTED_THREADS).then_some(profile));
+            std::fs::remove_file(dump)?;
+        }
+        ensure!(!profiles.is_empty(), "no profile was dumped");
+        Ok((result, sum(&profiles)))
     }
 }
 

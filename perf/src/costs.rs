@@ -19,14 +19,6 @@ pub struct Comparison {
 }
 
 impl Costs {
-    pub fn less(self, other: Self, times: f64) -> Self {
-        Self {
-            instructions: self.instructions - other.instructions * times,
-            allocations: self.allocations - other.allocations * times,
-            system_calls: self.system_calls - other.system_calls * times,
-        }
-    }
-
     pub fn per(self, messages: u32) -> Self {
         let share = |total: f64| (total / f64::from(messages) * 100.0).round() / 100.0;
         Self {
@@ -36,7 +28,8 @@ impl Costs {
         }
     }
 
-    /// The slack is less than one more allocation or system call per message in a pipelined load.
+    /// The slack is for the tick, whose work grows with the time that a run takes. It is less than
+    /// one more allocation or system call per message in a pipelined load.
     pub fn compare(&self, baseline: &Self) -> [Comparison; 3] {
         let figure = |name, measured, baseline: f64, least_slack: f64| Comparison {
             name,

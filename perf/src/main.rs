@@ -8,7 +8,6 @@ mod loads;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -17,8 +16,6 @@ use kerolox_harness::{RawClient, build_tested_kerolox, repository};
 use callgrind::Profiled;
 use costs::Costs;
 use loads::Load;
-
-const IDLE: Duration = Duration::from_secs(4);
 
 /// Fails if Kerolox does more work per message than its baselines allow.
 #[derive(Parser)]
@@ -37,15 +34,10 @@ fn main() -> Result<()> {
     let mut client = RawClient::connect(&broker.server.ports.broker_address())?;
     loads::warm_up(&mut client)?;
     let mut measured = BTreeMap::new();
-    // Ticks and the console's samples go by the clock, so a slow machine would have more for each message.
-    let ((), idle, idled) = broker.count(|| {
-        std::thread::sleep(IDLE);
-        Ok(())
-    })?;
     for Load { name, prepare, run } in loads::ALL {
         prepare(&mut client)?;
-        let (messages, counts, took) = broker.count(|| run(&mut client)).context(*name)?;
-        measured.insert(*name, counts.less(idle, took.div_duration_f64(idled)).per(messages));
+        let (messages, counts) = broker.count(|| run(&mut client)).context(*name)?;
+        measured.insert(*name, counts.per(messages));
     }
 
     let path = repository().join("perf/baselines.json");
