@@ -65,10 +65,10 @@ pub fn run(command: &Command) -> Result<()> {
     RealDisk.remove(&root.join(kerolox_cluster::ID_FILE))?;
     RealDisk.sync_directory(&root)?;
     let aside = root.join(ASIDE);
-    for topic in
+    for adopter in
         with_progress("Repairing", audit.repair_size(), |progress| audit.repair(&aside, progress))?
     {
-        writeln!(out, "Messages whose topics were lost are now in the topic {topic}")?;
+        writeln!(out, "Messages whose topics were lost are now in {adopter}")?;
     }
     Ok(writeln!(
         out,

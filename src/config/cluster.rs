@@ -134,6 +134,7 @@ impl Cluster {
             client_port: clients.port,
             grpc_port: clients.grpc_port,
             kafka_port: clients.kafka_port,
+            amqp_port: clients.amqp_port,
             least_in_sync: least.unwrap_or(2),
             slaves_serve_backlogs: entries.boolean("slaveReadEnable")?.unwrap_or(false),
         })

@@ -32,12 +32,13 @@ const LISTEN_PORT: u16 = 10911;
 /// Each with its usual port, and how far above a moved `listenPort` it is.
 const GRPC_PORT: (&str, u16, u16) = ("grpcServerPort", 8081, 4);
 const KAFKA_PORT: (&str, u16, u16) = ("kafkaListenPort", 9092, 5);
+const AMQP_PORT: (&str, u16, u16) = ("amqpListenPort", 5672, 2);
 const MAX_CORES: usize = 256;
 const DELAY_LEVELS: &str = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h";
 
 /// Besides those that they may change, the settings that tools may read. None is a path or a secret.
 const SHOWN_KEYS: &str = "brokerClusterName brokerName brokerId brokerRole brokerIP1 namesrvAddr listenPort \
-    kafkaListenPort grpcServerPort httpListenPort haListenPort enableControllerMode minInSyncReplicas slaveReadEnable flushDiskType \
+    amqpListenPort kafkaListenPort grpcServerPort httpListenPort haListenPort enableControllerMode minInSyncReplicas slaveReadEnable flushDiskType \
     flushIntervalCommitLog mappedFileSizeCommitLog maxMessageSize defaultTopicQueueNums messageDelayLevel \
     transactionTimeOut transactionCheckInterval transactionCheckMax cores deleteWhen diskMaxUsedSpaceRatio \
     diskReserveBytes cleanFileForciblyEnable authenticationEnabled authorizationEnabled";
@@ -172,6 +173,7 @@ impl BrokerConfig {
             port,
             grpc_port: take_other_port(entries, GRPC_PORT, port)?,
             kafka_port: take_other_port(entries, KAFKA_PORT, port)?,
+            amqp_port: take_other_port(entries, AMQP_PORT, port)?,
             max_message_bytes: entries
                 .number("maxMessageSize", 1..=MAX_MESSAGE_BYTES)?
                 .unwrap_or(4 << 20),
@@ -285,6 +287,7 @@ impl fmt::Display for Config {
         line("listenPort", &settings.port)?;
         line("grpcServerPort", &settings.grpc_port.unwrap_or(0))?;
         line("kafkaListenPort", &settings.kafka_port.unwrap_or(0))?;
+        line("amqpListenPort", &settings.amqp_port.unwrap_or(0))?;
         line("httpListenPort", &broker.http.port)?;
         line("namesrvAddr", &broker.name_servers.join(";"))?;
         line("brokerClusterName", &settings.cluster)?;

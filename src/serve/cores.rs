@@ -28,6 +28,7 @@ pub struct Listeners {
     remoting: Vec<TcpListener>,
     grpc: Vec<TcpListener>,
     kafka: Vec<TcpListener>,
+    amqp: Vec<TcpListener>,
 }
 
 /// One core's share of each.
@@ -35,6 +36,7 @@ struct Ports {
     remoting: ServerPort,
     grpc: ServerPort,
     kafka: ServerPort,
+    amqp: ServerPort,
 }
 
 impl Listeners {
@@ -56,6 +58,7 @@ impl Listeners {
             };
             self.grpc = listen_if(settings.grpc_port, "grpcServerPort")?;
             self.kafka = listen_if(settings.kafka_port, "kafkaListenPort")?;
+            self.amqp = listen_if(settings.amqp_port, "amqpListenPort")?;
         }
         let serve = |listeners: &[TcpListener], tls| {
             let lent = listeners.iter().map(TcpListener::try_clone).collect::<Result<_, _>>()?;
@@ -63,8 +66,12 @@ impl Listeners {
         };
         let remoting = serve(&self.remoting, network.tls.clone())?;
         let grpc = serve(&self.grpc, network.tls.as_ref().map(kerolox_grpc::for_http2))?;
-        let all = remoting.zip(grpc).zip(serve(&self.kafka, network.tls.clone())?);
-        Ok(all.map(|((remoting, grpc), kafka)| Ports { remoting, grpc, kafka }).collect())
+        let (kafka, amqp) =
+            (serve(&self.kafka, network.tls.clone())?, serve(&self.amqp, network.tls.clone())?);
+        let all = remoting.zip(grpc).zip(kafka).zip(amqp);
+        Ok(all
+            .map(|(((remoting, grpc), kafka), amqp)| Ports { remoting, grpc, kafka, amqp })
+            .collect())
     }
 }
 
@@ -97,6 +104,7 @@ impl Vacant {
             segment_bytes: config.segment_bytes,
             disk: config.retention.disk_policy(),
             policies: Policies { checks: config.checks, retention: config.retention.ages },
+            post_format: &kerolox_amqp::AmqpFormat,
         };
         let brokers = kerolox_broker::open(directory.clone(), &options, self.0.len())?;
         tenure.begin(&brokers);
@@ -252,6 +260,8 @@ async fn run_core(
     let kafka =
         kerolox_kafka::FrontEnd { messaging: messaging.clone(), settings: shared.kafka.clone() }
             .serve(ports.kafka);
+    let amqp = kerolox_amqp::FrontEnd::new(messaging.clone());
+    let servers = [remoting, grpc, kafka, amqp.serve(ports.amqp)];
     let advertising = async {
         if advertised.is_none() {
             return Ok(());
@@ -276,10 +286,9 @@ async fn run_core(
             broker.step_down();
         }
         registrar.stop();
-        remoting.stop_reading();
-        grpc.stop_reading();
-        kafka.stop_reading();
+        servers.iter().for_each(net::Server::stop_reading);
         broker.drain().await;
+        amqp.dismiss_clients();
     };
     let (started, ()) = tokio::join!(advertising, serving);
     desk.close();
@@ -292,12 +301,8 @@ async fn run_core(
         closed
     };
     let patience_ms = if is_hurried { HURRIED_CLOSING_MS } else { CLOSING_MS };
-    let ((), (), (), closed) = tokio::join!(
-        remoting.close(patience_ms),
-        grpc.close(patience_ms),
-        kafka.close(patience_ms),
-        closing
-    );
+    let hanging_up = futures_util::future::join_all(servers.map(|it| it.close(patience_ms)));
+    let (_, closed) = tokio::join!(hanging_up, closing);
     started.context("cannot start. The store needs room, and a file system with direct I/O, such as ext4 or XFS")?;
     Ok(closed?)
 }

@@ -31,7 +31,8 @@ use side_thread::SideThread;
 
 use crate::config::{BrokerConfig, Config, Network};
 
-pub const FORMATS: Formats = Formats(&[&RocketMqFormat, &kerolox_kafka::KafkaFormat]);
+pub const FORMATS: Formats =
+    Formats(&[&RocketMqFormat, &kerolox_kafka::KafkaFormat, &kerolox_broker::post::LetterFormat]);
 /// How long clients get to take their last replies and hang up.
 const CLOSING_MS: u64 = 1_000;
 
@@ -246,7 +247,11 @@ fn announce(config: &Config) {
     let broker = config.broker.as_ref().zip(config.store.as_ref()).map(|(broker, store)| {
         let (port, http_port) = (at(broker.front_end.port), at(broker.http.port));
         let scheme = if config.network.tls.is_some() { "https" } else { "http" };
-        let others = [("gRPC", broker.front_end.grpc_port), ("Kafka", broker.front_end.kafka_port)];
+        let others = [
+            ("gRPC", broker.front_end.grpc_port),
+            ("Kafka", broker.front_end.kafka_port),
+            ("AMQP", broker.front_end.amqp_port),
+        ];
         let others = String::from_iter(
             others
                 .into_iter()

@@ -134,7 +134,7 @@ impl Operator {
                 (Some(_), None) if attempt == 0 => vec![Event::Redriven],
                 (Some(_), None) => vec![Event::Retried { attempt, due_ms }],
                 (None, Some(Hold::Timer { .. })) => vec![Event::Released],
-                (None, Some(Hold::Transaction { .. })) => vec![Event::Committed],
+                (None, Some(Hold::Transaction { .. } | Hold::Staged)) => vec![Event::Committed],
                 (None, None) => [Event::Sent]
                     .into_iter()
                     .chain(due_ms.map(|due_ms| Event::Delayed { due_ms }))

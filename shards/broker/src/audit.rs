@@ -7,6 +7,7 @@ use kerolox_store::{Damage, Directory, IdSet, LogId, OpenError, Salvage, Survey}
 
 use crate::host::Ledger;
 use crate::open::LACKS_TOPICS;
+use crate::post::{DEFAULT_REALM, LETTER, Mailbox, MailboxSettings, Revision};
 use crate::{Catalog, Change, MAX_QUEUES, Place, Topic, TopicRetention, TopicSettings};
 
 /// More than the changes between two snapshots of the catalog can have given out.
@@ -89,13 +90,13 @@ impl Audit {
         topics
     }
 
-    /// Copies the damaged bytes to files in `aside`, and keeps everything else. Returns the topics that
-    /// it has made for messages whose own were lost.
+    /// Copies the damaged bytes to files in `aside`, and keeps everything else. Names the topics and
+    /// mailboxes that it has made for messages whose own were lost.
     pub fn repair(
         mut self,
         aside: &Path,
         progress: &dyn Fn(u64),
-    ) -> Result<Vec<Arc<str>>, OpenError> {
+    ) -> Result<Vec<String>, OpenError> {
         self.lift_limits();
         let adopters = if self.has_lost_changes { self.adopt_orphans() } else { Vec::new() };
         if self.has_lost_changes || self.metadata.damage().next().is_some() {
@@ -104,7 +105,7 @@ impl Audit {
         for (id, salvage, mut ledger) in self.logs {
             if salvage.damage().next().is_some() {
                 ledger.salvage(&salvage.held, salvage.has_lost_notes());
-                let queues = self.catalog.queues_on(id).map(|(queue, _)| queue);
+                let queues = self.catalog.queue_ids_on(id);
                 salvage.repair(ledger.snapshot(), queues, aside, progress)?;
             }
         }
@@ -127,14 +128,17 @@ impl Audit {
     }
 
     /// A queue that no topic has would be taken for a deleted one, and its messages dropped.
-    fn adopt_orphans(&mut self) -> Vec<Arc<str>> {
-        let (mut orphans, mut queues) = (Vec::new(), 0);
+    fn adopt_orphans(&mut self) -> Vec<String> {
+        let (mut orphans, mut lanes, mut queues) = (Vec::new(), Vec::new(), 0);
         for (log, salvage, _) in &self.logs {
-            let known: IdSet<_> = self.catalog.queues_on(*log).map(|(queue, _)| queue).collect();
+            let known: IdSet<_> = self.catalog.queue_ids_on(*log).collect();
             let unknown = salvage
                 .queues()
                 .filter(|&(queue, has_messages)| has_messages && !known.contains(&queue));
-            orphans.extend(unknown.map(|(queue, _)| Place { log: *log, queue }));
+            for (queue, _) in unknown {
+                let is_lane = salvage.format_of(queue) == Some(LETTER);
+                (if is_lane { &mut lanes } else { &mut orphans }).push(Place { log: *log, queue });
+            }
             queues = salvage.queues().map(|(queue, _)| queue.0 + 1).fold(queues, u64::max);
             self.catalog.logs = self.catalog.logs.max(log.0);
         }
@@ -158,8 +162,18 @@ impl Audit {
                 places: places.to_vec(),
                 labels: Default::default(),
             })));
-            name
+            format!("the topic {name}")
         };
-        orphans.chunks(MAX_QUEUES as usize).map(adopt).collect()
+        let mut adopters = Vec::from_iter(orphans.chunks(MAX_QUEUES as usize).map(adopt));
+        for place in lanes {
+            let settings = MailboxSettings { is_durable: true, ..MailboxSettings::default() };
+            let (realm, name) =
+                (DEFAULT_REALM.into(), format!("RECOVERED_{}", place.queue.0).into());
+            adopters.push(format!("the AMQP queue {name}"));
+            self.catalog.change(&Change::Post(Revision::PutMailbox(
+                Mailbox { realm, name, settings, place }.into(),
+            )));
+        }
+        adopters
     }
 }

@@ -12,6 +12,7 @@ use kerolox_store::{LogId, QueueId, Replay, codec};
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::atomic::{Step, Transactions};
+use crate::post::{Amendment, Post, Revision};
 use crate::{Error, Overrides, TopicRetention, User, Users};
 
 /// In one topic.
@@ -206,6 +207,7 @@ pub enum Change {
     /// The queue's messages before this offset are deleted.
     Floor(Place, u64),
     Transaction(Arc<str>, Step),
+    Post(Revision),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -216,6 +218,7 @@ pub struct Catalog {
     pub users: Users,
     pub overrides: Overrides,
     pub transactions: Transactions,
+    pub post: Post,
     pub(crate) floors: HashMap<QueueId, (Place, u64)>,
     pub(crate) logs: u16,
     used_queue_ids: u64,
@@ -312,11 +315,24 @@ impl Catalog {
     ) -> Change {
         let mut places = self.topic(&name).map(|topic| topic.places.clone()).unwrap_or_default();
         let added = (settings.queues() as usize).saturating_sub(places.len());
-        places.extend((self.used_queue_ids..).take(added).map(|id| Place {
-            log: LogId((id % u64::from(self.logs)) as u16 + 1),
-            queue: QueueId(id),
-        }));
+        places.extend((self.used_queue_ids..).take(added).map(|id| self.place_of(id)));
         Change::PutTopic(Arc::new(Topic { name, settings, places, labels }))
+    }
+
+    fn place_of(&self, id: u64) -> Place {
+        Place { log: LogId((id % u64::from(self.logs)) as u16 + 1), queue: QueueId(id) }
+    }
+
+    pub(crate) fn plan_amendment(&self, amendment: Amendment) -> Result<Option<Change>, Error> {
+        // By the count of mailboxes, since ids that go up in even steps could all come to one log.
+        let log = self.place_of(self.post.mailbox_count() as u64).log;
+        Ok(self.post.plan(amendment, Place { log, queue: self.next_queue() })?.map(Change::Post))
+    }
+
+    /// Its topics' queues, and its mailboxes' lanes.
+    pub(crate) fn queue_ids_on(&self, log: LogId) -> impl Iterator<Item = QueueId> {
+        let lanes = self.post.mailboxes().flat_map(move |mailbox| mailbox.lanes_on(log));
+        self.queues_on(log).map(|(queue, _)| queue).chain(lanes)
     }
 
     pub(crate) fn plan_group(&self, name: Arc<str>, settings: GroupSettings) -> Change {
@@ -412,6 +428,12 @@ impl Catalog {
             Change::Overrides(overrides) => self.overrides = overrides.clone(),
             &Change::Floor(place, offset) => _ = self.floors.insert(place.queue, (place, offset)),
             Change::Transaction(name, step) => self.transactions.apply(name, step),
+            Change::Post(revision) => {
+                if let Revision::PutMailbox(mailbox) = revision {
+                    self.used_queue_ids = self.used_queue_ids.max(mailbox.lane_ids().end);
+                }
+                self.post.apply(revision);
+            }
         }
     }
 
@@ -437,6 +459,7 @@ impl Catalog {
         changes.extend(self.transactions.iter().map(|(name, transaction)| {
             Change::Transaction(name.clone(), Step::Put(Box::new(transaction.clone())))
         }));
+        changes.extend(self.post.revisions().map(Change::Post));
         codec::encode(&changes)
     }
 }

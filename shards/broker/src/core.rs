@@ -11,6 +11,7 @@ use crate::control::Control;
 use crate::host::Host;
 use crate::members::Subscriptions;
 use crate::message::{CONTROL_CORE, Message, MessageRequest, Outbox, QueueRequest, Update};
+use crate::post::PostFormat;
 use crate::turns::Turns;
 use crate::{Catalog, Change, Error};
 
@@ -27,6 +28,7 @@ pub(crate) struct Core {
     pub hosts: BTreeMap<LogId, Host>,
     pub control: Option<Control>,
     pub turns: Turns,
+    pub post_format: &'static dyn PostFormat,
 }
 
 impl Core {
@@ -65,7 +67,7 @@ impl Core {
             Message::Append { origin, log, mut batch } => {
                 let (host, catalog) = self.host_and_catalog(log);
                 host.log.screen(&mut batch, |queue, mark| catalog.transactions.check(queue, mark));
-                host.handle_append(origin, batch);
+                host.handle_append(origin, batch, now);
             }
             Message::Fetch(log, fetch, wants, reply) => {
                 out.answer(reply, Ok(self.host(log).fetch(fetch, &wants)))
@@ -78,6 +80,15 @@ impl Core {
                 let (host, catalog) = self.host_and_catalog(log);
                 host.abort_orphans(catalog, now);
             }
+            Message::Mail(place, request) => {
+                self.host(place.log).handle_mail_request(place.queue, request, now, out)
+            }
+            Message::Forward(log, batch, from) => self.host(log).handle_forward(batch, from, now),
+            Message::Forwarded(from, failed) => {
+                self.host(from.log).handle_forwarded(from.id, failed, now)
+            }
+            Message::Sync(log, reply) => self.host(log).answer_once_durable(reply),
+            Message::Unstage(log, numbers) => self.host(log).unstage(numbers),
             // Some clients take any error about a group's offset to mean that it has none, and skip their backlog.
             Message::Queue(place, request)
                 if !self.host(place.log).log.is_confirmed()
@@ -124,7 +135,10 @@ impl Core {
 
     /// Collects the logs' output. It follows every input.
     pub fn advance(&mut self, now: Now, out: &mut Outbox) {
-        self.hosts.values_mut().for_each(|host| host.advance(now, out));
+        for host in self.hosts.values_mut() {
+            host.advance(now, out);
+            host.tend_mail((&self.catalog, self.post_format), now, out);
+        }
         self.control.iter_mut().for_each(|control| control.advance(now, out));
     }
 

@@ -2,6 +2,7 @@
 
 use kerolox_store::{ReadError, Rejection, WriteError};
 
+use crate::post::Mishap;
 use crate::{Discord, MAX_QUEUES, Misstep};
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -16,6 +17,8 @@ pub enum Error {
     Misstep(#[from] Misstep),
     #[error(transparent)]
     Discord(#[from] Discord),
+    #[error(transparent)]
+    Mishap(#[from] Mishap),
     #[error("the topic exists already")]
     Exists,
     #[error("the topic has been deleted")]

@@ -9,9 +9,12 @@ pub enum Hold {
     Timer { due_ms: u64 },
     /// Until its producer commits it. The producer is first asked after `wait_ms`.
     Transaction { wait_ms: u64 },
+    /// Until the coordinator names it in a decision, or the store is next opened.
+    Staged,
 }
 
 const TRANSACTION: u64 = 1 << 63;
+const STAGED: u64 = u64::MAX;
 
 impl Hold {
     /// The form that the store keeps with the record.
@@ -19,12 +22,14 @@ impl Hold {
         match self {
             Self::Timer { due_ms } => due_ms & !TRANSACTION,
             Self::Transaction { wait_ms } => wait_ms | TRANSACTION,
+            Self::Staged => STAGED,
         }
     }
 
     pub(crate) fn decode(value: u64) -> Self {
         match value & TRANSACTION {
             0 => Self::Timer { due_ms: value },
+            _ if value == STAGED => Self::Staged,
             _ => Self::Transaction { wait_ms: value & !TRANSACTION },
         }
     }

@@ -1,4 +1,4 @@
-//! What every protocol shares: topics, groups, offsets, locks, leases, timers, transactions and reads
+//! What every protocol shares: topics, groups, offsets, locks, leases, mailboxes, timers, transactions and reads
 //! that wait.
 //!
 //! Each core has a `Core`, a state machine that takes messages from any core and leaves messages
@@ -26,6 +26,7 @@ mod message;
 mod notices;
 mod open;
 mod overrides;
+pub mod post;
 mod producers;
 mod retention;
 #[cfg(test)]
@@ -42,7 +43,7 @@ pub use assembly::{
 };
 pub use atomic::{Intent, Misstep, Phase, Transaction};
 pub use audit::Audit;
-pub use broker::{Broker, Notice, Peer, Surveyed, Turn, Vitals};
+pub use broker::{Broker, Notice, Parcels, Peer, Surveyed, Turn, Vitals};
 pub use catalog::{
     Backoff, Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, Labels,
     MAX_QUEUES, Manner, Place, Sharing, Topic, TopicSettings,
@@ -51,8 +52,9 @@ pub use error::Error;
 pub use filter::Filter;
 pub use hold::{Hold, Outcome, StoredMessage};
 pub use host::{
-    Bookmark, Borrow, Catch, CheckPolicy, Claimant, Extension, Fate, Fetch, Fetched, Lent,
-    MAX_WAIT_MS, Policies, Pull, Pulled, Standing, Start, Want,
+    Bookmark, Borrow, Catch, CheckPolicy, Claimant, Consumer, Delivery, Depth, Extension, Fate,
+    Fetch, Fetched, Lent, MAX_WAIT_MS, Parcel, Policies, Pull, Pulled, Settlement, Standing, Start,
+    Ticket, Want,
 };
 pub use in_sync::InSync;
 pub use kerolox_selector::Selector;

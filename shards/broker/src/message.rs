@@ -9,8 +9,9 @@ use std::sync::Arc;
 use kerolox_store::{Batch, Handle, KeyQuery, LogId, Producer, QueueSpan, WriteError};
 
 use crate::assembly::Motion;
-use crate::host::{Lack, ShareKey};
+use crate::host::{Forwarded, Lack, MailRequest, ShareKey};
 use crate::members::Subscriptions;
+use crate::post::{Amendment, Mailbox};
 use crate::{
     Addressee, Bookmark, Borrow, Broker, Caller, Catalog, Change, Claimant, Client, Error,
     Extension, Fetch, Fetched, GroupId, GroupSettings, Intent, Lent, Manner, Membership, Notice,
@@ -44,6 +45,14 @@ pub(crate) enum Message {
     /// From control, which is answered with [`Command::Ended`].
     EndTransaction(LogId, Arc<str>),
     AbortOrphans(LogId),
+    /// To the core that owns the mailbox's log.
+    Mail(Place, MailRequest),
+    /// Dead letters, from one host to another. The batch comes back if it has failed.
+    Forward(LogId, Batch, Forwarded),
+    Forwarded(Forwarded, Option<(LogId, Batch)>),
+    /// It is answered once all that the log has committed is durable.
+    Sync(LogId, Reply<()>),
+    Unstage(LogId, Vec<u64>),
     Control(Command),
     Answer {
         call: usize,
@@ -185,6 +194,8 @@ pub(crate) enum Command {
     Assemble(GroupId, Motion),
     Transact(Arc<str>, Box<Intent>, Reply<Producer>),
     Ended(Arc<str>, Result<(), Error>),
+    /// It has gone unused for its whole life.
+    Abandon(Arc<Mailbox>),
 }
 
 /// Without `replace`, what already exists is left as it is.
@@ -194,6 +205,7 @@ pub(crate) enum Edit {
     PutGroup { name: Arc<str>, settings: GroupSettings, replace: bool },
     DeleteGroup { name: Arc<str>, keep_offsets: bool },
     PutInterest { group: GroupId, topic: Arc<str>, manner: Manner },
+    Post(Amendment),
     Planned(Plan),
 }
 

@@ -13,6 +13,7 @@ use crate::control::Control;
 use crate::core::{Core, owner};
 use crate::host::{Host, Ledger, Waiting, name_queues};
 use crate::message::{CONTROL_CORE, Message};
+use crate::post::PostFormat;
 use crate::{Catalog, Change, Policies};
 
 /// Shared by the logs of one core.
@@ -35,6 +36,7 @@ pub struct StoreOptions {
     pub segment_bytes: u64,
     pub disk: DiskPolicy,
     pub policies: Policies,
+    pub post_format: &'static dyn PostFormat,
 }
 
 /// One core's share of the broker, on its way to that core.
@@ -92,8 +94,15 @@ pub fn open(
         ..messages
     };
     let (volume, policies) = (Volume::new(options.disk.clone()), options.policies);
-    let opening =
-        Opening { directory: &directory, messages, metadata, volume, policies, now: Now::read() };
+    let opening = Opening {
+        directory: &directory,
+        messages,
+        metadata,
+        volume,
+        policies,
+        post_format: options.post_format,
+        now: Now::read(),
+    };
     let cores = opening.run(cores, cores)?;
     let meshes = mesh(cores.len());
     Ok(cores
@@ -118,6 +127,7 @@ pub(crate) struct Opening<'a> {
     pub metadata: LogOptions,
     pub volume: Arc<Volume>,
     pub policies: Policies,
+    pub post_format: &'static dyn PostFormat,
     pub now: Now,
 }
 
@@ -151,8 +161,12 @@ impl Opening<'_> {
         let mut hosts: Vec<_> = (0..cores).map(|_| BTreeMap::new()).collect();
         for (id, (recovery, ledger)) in recovered?.into_iter().flatten() {
             let core = owner(id, cores);
-            let mut host = Host::new((id, core), recovery.start()?, ledger, self.policies);
+            let mut host = Host::new((id, cores), recovery.start()?, ledger, self.policies);
             host.retention = self.policies.retention.in_force(&catalog.overrides);
+            catalog.post.mailboxes().for_each(|mailbox| host.add_mailbox(mailbox, true, self.now));
+            if role != Role::Slave {
+                host.recover_parcels(&catalog);
+            }
             hosts[core].insert(id, host);
         }
 
@@ -170,6 +184,7 @@ impl Opening<'_> {
             log.set_floor(place.queue, floor.min(end));
             changes.extend((floor > end).then_some(Change::Floor(place, end)));
         }
+        changes.extend(catalog.post.plan_opening().into_iter().map(Change::Post));
         for change in changes.into_iter().filter(|_| role != Role::Slave) {
             catalog.change(&change);
             metadata.submit(Batch::note(codec::encode(&change)), (Some(change), None));
@@ -178,7 +193,15 @@ impl Opening<'_> {
         let core = |(number, hosts)| {
             let control = control.take_if(|_| number == CONTROL_CORE);
             let (catalog, (subscriptions, turns)) = (catalog.clone(), Default::default());
-            Core { number, catalog, subscriptions, hosts, control, turns }
+            Core {
+                number,
+                catalog,
+                subscriptions,
+                hosts,
+                control,
+                turns,
+                post_format: self.post_format,
+            }
         };
         Ok(hosts.into_iter().enumerate().map(core).collect())
     }
@@ -201,8 +224,9 @@ impl Opening<'_> {
         }
         let queues: BTreeMap<_, _> = catalog.queues_on(id).collect();
         let groups: IdSet<_> = catalog.group_ids().collect();
+        let known: IdSet<_> = catalog.queue_ids_on(id).collect();
         log.retain_queues(catalog.next_queue(), |queue| {
-            queues.contains_key(&queue) || is_unheard_of(queue)
+            known.contains(&queue) || is_unheard_of(queue)
         });
         let retention = self.policies.retention.in_force(&catalog.overrides);
         queues
@@ -212,6 +236,7 @@ impl Opening<'_> {
         catalog.floors.values().for_each(|&(place, offset)| log.set_floor(place.queue, offset));
         if !is_slave {
             ledger.retain(|queue, group| queues.contains_key(&queue) && groups.contains(&group));
+            ledger.retain_lanes(|lane| known.contains(&lane));
             ledger.schedule_timers(log)?;
         }
         Ok((recovery, ledger))

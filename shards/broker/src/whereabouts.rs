@@ -19,6 +19,7 @@ pub struct Master {
     pub address: SocketAddr,
     pub grpc_port: Option<u16>,
     pub kafka_port: Option<u16>,
+    pub amqp_port: Option<u16>,
 }
 
 pub struct Whereabouts(Mutex<State>);

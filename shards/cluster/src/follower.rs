@@ -70,7 +70,8 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
         call.abort();
         return Ok(());
     };
-    let (stream, Welcome { logs, client_port, grpc_port, kafka_port }, verdict) = answer??;
+    let (stream, Welcome { logs, client_port, grpc_port, kafka_port, amqp_port }, verdict) =
+        answer??;
     let missing = (tenure.message_logs() + 1..=logs).map(|id| (LogId(id), Remedy::Replace));
     lock(&tenure.remedies).extend(missing);
     match verdict {
@@ -78,7 +79,7 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
             // One of the logs speaks for all.
             let whereabouts = (log == LogId::METADATA).then_some(&tenure.whereabouts);
             let address = SocketAddr::new(stream.peer_addr()?.ip(), client_port);
-            let for_clients = kerolox_broker::Master { address, grpc_port, kafka_port };
+            let for_clients = kerolox_broker::Master { address, grpc_port, kafka_port, amqp_port };
             whereabouts.inspect(|it| it.set_master(Some(for_clients), Now::read()));
             let copied = copy(replication, (log, end), stream, is_wanted).await;
             whereabouts.inspect(|it| it.set_master(None, Now::read()));

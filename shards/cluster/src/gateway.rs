@@ -39,6 +39,7 @@ pub async fn admit(node: Arc<Node>, mut channel: Channel) -> io::Result<()> {
         client_port,
         grpc_port,
         kafka_port: node.settings.kafka_port,
+        amqp_port: node.settings.amqp_port,
     });
     channel.send(&welcome).await?;
     let wish = receive_encoded(&mut channel).await?;

@@ -49,6 +49,7 @@ pub struct Settings {
     pub client_port: u16,
     pub grpc_port: Option<u16>,
     pub kafka_port: Option<u16>,
+    pub amqp_port: Option<u16>,
     /// Counting the master.
     pub least_in_sync: usize,
     pub slaves_serve_backlogs: bool,

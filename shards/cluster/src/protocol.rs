@@ -41,6 +41,7 @@ pub struct Welcome {
     pub client_port: u16,
     pub grpc_port: Option<u16>,
     pub kafka_port: Option<u16>,
+    pub amqp_port: Option<u16>,
 }
 
 pub async fn receive_encoded<T: Decode>(channel: &mut Channel) -> io::Result<T> {

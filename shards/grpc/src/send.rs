@@ -162,7 +162,7 @@ impl Call {
             Some(Hold::Transaction { .. }) => {
                 entry.transaction_id = self.session.transaction_id(placed.first_handle.0)
             }
-            None => {}
+            None | Some(Hold::Staged) => {}
         }
         entry
     }

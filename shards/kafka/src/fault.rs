@@ -52,7 +52,10 @@ pub fn code_of(error: &Error) -> Code {
         Error::Exists => Code::TopicAlreadyExists,
         Error::TooManyQueues => Code::InvalidPartitions,
         Error::TooMany { .. } => Code::PolicyViolation,
-        Error::Invalid(_) | Error::NoUser(_) => Code::InvalidRequest,
+        Error::Invalid(_)
+        | Error::NoUser(_)
+        | Error::Mishap(_)
+        | Error::Rejected(Rejection::Overflow) => Code::InvalidRequest,
         Error::Rejected(Rejection::Fenced) | Error::Misstep(Misstep::Fenced) => {
             Code::InvalidProducerEpoch
         }

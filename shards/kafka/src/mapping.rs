@@ -1,37 +1,23 @@
 //! One protocol's message in the other's form. `docs/kafka.md` has the table.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
-use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kerolox_broker::{Label, Stamp};
-use kerolox_wire::compression::decompress;
-use kerolox_wire::properties::{self, KEYS, SHARDING_KEY, TAGS, TRACE_CONTEXT, UNIQ_KEY};
-use kerolox_wire::record::{self, NewRecord, sys_flag};
+use kerolox_messaging::foreign::{self, PropertyWriter, is_header, is_text};
+use kerolox_wire::properties::{self, KEYS, SHARDING_KEY, UNIQ_KEY};
+use kerolox_wire::record::{self, NewRecord};
 
 use crate::batch::{MAX_PLAIN_BYTES, Record, write_record};
 
-/// Of those that RocketMQ keeps for itself, the properties that are also headers.
-const SHARED: [&[u8]; 4] = [TAGS, KEYS, UNIQ_KEY, TRACE_CONTEXT];
 /// These say what a property cannot.
 const OWN_PREFIX: &[u8] = b"__KAFKA_";
 const BINARY_KEY: &[u8] = b"__KAFKA_KEY";
 const ODD_HEADERS: &[u8] = b"__KAFKA_HEADERS";
 const NULL_VALUE: &[u8] = b"__KAFKA_NULL";
 const TRUNCATED: &[u8] = b"__KAFKA_TRUNCATED";
-/// A header on a body that is passed on as it is stored, since it cannot be decompressed.
-const STILL_COMPRESSED: &[u8] = b"__ROCKETMQ_COMPRESSED";
-/// The rest is for those that are added here, and by a retry.
-const PROPERTY_BYTES: usize = properties::MAX_BYTES - 1_024;
-
-fn is_text(bytes: &[u8]) -> bool {
-    !bytes.is_empty() && str::from_utf8(bytes).is_ok_and(properties::can_hold)
-}
-
-fn is_header(name: &[u8]) -> bool {
-    !properties::is_reserved(name) || SHARED.contains(&name)
-}
 
 pub fn write_for_rocketmq(
     record: &Record,
@@ -57,11 +43,8 @@ pub fn write_for_rocketmq(
 }
 
 fn properties_of(record: &Record, stamp: Stamp) -> Vec<u8> {
-    let (mut all, mut is_truncated) = (Vec::with_capacity(256), false);
-    let mut push = |name: &[u8], value: &[u8]| match all.len() + name.len() + value.len() + 2 {
-        ..=PROPERTY_BYTES => properties::push(&mut all, name, value),
-        _ => is_truncated = true,
-    };
+    let mut writer = PropertyWriter::default();
+    let mut push = |name: &[u8], value: &[u8]| writer.push(name, value);
     let (mut seen, mut odd) = (HashSet::new(), String::new());
     let text_key = record.key.filter(|key| is_text(key));
     match (text_key, record.key) {
@@ -84,13 +67,12 @@ fn properties_of(record: &Record, stamp: Stamp) -> Vec<u8> {
     }
     text_key.filter(|_| !seen.contains(KEYS)).into_iter().for_each(|key| push(KEYS, key));
     (!odd.is_empty()).then(|| push(ODD_HEADERS, odd.as_bytes()));
-    if !seen.contains(UNIQ_KEY) || is_truncated && properties::get(&all, UNIQ_KEY).is_none() {
+    let mut all = writer.finish(TRUNCATED);
+    if properties::get(&all, UNIQ_KEY).is_none() {
         let id = u128::from(stamp.stored_ms) << 64 | u128::from(stamp.handle.0);
         properties::push(&mut all, UNIQ_KEY, &properties::unique_id(id));
     }
-    for (name, is_so) in [(NULL_VALUE, record.value.is_none()), (TRUNCATED, is_truncated)] {
-        is_so.then(|| properties::push(&mut all, name, b"true"));
-    }
+    record.value.is_none().then(|| properties::push(&mut all, NULL_VALUE, b"true"));
     all
 }
 
@@ -98,14 +80,15 @@ fn properties_of(record: &Record, stamp: Stamp) -> Vec<u8> {
 pub fn write_for_kafka(record: &record::Record, deltas: (i64, i64), out: &mut Vec<u8>) -> usize {
     let headers = properties::iter(record.properties).filter(|(name, _)| is_header(name));
     let mut headers = Vec::from_iter(headers.map(|(name, value)| (name, Some(value))));
-    let (mut plain, mut body) = (Vec::new(), record.body);
-    if record.sys_flag & sys_flag::COMPRESSED != 0 {
-        let reader = decompress(body, record.sys_flag);
-        match reader.and_then(|it| it.take(MAX_PLAIN_BYTES as u64 + 1).read_to_end(&mut plain)) {
-            Ok(..=MAX_PLAIN_BYTES) => body = &plain,
-            _ => headers.push((STILL_COMPRESSED, Some(b"true"))),
-        }
-    }
+    let plain = foreign::plain_body(record, MAX_PLAIN_BYTES);
+    headers.extend(
+        plain.is_none().then_some((foreign::STILL_COMPRESSED.as_bytes(), Some(&b"true"[..]))),
+    );
+    let body = plain.as_deref().unwrap_or(record.body);
     write_record(deltas, (properties::ordering_key(record.properties), Some(body)), &headers, out);
-    plain.len()
+    match plain {
+        Some(Cow::Borrowed(_)) => 0,
+        Some(Cow::Owned(plain)) => plain.len(),
+        None => MAX_PLAIN_BYTES,
+    }
 }

@@ -4,9 +4,10 @@ use std::cell::Cell;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use kerolox_broker::{Caller, Denied};
+use kerolox_broker::{Caller, Denied, User};
 use kerolox_runtime::Now;
 use kerolox_wire::signature::Key;
+use ring::digest::{SHA256, digest};
 
 use crate::Messaging;
 
@@ -41,6 +42,13 @@ impl Messaging {
         if has_signed(&login.key) { Ok(login) } else { Err(stranger()) }
     }
 
+    pub fn user_with_password(&self, name: &str, password: &str) -> Option<Arc<User>> {
+        let user = self.settings.access.user(&self.broker.catalog().users, name).cloned()?;
+        // Digests, so that the time that comparing takes tells nothing.
+        let [given, own] = [password, &user.secret].map(|text| digest(&SHA256, text.as_bytes()));
+        (given.as_ref() == own.as_ref()).then_some(user)
+    }
+
     #[cold]
     pub fn note_denial(&self, peer: SocketAddr, reason: &str) {
         self.broker.count_denial();
@@ -56,4 +64,13 @@ impl Messaging {
 #[cold]
 pub fn stranger() -> Denied {
     Denied("the user is unknown or disabled, or the signature is wrong".into())
+}
+
+/// The name and the password in SASL's PLAIN, which has whom to act as first, and a zero between each two.
+pub fn plain_credentials(said: &[u8]) -> Option<(&str, &str)> {
+    let [acts_as, name, password] = Vec::from_iter(str::from_utf8(said).ok()?.split('\0'))[..]
+    else {
+        return None;
+    };
+    (acts_as.is_empty() || acts_as == name).then_some((name, password))
 }

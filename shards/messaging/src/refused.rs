@@ -80,6 +80,7 @@ impl From<Error> for Refused {
             Error::TooManyQueues
             | Error::TooMany { .. }
             | Error::Rejected(_)
+            | Error::Mishap(_)
             | Error::Misstep(_)
             | Error::Discord(_)
             | Error::Exists

@@ -25,6 +25,7 @@ pub struct Settings {
     pub port: u16,
     pub grpc_port: Option<u16>,
     pub kafka_port: Option<u16>,
+    pub amqp_port: Option<u16>,
     pub max_message_bytes: usize,
     /// The most queues that a topic created by a send gets.
     pub default_topic_queues: u32,

@@ -65,7 +65,7 @@ impl Session {
         let message = batch::Member { flag: request.flag, body: frame.body, properties };
         let record = intake::record(request, (queue_id, self.hosts), message, hold);
         let sender = match hold {
-            None => self.clone(),
+            None | Some(Hold::Staged) => self.clone(),
             Some(Hold::Timer { due_ms }) => self.timed_sender(request.topic, due_ms, properties),
             Some(Hold::Transaction { .. }) => {
                 self.answer_for_transactions(properties)?;

@@ -13,6 +13,8 @@ pub const MAX_APPEND_BYTES: usize = (1 << 24) - 1;
 pub struct Batch {
     pub(crate) bytes: Vec<u8>,
     pub(crate) appends: Vec<Append>,
+    /// Its messages cannot be refused without losing them, so it may use some of the disk's reserve.
+    pub is_promised: bool,
 }
 
 pub(crate) struct Append {
@@ -90,16 +92,35 @@ impl Batch {
     }
 
     pub(crate) fn of_state(format: FormatId, bytes: Vec<u8>) -> Self {
-        Self { appends: vec![Append::of_state(format, 0..bytes.len())], bytes }
+        Self { appends: vec![Append::of_state(format, 0..bytes.len())], bytes, is_promised: false }
     }
 
     pub(crate) fn demand(&self) -> Demand {
         let is_message =
             |append: Option<&Append>| append.is_some_and(|append| append.queue != QueueId::NONE);
         match (is_message(self.appends.first()), is_message(self.appends.last())) {
-            (_, true) => Demand::Send,
-            (true, false) => Demand::Delivery,
             (false, false) => Demand::Note,
+            (_, true) if !self.is_promised => Demand::Send,
+            _ => Demand::Delivery,
+        }
+    }
+
+    /// Whether it has appends, and all of them are in the format.
+    pub fn has_only(&self, format: FormatId) -> bool {
+        !self.appends.is_empty() && self.appends.iter().all(|append| append.format == format)
+    }
+
+    /// Shows `check` each append in the format that stands: its queue, whether it is held, and its records.
+    /// Those that it rejects keep their turn in the batch.
+    #[inline]
+    pub fn screen(
+        &mut self,
+        format: FormatId,
+        mut check: impl FnMut(QueueId, bool, &[u8]) -> Option<Rejection>,
+    ) {
+        for it in self.appends.iter_mut().filter(|it| it.format == format && it.rejection.is_none())
+        {
+            it.rejection = check(it.queue, it.hold.is_some(), &self.bytes[it.range.clone()]);
         }
     }
 
@@ -136,5 +157,6 @@ impl Batch {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.appends.clear();
+        self.is_promised = false;
     }
 }

@@ -70,7 +70,7 @@ pub enum Purpose {
     End { commits: bool },
 }
 
-/// Why a marked bundle was not stored.
+/// Why an append was not stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
     #[error("a newer producer has the same id")]
@@ -79,4 +79,6 @@ pub enum Rejection {
     OutOfOrder,
     #[error("the queue is not part of an open transaction")]
     NoTransaction,
+    #[error("the queue is at its length limit")]
+    Overflow,
 }

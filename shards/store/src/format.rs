@@ -75,7 +75,7 @@ impl Formats {
         self.get(id).and_then(RecordFormat::bundles).ok_or_else(unreadable)
     }
 
-    /// At a record that is not a bundle. Only one format has such records.
+    /// At a record that is not a bundle. In a topic, those are in the first such format.
     pub(crate) fn glance(self, record: &[u8]) -> Option<Glance<'_>> {
         let format = self.0.iter().find(|format| !format.id().is_bundled())?;
         let born_ms = format.describe(record)?.born_ms;

@@ -12,6 +12,7 @@ pub type IdSet<K> = HashSet<K, FixedState>;
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize,
 )]
+#[rkyv(derive(PartialEq, Eq, PartialOrd, Ord))]
 pub struct LogId(pub u16);
 
 impl LogId {

@@ -39,7 +39,7 @@ pub use format::{Description, FormatId, Formats, RecordFormat, Stamp};
 pub use ids::{Handle, IdMap, IdSet, LogId, QueueId};
 pub use keys::{KeyQuery, KeySearch, MAX_FOUND_BYTES};
 pub use log::{Action, Committed, Finished, Flush, Job, Log, LogOptions, QueueSpan, Whole, Write};
-pub use lore::{Aborted, Superseded};
+pub use lore::{Aborted, AsBytes, Superseded};
 pub use read::{BirthSearch, Found, Limits, Lookup, Origin, Search, Stored, TagFilter};
 pub use recovery::{Recovery, Replay};
 pub use replication::{

@@ -56,6 +56,10 @@ impl Ports {
         format!("{}:{}", self.ip, self.grpc() + 1)
     }
 
+    pub fn amqp_address(&self) -> String {
+        format!("{}:{}", self.ip, self.broker + 2)
+    }
+
     pub fn grpc_address(&self) -> String {
         format!("{}:{}", self.ip, self.grpc())
     }

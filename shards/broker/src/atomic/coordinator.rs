@@ -8,7 +8,7 @@ use kerolox_store::{LogId, Producer};
 
 use super::{Phase, Step, Transaction, Transactions, parts_of};
 use crate::message::Reply;
-use crate::{Bookmark, Error, GroupId, Place, Seat};
+use crate::{Bookmark, Error, GroupId, Parcels, Place, Seat};
 
 /// Every core has a copy of them all.
 const MAX_NAMES: usize = 200_000;
@@ -30,6 +30,11 @@ pub enum Intent {
     End {
         producer: Producer,
         commits: bool,
+    },
+    /// A whole transaction, under a name that is used once. Each connection has one at a time, which bounds them.
+    Commit {
+        parcels: Parcels,
+        unused_id: i64,
     },
 }
 
@@ -60,6 +65,14 @@ pub(crate) struct Coordinator {
     waiting: BTreeMap<Arc<str>, Waiting>,
     /// How many logs have yet to say that they have written its end, and whether one could not.
     ending: BTreeMap<Arc<str>, (usize, Option<Error>)>,
+}
+
+impl Transaction {
+    fn unused(producer: Producer, now: Now) -> Self {
+        let (predecessor, timeout_ms, queues, offsets, parcels) = Default::default();
+        let (phase, since_ms) = (Phase::Unused, now.wall_ms);
+        Self { producer, predecessor, timeout_ms, phase, since_ms, queues, offsets, parcels }
+    }
 }
 
 impl Transactions {
@@ -105,6 +118,15 @@ impl Transactions {
                 phase if phase == Phase::Ended { commits } => Ok(Move::Answer(None, producer)),
                 _ => Err(Misstep::NotOpen.into()),
             },
+            Intent::Commit { ref parcels, unused_id } => Ok(match self.get(name) {
+                Some(Transaction { phase: Phase::Decided { .. }, .. }) => Move::Wait(None),
+                Some(ended) => Move::Answer(Some(Step::Forget), ended.producer),
+                None => Move::Wait(Some(Step::Put(Box::new(Transaction {
+                    phase: Phase::Decided { commits: true },
+                    parcels: parcels.clone(),
+                    ..Transaction::unused(Producer { id: unused_id, epoch: 0 }, now)
+                })))),
+            }),
         }
     }
 
@@ -133,16 +155,8 @@ impl Transactions {
             }
             _ => Producer { id: unused_id, epoch: 0 },
         };
-        let (phase, since_ms, (queues, offsets)) = (Phase::Unused, now.wall_ms, Default::default());
-        let new = Transaction {
-            producer,
-            predecessor: current,
-            timeout_ms,
-            phase,
-            since_ms,
-            queues,
-            offsets,
-        };
+        let new =
+            Transaction { predecessor: current, timeout_ms, ..Transaction::unused(producer, now) };
         Ok(Move::Answer(Some(Step::Put(Box::new(new))), producer))
     }
 

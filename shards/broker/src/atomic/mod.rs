@@ -1,4 +1,4 @@
-//! Transactions that span queues and groups' offsets. They are part of the catalog, so each step is durable and
+//! Transactions that span queues, groups' offsets and mailboxes. They are part of the catalog, so each step is durable and
 //! known to every core before it is answered, and a log can check a bundle against its transaction as it takes it.
 //!
 //! The step that decides a transaction is its outcome. The [`Coordinator`] then has each log write the end, and
@@ -15,7 +15,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 pub(crate) use coordinator::{Coordinator, Move};
 pub use coordinator::{Intent, Misstep};
 
-use crate::{Bookmark, GroupId, Place};
+use crate::{Bookmark, GroupId, Parcel, Parcels, Place};
 
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct Transaction {
@@ -29,6 +29,8 @@ pub struct Transaction {
     pub since_ms: u64,
     pub(crate) queues: BTreeMap<QueueId, LogId>,
     pub(crate) offsets: BTreeMap<(GroupId, QueueId), (LogId, Bookmark)>,
+    /// One that has these has been decided since it was made.
+    pub(crate) parcels: Parcels,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -77,11 +79,14 @@ fn parts_of(bookmark: &Bookmark) -> usize {
 
 impl Transaction {
     fn parts(&self) -> usize {
-        self.queues.len() + self.offsets.values().map(|(_, it)| parts_of(it)).sum::<usize>()
+        self.queues.len()
+            + self.offsets.values().map(|(_, it)| parts_of(it)).sum::<usize>()
+            + self.parcels.values().map(Parcel::parts).sum::<usize>()
     }
 
     fn logs(&self) -> BTreeSet<LogId> {
-        self.queues.values().chain(self.offsets.values().map(|(log, _)| log)).copied().collect()
+        let offsets = self.offsets.values().map(|(log, _)| log);
+        self.queues.values().chain(offsets).chain(self.parcels.keys()).copied().collect()
     }
 
     fn after(mut self, step: &Step) -> Option<Self> {
@@ -104,7 +109,7 @@ impl Transaction {
             }
             (&Step::End { wall_ms }, Phase::Decided { commits }) => {
                 (self.phase, self.since_ms) = (Phase::Ended { commits }, wall_ms);
-                (self.queues, self.offsets) = Default::default();
+                (self.queues, self.offsets, self.parcels) = Default::default();
             }
             (Step::End { .. }, _) => {}
         }

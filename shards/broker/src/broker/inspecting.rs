@@ -9,7 +9,7 @@ use kerolox_runtime::{Now, next_moment, thread_cpu_us};
 use kerolox_store::{Handle, LogId, ReplicaId, Replicated, WriteError};
 
 use crate::control::Control;
-use crate::core::owner;
+use crate::core::{Core, owner};
 use crate::message::{CONTROL_CORE, Message, Outbox};
 use crate::{
     Broker, Client, Conflict, Error, Fate, GroupId, Latencies, Membership, PeerId, Place, Standing,
@@ -52,21 +52,35 @@ impl Broker {
 
     /// In the order asked.
     pub async fn survey(&self, wanted: &[Surveyed]) -> Result<Vec<Standing>, Error> {
-        let (mut standings, cores) = (vec![Standing::default(); wanted.len()], self.mesh.cores());
+        let look = |core: &mut Core, (place, group): &Surveyed, now| {
+            core.host(place.log).standing(place.queue, group.as_ref(), now)
+        };
+        self.survey_with(wanted, |(place, _)| place.log, look).await
+    }
+
+    pub(super) async fn survey_with<W, T>(
+        &self,
+        wanted: &[W],
+        log_of: fn(&W) -> LogId,
+        look: fn(&mut Core, &W, Now) -> T,
+    ) -> Result<Vec<T>, Error>
+    where
+        W: Clone + Send + Sync + 'static,
+        T: Clone + Default + Send + Sync + 'static,
+    {
+        let (mut standings, cores) = (vec![T::default(); wanted.len()], self.mesh.cores());
         for (turn, wanted) in wanted.chunks(QUEUES_PER_TURN).enumerate() {
             if turn > 0 {
                 next_moment().await;
             }
             let mut shares = BTreeMap::<_, Vec<_>>::new();
             for (one, index) in wanted.iter().zip(turn * QUEUES_PER_TURN..) {
-                shares.entry(owner(one.0.log, cores)).or_default().push((index, one.clone()));
+                shares.entry(owner(log_of(one), cores)).or_default().push((index, one.clone()));
             }
-            let look = |(core, share): (_, Vec<(usize, Surveyed)>)| {
+            let look = |(core, share): (_, Vec<(usize, W)>)| {
                 self.inspect(core, move |broker| {
-                    let (hosts, now) = (&broker.core.borrow().hosts, Now::read());
-                    Vec::from_iter(share.iter().map(|(index, (place, group))| {
-                        (*index, hosts[&place.log].standing(place.queue, group.as_ref(), now))
-                    }))
+                    let (core, now) = (&mut *broker.core.borrow_mut(), Now::read());
+                    Vec::from_iter(share.iter().map(|(index, one)| (*index, look(core, one, now))))
                 })
             };
             for (index, standing) in

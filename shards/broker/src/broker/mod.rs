@@ -3,6 +3,7 @@
 
 mod borrowing;
 mod inspecting;
+mod posting;
 mod replicas;
 mod running;
 mod streaming;
@@ -19,6 +20,7 @@ use kerolox_runtime::net::Part;
 use kerolox_store::{Handle, KeyQuery, LogId, Role};
 
 pub use inspecting::{Surveyed, Vitals};
+pub use posting::Parcels;
 pub use running::Broker;
 
 use crate::appends::{Awaited, Storing};
@@ -28,7 +30,7 @@ use crate::message::{
     CONTROL_CORE, Command, Edit, Message, MessageRequest, Outbox, QueueRequest, Reply,
 };
 use crate::{
-    Addressee, Caller, Catalog, Change, Claimant, Client, Destination, Error, GroupId,
+    Addressee, Caller, Catalog, Change, Claimant, Client, Delivery, Destination, Error, GroupId,
     GroupSettings, Manner, Membership, Outcome, Overrides, PeerId, Place, Pull, Pulled, Sender,
     StoredMessage, Subscription, TopicSettings, User,
 };
@@ -48,6 +50,12 @@ pub enum Notice {
     Undecided(Part),
     /// A queue that it has [fetched](Broker::fetch) from may have more.
     Readable,
+    /// For the consumer with this number.
+    Letters(u64, Vec<Delivery>),
+    /// That consumer's mailbox has been deleted.
+    Dismissed(u64),
+    /// A letter that has been [passed on](Broker::pass_on), with the secret of whoever awaits it.
+    Reply(u128, Vec<u8>),
 }
 
 /// Nobody else has a turn with the same name until this is dropped.

@@ -17,6 +17,7 @@ use crate::atomic::{Coordinator, Step};
 use crate::members::{GroupChange, Members};
 use crate::message::{Command, Edit, Message, Outbox, Reply, Update};
 use crate::notices::Notices;
+use crate::post::Amendment;
 use crate::producers::Producers;
 use crate::{
     Actions, Caller, Catalog, Change, Error, GroupId, Kind, MAX_QUEUES, Membership, Profile,
@@ -88,7 +89,11 @@ impl Control {
 
     pub fn handle_command(&mut self, command: Command, now: Now, out: &mut Outbox) {
         let (changes, reply) = match command {
-            Command::Edit(edit, reply) => return self.edit(edit, reply, out),
+            Command::Edit(edit, reply) => return self.edit(edit, Some(reply), out),
+            Command::Abandon(_) if self.log.is_stopping() => return,
+            Command::Abandon(mailbox) => {
+                return self.edit(Edit::Post(Amendment::DeleteMailbox(mailbox)), None, out);
+            }
             Command::Assemble(group, motion) => return self.assemble(group, motion, now, out),
             Command::Transact(name, intent, reply) => {
                 return self.transact(name, (*intent, reply), now, out);
@@ -224,7 +229,9 @@ impl Control {
             {
                 self.assemblies.handle_more_queues(&new.name, now.steady_ms, out)
             }
-            Some(Change::Transaction(name, Step::Decide { .. })) => decided = Some(name.clone()),
+            Some(Change::Transaction(name, Step::Decide { .. } | Step::Put(_))) => {
+                decided = Some(name.clone())
+            }
             _ => {}
         }
         change.iter().for_each(|change| self.written.change(change));
@@ -232,11 +239,11 @@ impl Control {
         decided.iter().for_each(|name| self.ask_to_end(name, out));
     }
 
-    fn edit(&mut self, edit: Edit, reply: Reply<()>, out: &mut Outbox) {
+    fn edit(&mut self, edit: Edit, reply: Option<Reply<()>>, out: &mut Outbox) {
         let catalog = &self.catalog;
         let change = match edit {
             Edit::PutTopic { settings, .. } if settings.queues() > MAX_QUEUES => {
-                return out.answer(reply, Err(Error::TooManyQueues));
+                return out.answer_if_asked(reply, Err(Error::TooManyQueues));
             }
             Edit::PutTopic { name, settings, replace } => (replace
                 || catalog.topic(&name).is_none())
@@ -253,14 +260,18 @@ impl Control {
             }
             Edit::Planned(plan) => match plan(catalog) {
                 Ok(change) => Some(change),
-                Err(error) => return out.answer(reply, Err(error)),
+                Err(error) => return out.answer_if_asked(reply, Err(error)),
+            },
+            Edit::Post(amendment) => match catalog.plan_amendment(amendment) {
+                Ok(change) => change,
+                Err(error) => return out.answer_if_asked(reply, Err(error)),
             },
         };
         let admitted = change.iter().try_for_each(|change| catalog.admit(change));
         if let Some(error) = admitted.err().or(self.log.blockage().map(Error::Write)) {
-            return out.answer(reply, Err(error));
+            return out.answer_if_asked(reply, Err(error));
         }
-        self.write(change, Some(Asker::Plain(reply)));
+        self.write(change, reply.map(Asker::Plain));
     }
 
     /// An edit that changes nothing still goes through the log, behind the one that made it so.

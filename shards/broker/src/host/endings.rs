@@ -1,5 +1,6 @@
 //! Writes the end of a transaction that spans queues, in those of one log.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
@@ -8,8 +9,29 @@ use kerolox_store::{Batch, Mark, Purpose};
 use super::ledger::Note;
 use super::{Host, Waiting};
 use crate::atomic::Phase;
-use crate::message::{CONTROL_CORE, Command, Message, Outbox};
+use crate::message::{CONTROL_CORE, Command, Message, Outbox, Reply};
 use crate::{Catalog, Error};
+
+pub(crate) struct Ending {
+    name: Arc<str>,
+    /// Whatever the flush mode. If an abort were lost, its producer's next commit would cover it, and a parcel would
+    /// not be asked for again.
+    must_be_durable: bool,
+    /// The numbers of the staged messages that have yet to be released.
+    staged: Vec<u64>,
+}
+
+enum Asker {
+    Coordinator(Arc<str>),
+    Other(Reply<()>),
+}
+
+#[derive(Default)]
+pub(super) struct Endings {
+    releasing: Vec<Ending>,
+    /// Each with the position that must be durable.
+    syncing: VecDeque<(Asker, u64)>,
+}
 
 impl Host {
     /// Doing it twice does no harm. Its ends and its offsets go into one block.
@@ -54,30 +76,50 @@ impl Host {
             }
         }
         Note::Offsets(offsets).push_to(&mut batch);
-        self.log.submit(batch, Waiting::Ending { name, commits });
+        let parcel = transaction.parcels.get(&self.id);
+        let staged = parcel.map(|parcel| self.open_parcel(parcel)).unwrap_or_default();
+        self.write_finished();
+        let must_be_durable = !commits || parcel.is_some();
+        self.log.submit(batch, Waiting::Ending(Ending { name, must_be_durable, staged }));
     }
 
-    /// An abort must be durable, whatever the flush mode. If it were lost, its producer's next commit would cover it.
     pub(super) fn handle_ending_written(
         &mut self,
-        name: Arc<str>,
-        commits: bool,
+        ending: Ending,
         written: Result<(), Error>,
         out: &mut Outbox,
     ) {
-        if commits || written.is_err() {
-            return report(name, written, out);
+        if !ending.must_be_durable || written.is_err() {
+            return report(ending.name, written, out);
         }
-        self.aborts.push_back((name, self.log.hasten_sync()));
+        self.releases.ready.extend(&ending.staged);
+        self.endings.releasing.push(ending);
     }
 
-    pub(super) fn report_durable_aborts(&mut self, out: &mut Outbox) {
-        let log = &self.log;
-        while let Some((name, position)) =
-            self.aborts.pop_front_if(|it| log.is_durable_to(it.1) || log.failure().is_some())
+    pub fn answer_once_durable(&mut self, reply: Reply<()>) {
+        self.endings.syncing.push_back((Asker::Other(reply), self.log.hasten_sync()));
+    }
+
+    pub(super) fn advance_endings(&mut self, out: &mut Outbox) {
+        let (log, Endings { releasing, syncing }) = (&mut self.log, &mut self.endings);
+        let has_failed = log.failure().is_some();
+        let is_over = |Ending { staged, .. }: &mut Ending| {
+            while staged.pop_if(|number| !self.ledger.staged.contains(*number)).is_some() {}
+            staged.is_empty() || has_failed
+        };
+        for Ending { name, staged, .. } in releasing.extract_if(.., is_over) {
+            let position = if staged.is_empty() { log.hasten_sync() } else { u64::MAX };
+            syncing.push_back((Asker::Coordinator(name), position));
+        }
+        while let Some((asker, position)) =
+            syncing.pop_front_if(|it| has_failed || log.is_durable_to(it.1))
         {
             let failure = log.failure().filter(|_| !log.is_durable_to(position));
-            report(name, failure.map_or(Ok(()), |error| Err(error.into())), out);
+            let result = failure.map_or(Ok(()), |error| Err(error.into()));
+            match asker {
+                Asker::Coordinator(name) => report(name, result, out),
+                Asker::Other(reply) => out.answer(reply, result),
+            }
         }
     }
 

@@ -8,6 +8,7 @@ mod ledger;
 mod lending;
 mod locks;
 mod lookups;
+mod mail;
 mod offsets;
 mod releases;
 mod requests;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use kerolox_runtime::Now;
 use kerolox_store::{Batch, Committed, IdMap, Log, LogId, QueueId, Role};
 
+use endings::{Ending, Endings};
 use fetching::Watchers;
 pub use fetching::{Catch, Fetch, Fetched, Want};
 pub use leases::{Borrow, Lent, Start};
@@ -35,6 +37,9 @@ use lending::{Lending, Owed};
 pub use locks::Claimant;
 use locks::LockKey;
 use lookups::Errand;
+use mail::Mail;
+pub use mail::{Consumer, Delivery, Depth, Parcel, Settlement, Ticket};
+pub(crate) use mail::{Forwarded, MailRequest};
 pub use offsets::Bookmark;
 use releases::Releases;
 pub use standing::{Fate, Standing};
@@ -42,6 +47,7 @@ pub use transactions::CheckPolicy;
 use waits::Waits;
 pub use waits::{MAX_WAIT_MS, Pull, Pulled};
 
+use crate::core::owner;
 use crate::message::{Message, Outbox, Reply};
 use crate::{Catalog, Change, Error, PeerId, RetentionPolicy, Tally, Topic};
 
@@ -56,11 +62,12 @@ pub(crate) enum Waiting {
     /// The numbers of held messages that it delivers, or of one that it drops.
     Delivery(Vec<u64>),
     Discard(u64, Option<Reply<bool>>),
-    /// Of the transaction with this name.
-    Ending {
-        name: Arc<str>,
-        commits: bool,
-    },
+    Ending(Ending),
+    /// Dead letters.
+    Forwarded(Forwarded),
+    /// With how many letters it has dropped.
+    Purge(u64, Reply<u64>),
+    Unstaged(Vec<u64>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,7 +78,7 @@ pub struct Policies {
 
 pub(crate) struct Host {
     id: LogId,
-    core: usize,
+    cores: usize,
     pub log: Log<Waiting>,
     ledger: Ledger,
     policies: Policies,
@@ -81,8 +88,8 @@ pub(crate) struct Host {
     pub received_in_all: Tally,
     waits: Waits,
     watchers: Watchers,
-    /// Transactions whose ends have been written, each with the position that must be durable.
-    aborts: VecDeque<(Arc<str>, u64)>,
+    endings: Endings,
+    mail: Mail,
     releases: Releases,
     lending: Lending,
     pub errands: VecDeque<Errand>,
@@ -94,7 +101,7 @@ pub(crate) struct Host {
 
 impl Host {
     pub fn new(
-        (id, core): (LogId, usize),
+        (id, cores): (LogId, usize),
         log: Log<Waiting>,
         ledger: Ledger,
         policies: Policies,
@@ -102,7 +109,7 @@ impl Host {
         let (received, received_in_all, waits, releases, lending, errands) = Default::default();
         Self {
             id,
-            core,
+            cores,
             may_deliver: log.role() == Role::Master,
             log,
             ledger,
@@ -112,7 +119,8 @@ impl Host {
             received_in_all,
             waits,
             watchers: Watchers::default(),
-            aborts: VecDeque::new(),
+            endings: Endings::default(),
+            mail: Mail::default(),
             releases,
             lending,
             errands,
@@ -121,7 +129,8 @@ impl Host {
         }
     }
 
-    pub fn handle_append(&mut self, origin: usize, batch: Batch) {
+    pub fn handle_append(&mut self, origin: usize, mut batch: Batch, now: Now) {
+        self.screen_letters(&mut batch, now);
         self.log.submit(batch, Waiting::Origin(origin));
     }
 
@@ -152,6 +161,7 @@ impl Host {
                 self.ledger.retain(|_, group| group != *deleted);
                 self.waits.handouts.by_share.retain(|(_, group), _| group != deleted);
             }
+            Change::Post(revision) => self.handle_revision(revision, now, out),
             Change::Logs(_)
             | Change::UsedIds { .. }
             | Change::PutGroup(..)
@@ -178,7 +188,11 @@ impl Host {
         if self.log.blockage().is_none() {
             self.write_offsets(false, now);
         }
-        if self.stopping || self.log.role() == Role::Slave {
+        if self.stopping {
+            return;
+        }
+        self.tick_mail(now);
+        if self.log.role() == Role::Slave {
             return;
         }
         self.check_transactions(now, out);
@@ -196,13 +210,14 @@ impl Host {
             self.tell_watchers(queue, out);
             self.announce(|_| true, queue, out);
             self.waits.wake(&mut self.log, queue, now.steady_ms, out);
+            self.mail.handle_readable(queue);
         }
         self.log.replay_copied(&mut self.ledger);
         self.write_leases(now);
         while let Some(committed) = self.log.poll_committed() {
             self.handle_committed(committed, now, out);
         }
-        self.report_durable_aborts(out);
+        self.advance_endings(out);
         if self.may_deliver {
             self.release(now, out);
         }
@@ -214,6 +229,7 @@ impl Host {
     pub fn begin_stopping(&mut self, now: Now, out: &mut Outbox) {
         self.stopping = true;
         self.log.begin_stopping();
+        self.refuse_getters(out);
         self.waits.release(&mut self.log, now.steady_ms, out);
     }
 
@@ -224,49 +240,66 @@ impl Host {
 
     /// Whether every outcome that it has been told is on its way to the log.
     pub fn has_delivered(&self) -> bool {
-        self.releases.is_idle() || !self.may_deliver || self.log.failure().is_some()
+        self.releases.is_idle() && !self.mail.is_forwarding()
+            || !self.may_deliver
+            || self.log.failure().is_some()
     }
 
     pub fn close(&mut self, now: Now) {
         self.write_offsets(true, now);
+        self.write_finished();
         self.log.close();
     }
 
     fn handle_committed(
         &mut self,
-        Committed { token, batch, result }: Committed<Waiting>,
+        Committed { token, mut batch, result }: Committed<Waiting>,
         now: Now,
         out: &mut Outbox,
     ) {
         let written = result.clone().map_err(Error::Write);
         match token {
             Waiting::Origin(core) => {
-                let uptime_ms = self.log.uptime_ms(now);
-                batch
-                    .held()
-                    .filter(|_| written.is_ok())
-                    .for_each(|(value, number)| self.ledger.add(value, number, uptime_ms));
-                for (queue, messages, bytes) in batch.stored().filter(|_| written.is_ok()) {
-                    let tally = Tally { messages: messages.into(), bytes: bytes as u64 };
-                    *self.received.entry(queue).or_default() += tally;
-                    self.received_in_all += tally;
-                }
+                self.take_stock(&mut batch, written.is_ok(), now);
                 out.send(core, Message::Appended { log: self.id, batch, result });
             }
+            Waiting::Forwarded(from) => {
+                self.take_stock(&mut batch, written.is_ok(), now);
+                let failed = written.is_err().then_some((self.id, batch));
+                out.send(owner(from.log, self.cores), Message::Forwarded(from, failed));
+            }
+            Waiting::Purge(count, reply) => out.answer(reply, written.map(|()| count)),
+            Waiting::Unstaged(numbers) => numbers
+                .into_iter()
+                .filter(|_| written.is_ok())
+                .for_each(|it| self.ledger.retire(it)),
             Waiting::Reply(reply) => out.answer_if_asked(reply, written),
             Waiting::Lock(key, client_id, reply) => {
                 written.iter().for_each(|()| self.ledger.locks.handle_written(&key, &client_id));
                 out.answer(reply, written.map(|()| true));
             }
-            Waiting::Ending { name, commits } => {
-                self.handle_ending_written(name, commits, written, out)
-            }
+            Waiting::Ending(ending) => self.handle_ending_written(ending, written, out),
             Waiting::Leases(owed) => Self::answer_borrowers(owed, &written, out),
             Waiting::Delivery(numbers) => self.handle_delivered(numbers, written.is_ok(), now),
             Waiting::Discard(number, reply) => {
                 self.handle_discarded(number, &written, out);
                 out.answer_if_asked(reply, written.map(|()| true));
             }
+        }
+    }
+
+    /// Of a batch of messages from elsewhere.
+    fn take_stock(&mut self, batch: &mut Batch, is_written: bool, now: Now) {
+        self.release_admissions(batch);
+        if !is_written {
+            return;
+        }
+        let uptime_ms = self.log.uptime_ms(now);
+        batch.held().for_each(|(value, number)| self.ledger.add(value, number, uptime_ms));
+        for (queue, messages, bytes) in batch.stored() {
+            let tally = Tally { messages: messages.into(), bytes: bytes as u64 };
+            *self.received.entry(queue).or_default() += tally;
+            self.received_in_all += tally;
         }
     }
 

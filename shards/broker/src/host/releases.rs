@@ -26,7 +26,7 @@ const ROOM_RETRY_MS: u64 = 250;
 
 #[derive(Default)]
 pub(super) struct Releases {
-    ready: VecDeque<u64>,
+    pub ready: VecDeque<u64>,
     /// One batch is read at a time, which keeps them in order.
     reading: bool,
     pub writing: usize,
@@ -137,7 +137,10 @@ impl Host {
             self.ledger.transactions.poll_check(self.policies.checks, uptime_ms)
         });
         for number in due.take(CHECKS_PER_TICK) {
-            out.send(self.core, Message::Undecided(Handle::new(self.id, number)));
+            out.send(
+                crate::core::owner(self.id, self.cores),
+                Message::Undecided(Handle::new(self.id, number)),
+            );
         }
     }
 

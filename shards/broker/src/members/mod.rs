@@ -18,8 +18,8 @@ const MEMBER_LIFE_MS: u64 = 120_000;
 /// A connection, anywhere in this broker.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerId {
-    pub(crate) core: usize,
-    pub(crate) serial: u64,
+    pub core: usize,
+    pub serial: u64,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -77,6 +77,8 @@ impl World {
     pub fn act(&mut self) {
         if self.streams.is_some() {
             return self.act_on_streams();
+        } else if self.mail.is_some() {
+            return self.act_on_mail();
         }
         let wall_ms = self.now.wall_ms;
         match self.random.u8(..40) {
@@ -114,6 +116,12 @@ impl World {
             }
             Message::Appended { log, batch, result } if self.streams.is_some() => {
                 self.handle_bundle((core, log), batch, result)
+            }
+            Message::Appended { log, batch, result } if self.mail.is_some() => {
+                self.handle_copy(log, batch, result)
+            }
+            Message::Tell { notice: crate::Notice::Letters(consumer, letters), .. } => {
+                self.handle_letters(consumer as usize, letters)
             }
             Message::Appended { log, batch, result } => {
                 let away = self.process().connections.away.get_mut(&(core, log));

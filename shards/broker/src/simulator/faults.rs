@@ -48,8 +48,8 @@ impl World {
             2 => self.light_fuse(),
             3 => self.fail_disk(),
             4 => self.stall(),
-            // A day's jump lets a queue forget its producers.
-            5 if self.streams.is_some() => {}
+            // A day's jump lets a queue forget its producers, and one back puts off every expiry.
+            5 if self.streams.is_some() || self.mail.is_some() => {}
             5 => self.jump_clock(),
             6 => self.fill_disk(),
             _ => self.damage_index(),

@@ -5,6 +5,7 @@ mod clients;
 mod cluster;
 mod damage;
 mod faults;
+mod mail;
 mod model;
 mod process;
 mod seeds;

@@ -66,6 +66,7 @@ impl Process {
         let is_allowed = match &message {
             Message::Queue(_, QueueRequest::Commit { reply: None, .. }) => self.role != Role::Slave,
             Message::Queue(_, request) if !request.needs_a_master() => true,
+            Message::Mail(..) | Message::Unstage(..) => self.role != Role::Slave,
             Message::Stored(..) if log.0 > self.cores[from].catalog.logs => false,
             Message::Stored(_, MessageRequest::Find(_)) | Message::Search(..) => true,
             _ => self.is_writable(from),

@@ -7,21 +7,24 @@ use std::sync::Arc;
 use kerolox_runtime::{Now, TICK_MS};
 use kerolox_simulation::record::FORMATS;
 use kerolox_simulation::{Lie, MemoryDisk};
-use kerolox_store::{Directory, DiskPolicy, Flush, LogOptions, OpenError, Volume};
+use kerolox_store::{Directory, DiskPolicy, Flush, Formats, LogOptions, OpenError, Volume};
 
 use super::clients::Clients;
 use super::cluster::Cluster;
 use super::damage::Backup;
+use super::mail::Mail;
 use super::model::{Kind, Model};
 use super::process::Process;
 use super::seeds::Coverage;
 use super::streams::Streams;
 use crate::core::Core;
 use crate::open::Opening;
+use crate::post::LetterFormat;
 use crate::{CheckPolicy, Policies, RetentionPolicy, Role};
 
 pub(super) const ROOT: &str = "store";
 pub(super) const RESERVE_BYTES: u64 = 48 << 10;
+const WITH_LETTERS: Formats = Formats(&[FORMATS.0[0], FORMATS.0[1], &LetterFormat]);
 const FLUSH_INTERVAL_MS: u64 = 500;
 
 /// What the quick batch must come to, or it would be proving less than it seems to.
@@ -86,8 +89,9 @@ pub(super) struct World {
     pub has_lost_cache: bool,
     pub model: Model,
     pub clients: Clients,
-    /// With these, it has no other clients.
+    /// With either of these, it has no other clients.
     pub streams: Option<Streams>,
+    pub mail: Option<Mail>,
     pub backup: Option<Backup>,
     pub coverage: Coverage,
     pub is_traced: bool,
@@ -135,6 +139,7 @@ impl World {
             model: Model::default(),
             clients: Clients::default(),
             streams: None,
+            mail: None,
             backup: None,
             coverage: BTreeMap::new(),
             is_traced: false,
@@ -191,7 +196,7 @@ impl World {
     }
 
     pub fn directory(&self) -> Directory {
-        Directory::on(Arc::new(self.disk()), Path::new(ROOT), FORMATS)
+        Directory::on(Arc::new(self.disk()), Path::new(ROOT), WITH_LETTERS)
     }
 
     pub fn process(&mut self) -> &mut Process {
@@ -219,6 +224,7 @@ impl World {
             metadata,
             volume,
             policies: self.policies,
+            post_format: &super::mail::Format,
             now: self.now,
         };
         let cores = opening.run(self.random.usize(1..=3), 1)?;

@@ -10,7 +10,6 @@ use kafka_protocol::messages::{
 };
 use kerolox_broker::{Caller, User};
 use kerolox_runtime::on_helper;
-use ring::digest::{SHA256, digest};
 
 use crate::fault::{Code, Fault, Outcome, require};
 use crate::requests::Call;
@@ -81,7 +80,9 @@ impl Call<'_> {
             Login::Done(self.messaging.settings.access.caller(user, self.connection.peer.ip()))
         };
         let step = match self.login.replace(Login::Failed) {
-            Login::Chosen(None) => self.check_plain(said).map(|user| (done(user), String::new())),
+            Login::Chosen(None) => kerolox_messaging::plain_credentials(said.as_bytes())
+                .and_then(|(name, password)| self.messaging.user_with_password(name, password))
+                .map(|user| (done(user), String::new())),
             Login::Chosen(Some(hash)) => {
                 Challenge::of(hash, said).map(|(it, answer)| (Login::Challenged(it.into()), answer))
             }
@@ -104,14 +105,5 @@ impl Call<'_> {
             .with_error_code(answer.code())
             .with_error_message(answer.reason());
         reply.with_auth_bytes(Bytes::from(answer.unwrap_or_default()))
-    }
-
-    /// Whom to act as, a name and a password, with a zero between each two.
-    fn check_plain(&self, said: &str) -> Option<Arc<User>> {
-        let [acts_as, name, password] = Vec::from_iter(said.split('\0'))[..] else { return None };
-        let user = self.user(name).filter(|_| acts_as.is_empty() || acts_as == name)?;
-        // Digests, so that the time that comparing takes tells nothing.
-        let [given, own] = [password, &user.secret].map(|text| digest(&SHA256, text.as_bytes()));
-        (given.as_ref() == own.as_ref()).then_some(user)
     }
 }

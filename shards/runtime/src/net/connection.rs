@@ -163,6 +163,20 @@ impl Connection {
         self.output_sent.until(|| self.unsent.allows_reading()).await;
     }
 
+    /// Waits until less than this is unsent.
+    pub async fn output_below(&self, bytes: usize) {
+        self.output_sent.until(|| self.unsent.bytes() < bytes).await;
+    }
+
+    pub fn unsent_bytes(&self) -> usize {
+        self.unsent.bytes()
+    }
+
+    /// Whether output can no longer reach the peer. That shows that it has gone, even while it is not being read.
+    pub fn is_broken(&self) -> bool {
+        self.unwritable.get()
+    }
+
     /// Whether output of this length, which could be refused or left out, should be written.
     pub fn has_room_for(&self, length: usize) -> bool {
         self.unsent.allows_reply(length)

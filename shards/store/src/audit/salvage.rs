@@ -39,6 +39,8 @@ pub(super) struct Salvaged {
     pub summary: QueueSummary,
     /// Where its last live run is, and the offset after it.
     last: Option<(u64, u64)>,
+    /// Of its last run.
+    format: Option<FormatId>,
 }
 
 impl Survey {
@@ -57,7 +59,14 @@ impl Survey {
                 .into());
         }
         let restart = |(id, summary)| {
-            (id, Salvaged { summary: QueueSummary { bytes: 0, ..summary }, last: None })
+            (
+                id,
+                Salvaged {
+                    summary: QueueSummary { bytes: 0, ..summary },
+                    last: None,
+                    format: None,
+                },
+            )
         };
         let segments = self.segments.clone();
         snapshot.usage.replaced(&segments).for_each(|segment| self.note(segment, 0, 0, REPLACED));
@@ -130,6 +139,10 @@ impl Salvage {
         let has_messages =
             |id, queue: &Salvaged| queue.last.is_some() || self.holding.contains(&id);
         own.map(move |(&id, queue)| (id, has_messages(id, queue)))
+    }
+
+    pub fn format_of(&self, queue: QueueId) -> Option<FormatId> {
+        self.queues.get(&queue)?.format
     }
 
     fn last_loss(&self) -> Option<u64> {
@@ -214,6 +227,7 @@ impl Salvage {
         if is_new && run.format().is_bundled() {
             self.lore.entry(run.queue()).or_default().take_run(run, self.survey.home.formats)?;
         }
+        self.queues.entry(run.queue()).and_modify(|queue| queue.format = Some(run.format()));
         let mut is_live = false;
         for (id, offsets) in header.indexed_in() {
             let is_gone =
@@ -224,7 +238,7 @@ impl Salvage {
             } else {
                 self.queues.get_mut(&id)
             };
-            let Some(Salvaged { summary, last }) =
+            let Some(Salvaged { summary, last, format }) =
                 known.filter(|queue| offsets.end > queue.summary.start && !is_gone)
             else {
                 continue;
@@ -241,6 +255,7 @@ impl Salvage {
             if last.replace((run.position, offsets.end)).is_none() && id != QueueId::NUMBERED {
                 summary.start = offsets.start;
             }
+            *format = Some(run.format());
             summary.bytes += run.records.len() as u64;
             is_live |= id != QueueId::NUMBERED;
         }
@@ -273,7 +288,7 @@ impl Salvage {
             (self.missing.0.saturating_sub(self.missing.1) + uncounted).min(MAX_SKIPPED_OFFSETS);
         let last_loss = self.last_loss();
         others.for_each(|id| _ = self.queues.entry(id).or_default());
-        for (_, Salvaged { summary, last }) in
+        for (_, Salvaged { summary, last, .. }) in
             self.queues.iter_mut().filter(|&(&id, _)| id != QueueId::NUMBERED)
         {
             if last_loss.is_some_and(|loss| last.is_none_or(|(position, _)| position < loss)) {

@@ -32,6 +32,10 @@ impl<T> Log<T> {
         self.unpacker.store_host = host;
     }
 
+    pub fn store_host(&self) -> SocketAddrV4 {
+        self.unpacker.store_host
+    }
+
     /// Rejects the marked bundles that `check` does. They keep their turn in the batch.
     pub fn screen(&self, batch: &mut Batch, check: impl Fn(QueueId, Mark) -> Option<Rejection>) {
         for append in batch.appends.iter_mut().filter(|append| append.format.is_bundled()) {

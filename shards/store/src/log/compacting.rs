@@ -1,12 +1,13 @@
-//! Gives each compacted queue a pass now and then, one at a time. A queue does not expire during its pass.
+//! Gives each compacted queue a pass now and then, and sweeps those that it is asked to, one at a time. A queue does not expire during its pass.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use kerolox_runtime::Now;
+use roaring::RoaringTreemap;
 
 use super::job::Outcome;
 use super::{Job, Log};
-use crate::retention::{Pass, Passed};
+use crate::retention::{Pass, Passed, Sweep};
 use crate::{IdMap, QueueId, ReadError};
 
 /// A queue is looked at four times in its lag, within these bounds.
@@ -18,10 +19,16 @@ pub(super) struct Compacting {
     due: VecDeque<QueueId>,
     /// When each queue may be due again.
     pauses: IdMap<QueueId, u64>,
+    sweeps: BTreeMap<QueueId, RoaringTreemap>,
     pub running: Option<QueueId>,
 }
 
 impl<T> Log<T> {
+    /// Frees the runs in mid-queue that have no other offsets than these. The owner never reads those again.
+    pub fn sweep(&mut self, id: QueueId, finished: RoaringTreemap) {
+        self.compacting.sweeps.insert(id, finished);
+    }
+
     pub(super) fn consider_compacting(&mut self, id: QueueId, now: Now) {
         let Some(queue) = self.queues.get(id) else {
             self.compacting.pauses.remove(&id);
@@ -42,6 +49,15 @@ impl<T> Log<T> {
 
     pub(super) fn poll_compaction(&mut self, now: Now) -> Option<Job> {
         while self.compacting.running.is_none() && !self.expiring.is_running && !self.stopping {
+            if let Some((id, finished)) = self.compacting.sweeps.pop_first() {
+                let Some(source) = self.source(id, 0..u64::MAX) else { continue };
+                let lore = self.queues.get(id).and_then(|queue| queue.lore.as_ref());
+                let before = lore.map(|lore| lore.compacted.clone()).unwrap_or_default();
+                self.compacting.running = Some(id);
+                return Some(Job::new(|| {
+                    Outcome::Compacted(Sweep { source, before, finished }.run())
+                }));
+            }
             let id = self.compacting.due.pop_front()?;
             self.compacting.pauses.remove(&id);
             let Some(pass) = self.pass(id, self.uptime_ms(now)) else { continue };

@@ -4,7 +4,7 @@
 //! | Batch | Refused, until there is room |
 //! |---|---|
 //! | messages from a sender | while less than the reserve is free |
-//! | held messages being delivered, which will free their originals | at half the reserve |
+//! | held messages being delivered, which will free their originals, and promised ones | at half the reserve |
 //! | notes alone | never: they use the margin, and then wait |
 
 use std::io;
@@ -118,6 +118,11 @@ impl<T> Log<T> {
     pub fn blockage(&self) -> Option<WriteError> {
         let is_stuck = self.room.needed_to > self.room.allocated_to || self.room.roll != Roll::No;
         self.room.hindrance.clone().filter(|_| is_stuck && !self.pending.is_empty())
+    }
+
+    /// Why a sender's messages would be refused, if they would.
+    pub fn send_refusal(&self) -> Option<WriteError> {
+        self.refusal(Demand::Send)
     }
 
     pub(super) fn refusal(&self, demand: Demand) -> Option<WriteError> {

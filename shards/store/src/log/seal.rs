@@ -55,11 +55,15 @@ impl Sealer {
             let id = group[0].0;
             let mut queue = if id == QueueId::NONE { None } else { queues.for_append(id) };
             for &(_, batch, append) in group {
-                let Batch { bytes, appends } = &mut batches[batch as usize].0;
+                let Batch { bytes, appends, .. } = &mut batches[batch as usize].0;
                 let append = &mut appends[append as usize];
                 let records = &bytes[append.range.clone()];
                 if let Some(queue) = &mut queue {
-                    if append.format.is_bundled() && !self.admit(queue, append, records, wall_ms) {
+                    let is_admitted = match append.format.is_bundled() {
+                        true => self.admit(queue, append, records, wall_ms),
+                        false => append.rejection.is_none(),
+                    };
+                    if !is_admitted {
                         continue;
                     }
                     let joined = append.hold.is_none().then_some(&mut **queue);

@@ -88,7 +88,8 @@ impl Gone {
     }
 }
 
-struct AsBytes;
+/// Archives a set in roaring's own format.
+pub struct AsBytes;
 
 impl ArchiveWith<Arc<RoaringTreemap>> for AsBytes {
     type Archived = ArchivedVec<u8>;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-pub use compacted::Superseded;
+pub use compacted::{AsBytes, Superseded};
 pub(crate) use compacted::{Compacted, Gone, Horizon};
 pub use producers::Aborted;
 pub(crate) use producers::{Producers, Verdict};

@@ -1,21 +1,20 @@
 //! One pass over a compacted queue, on a helper thread. It writes nothing: it finds the messages that later ones
 //! supersede. Readers are then not given those, and a run that has no others counts as expired.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use roaring::RoaringTreemap;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::index::Entry;
+use super::sweeping::dead_runs;
 use crate::lore::{Compacted, Horizon, Superseded};
 use crate::read::Browser;
 use crate::{Compaction, Glance, ReadError};
 
 /// What is left for the next pass. So many take about 50 MB.
 const MAX_KEYS: usize = 1_800_000;
-const ENTRIES_AT_ONCE: u64 = 8 << 10;
 
 pub struct Pass {
     pub browser: Browser,
@@ -69,7 +68,7 @@ impl Pass {
             ControlFlow::Continue(())
         })?;
         hidden |= &*before.superseded.hidden;
-        let (dead, bytes) = self.dead_runs(start..to, &hidden)?;
+        let (dead, bytes) = dead_runs(&self.browser.source, start..to, &hidden)?;
         dead.iter().for_each(|offsets| _ = hidden.remove_range(offsets.clone()));
         hidden.optimize();
         let superseded =
@@ -90,49 +89,5 @@ impl Pass {
             }
         }
         Ok(candidates.start)
-    }
-
-    /// Of the runs that start among the offsets, those that are wholly `hidden`.
-    #[expect(clippy::type_complexity)]
-    fn dead_runs(
-        &self,
-        offsets: Range<u64>,
-        hidden: &RoaringTreemap,
-    ) -> Result<(Vec<Range<u64>>, Vec<(u64, u64)>), ReadError> {
-        let (source, mut dead, mut bytes) =
-            (&self.browser.source, Vec::<Range<u64>>::new(), Vec::<(u64, u64)>::new());
-        // The run so far: its offsets, its last entry, its bytes, and whether it is dead.
-        let mut run: Option<(Range<u64>, Entry, u64, bool)> = None;
-        let mut close = |run: Option<(Range<u64>, Entry, u64, bool)>| {
-            let Some((offsets, entry, length, true)) = run else { return };
-            match dead.last_mut().filter(|last| last.end == offsets.start) {
-                Some(last) => last.end = offsets.end,
-                None => dead.push(offsets),
-            }
-            let base = source.segments.from(entry.run_position())[0].base;
-            match bytes.last_mut().filter(|last| last.0 == base) {
-                Some(last) => last.1 += length,
-                None => bytes.push((base, length)),
-            }
-        };
-        // One offset more shows whether the last run goes on.
-        let (mut next, end) = (offsets.start, source.queue.offsets.end.min(offsets.end + 1));
-        while let Some(first) = Some(source.queue.gone.skip(next)).filter(|&first| first < end) {
-            let some = first..end.min(first + ENTRIES_AT_ONCE);
-            let entries = some.clone().zip(source.queue.entries(&source.files, some.clone())?);
-            for (offset, entry) in entries.filter(|(_, entry)| !entry.is_lost()) {
-                let (length, is_hidden) = (entry.length() as u64, hidden.contains(offset));
-                match run.as_mut().filter(|run| run.1.run_position() == entry.run_position()) {
-                    Some((offsets, last, bytes, is_dead)) => {
-                        *bytes += if *last == entry { 0 } else { length };
-                        (offsets.end, *last, *is_dead) = (offset + 1, entry, *is_dead && is_hidden);
-                    }
-                    None => close(run.replace((offset..offset + 1, entry, length, is_hidden))),
-                }
-            }
-            next = some.end;
-        }
-        close(run);
-        Ok((dead, bytes))
     }
 }

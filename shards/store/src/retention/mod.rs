@@ -1,7 +1,7 @@
 //! What a log lets go of, and when.
 //!
 //! 1. [`Expiry`] moves queues' starts past the runs that are too old or too many, and counts their
-//!    bytes out of their segments' [`Usage`]. So does a compaction [`Pass`], for runs in mid-queue.
+//!    bytes out of their segments' [`Usage`]. So do a compaction [`Pass`] and a [`Sweep`], for runs in mid-queue.
 //! 2. A [`Plan`] picks the segments that are wholly or mostly dead.
 //! 3. The log writes a snapshot, so that no recovery needs what the plan drops.
 //! 4. Each [`Cleaning`] of the plan replaces some adjacent segments by one cleaned file.
@@ -12,6 +12,7 @@ mod cleaning;
 mod compaction;
 mod expiry;
 mod plan;
+mod sweeping;
 mod usage;
 mod volume;
 
@@ -20,6 +21,7 @@ pub(crate) use cleaning::Cleaning;
 pub(crate) use compaction::{Pass, Passed};
 pub(crate) use expiry::{Expired, Expiry};
 pub(crate) use plan::{Plan, Planner};
+pub(crate) use sweeping::Sweep;
 pub(crate) use usage::{REPLACED, Tally, Usage};
 pub use volume::{DiskPolicy, Volume};
 

@@ -12,7 +12,7 @@ impl Rig {
     fn submit_held(&mut self, serial: u64, hold: Hold) {
         let mut batch = Batch::default();
         Record::new(serial, 100, b'a').push_to(&mut batch, QUEUE, Some(hold.encode()));
-        self.host.handle_append(0, batch);
+        self.host.handle_append(0, batch, self.machine.now);
     }
 
     /// The holds and numbers of those that have been acknowledged since the last call.

@@ -42,7 +42,7 @@ impl Rig {
         ledger.schedule_timers(&log).unwrap();
         Self {
             machine,
-            host: Host::new((LogId(1), 0), log, ledger, POLICIES),
+            host: Host::new((LogId(1), 1), log, ledger, POLICIES),
             out: Outbox::default(),
         }
     }
@@ -75,7 +75,7 @@ impl Rig {
     fn send(&mut self, tag: u8) {
         let mut batch = Batch::default();
         Record::new(1, 10, tag).push_to(&mut batch, QUEUE, None);
-        self.host.handle_append(0, batch);
+        self.host.handle_append(0, batch, self.machine.now);
         self.wait(0);
     }
 

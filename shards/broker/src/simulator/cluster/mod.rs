@@ -108,6 +108,17 @@ impl World {
         }
     }
 
+    pub(super) fn run_mail_with_replicas(&mut self) {
+        self.heal_cluster();
+        self.set_up_mail();
+        for _ in 0..self.random.u32(2..5) {
+            self.work_through_harmless_failovers();
+            self.heal_cluster();
+        }
+        self.finish_mail();
+        (0..REPLICAS).for_each(|node| self.at(node, Self::check_mail_is_gone));
+    }
+
     /// Does one thing that is waiting to be done anywhere, or returns false.
     pub(super) fn step_cluster(&mut self) -> bool {
         self.cluster.network.lines.retain(|line| !line.is_over());

@@ -1,0 +1,136 @@
+//! The broker as it is seen by clients of mailboxes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use kerolox_runtime::{Now, next_tick};
+use kerolox_store::{LogId, WriteError};
+
+use crate::core::owner;
+use crate::host::MailRequest;
+use crate::message::{Command, Edit, Message, Reply};
+use crate::post::{Amendment, Mailbox};
+use crate::{Broker, Consumer, Delivery, Depth, Error, Intent, Notice, Parcel, PeerId, Settlement};
+
+/// What a transaction does in each log.
+pub type Parcels = BTreeMap<LogId, Parcel>;
+
+impl Broker {
+    pub async fn amend(&self, amendment: Amendment) -> Result<(), Error> {
+        self.edit(Edit::Post(amendment)).await
+    }
+
+    /// Deletes a mailbox that nobody is left to ask about, however long the store takes no writes.
+    pub async fn discard(&self, mailbox: &Arc<Mailbox>) {
+        while let Err(
+            Error::TooFewReplicas | Error::Write(WriteError::Full | WriteError::Hindered(_)),
+        ) = self.amend(Amendment::DeleteMailbox(mailbox.clone())).await
+        {
+            next_tick().await;
+        }
+    }
+
+    /// Why letters should not be sent just now, if they should not.
+    pub fn hindrance(&self) -> Option<Error> {
+        let refusal = || self.core.borrow().hosts.values().find_map(|host| host.log.send_refusal());
+        self.check_writable().err().or_else(|| refusal().map(Error::Write))
+    }
+
+    /// It counts as a use of the mailbox.
+    pub async fn visit(&self, mailbox: &Mailbox) -> Result<Depth, Error> {
+        self.ask_mailbox(mailbox, MailRequest::Visit).await
+    }
+
+    /// In the order asked. It counts as no use.
+    pub async fn depths(&self, mailboxes: &[Arc<Mailbox>]) -> Result<Vec<Depth>, Error> {
+        let look = |core: &mut crate::core::Core, it: &Arc<Mailbox>, now: Now| {
+            core.host(it.log()).depth(it.id(), now)
+        };
+        self.survey_with(mailboxes, |mailbox| mailbox.log(), look).await
+    }
+
+    /// Its peer gets [`Notice::Letters`] once it has been given credit, until it is cancelled or dismissed.
+    pub async fn consume(&self, mailbox: &Mailbox, consumer: Consumer) -> Result<(), Error> {
+        self.ask_mailbox(mailbox, |reply| MailRequest::Consume(consumer, reply)).await
+    }
+
+    /// The peer has had all the consumer's letters by the time that this returns.
+    pub async fn cancel(&self, mailbox: &Arc<Mailbox>, consumer: (PeerId, u64)) {
+        let was_last =
+            self.ask_mailbox(mailbox, |reply| MailRequest::Cancel(consumer, reply)).await;
+        if was_last.unwrap_or(false) && mailbox.settings.goes_with_last_consumer {
+            self.discard(mailbox).await;
+        }
+    }
+
+    /// One letter, and how many are left.
+    pub async fn get(&self, mailbox: &Mailbox) -> Result<Option<(Delivery, u64)>, Error> {
+        self.ask_mailbox(mailbox, MailRequest::Get).await
+    }
+
+    /// Every ticket must come back in one of these.
+    pub fn settle_letters(
+        &self,
+        mailbox: &Mailbox,
+        consumer: (PeerId, u64),
+        settlement: Settlement,
+    ) {
+        self.post(
+            mailbox.log(),
+            Message::Mail(mailbox.place, MailRequest::Settle(consumer, settlement)),
+        );
+    }
+
+    /// Drops the letters that are ready, and returns their number once that is written.
+    pub async fn purge(&self, mailbox: &Mailbox) -> Result<u64, Error> {
+        self.ask_mailbox(mailbox, MailRequest::Purge).await
+    }
+
+    /// Hands a letter to a peer, if that is still there. Nothing is stored.
+    pub fn pass_on(&self, peer: PeerId, secret: u128, record: Vec<u8>) {
+        if peer.core < self.mesh.cores() && self.check_running().is_ok() {
+            self.mesh
+                .send(peer.core, Message::Tell { peer, notice: Notice::Reply(secret, record) });
+        }
+    }
+
+    /// Does all that the parcels say, or none of it. After an error that may not be known until the store is opened again.
+    pub async fn commit_parcels(&self, parcels: Parcels, unique: u128) -> Result<(), Error> {
+        // Whatever the flush mode, so that no decision outlasts what it names.
+        let sync = |&log: &LogId| {
+            self.ask(owner(log, self.mesh.cores()), move |reply| Message::Sync(log, reply))
+        };
+        if let Err(error) =
+            try_join_all(parcels.keys().map(sync)).await.and_then(|_| self.check_writable())
+        {
+            self.roll_back(parcels);
+            return Err(error);
+        }
+        let intent = Box::new(Intent::Commit { parcels, unused_id: unique as i64 | i64::MIN });
+        self.ask_control(|reply| Command::Transact(format!("{unique:x}").into(), intent, reply))
+            .await
+            .map(drop)
+    }
+
+    pub fn roll_back(&self, parcels: Parcels) {
+        parcels
+            .into_iter()
+            .for_each(|(log, parcel)| self.post(log, Message::Unstage(log, parcel.into_staged())));
+    }
+
+    /// Clients of mailboxes do not try again, so it waits for a log that is catching up.
+    async fn ask_mailbox<T: 'static>(
+        &self,
+        mailbox: &Mailbox,
+        request: impl Fn(Reply<T>) -> MailRequest,
+    ) -> Result<T, Error> {
+        let core = owner(mailbox.log(), self.mesh.cores());
+        loop {
+            match self.ask(core, |reply| Message::Mail(mailbox.place, request(reply))).await {
+                Err(Error::CatchingUp | Error::TooFewReplicas) => next_tick().await,
+                answer => return answer,
+            }
+        }
+    }
+}

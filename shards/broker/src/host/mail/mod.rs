@@ -1,0 +1,204 @@
+//! A host's mailboxes.
+//!
+//! All that is written down of a letter is that it is [finished](finished). Who has it is known only to that
+//! consumer's connection, which holds its [`Ticket`] and always gives that back. So a delivery waits for no write,
+//! and whatever is unfinished is ready again when the store is next opened.
+
+mod burying;
+mod consumers;
+mod deadlines;
+mod finished;
+mod lane;
+mod postbox;
+mod requests;
+mod staging;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kerolox_runtime::Now;
+use kerolox_store::{Batch, QueueId, Rejection, Replicated, Retention, Role};
+
+pub(crate) use burying::Forwarded;
+pub use consumers::{Consumer, Delivery, Settlement, Ticket};
+pub(super) use finished::{Finished, Progress};
+use lane::Shelf;
+use postbox::Postbox;
+pub use requests::Depth;
+pub(crate) use requests::MailRequest;
+pub use staging::Parcel;
+
+use super::ledger::Note;
+use super::{Host, Waiting};
+use crate::message::{CONTROL_CORE, Command, Message, Outbox};
+use crate::post::{LETTER, Letter, Mailbox, PostFormat, Revision};
+use crate::{Catalog, Error};
+
+/// After a crash, what was finished within this time comes again.
+const WRITE_INTERVAL_MS: u64 = 100;
+
+#[derive(Default)]
+pub(super) struct Mail {
+    /// By their first lanes.
+    boxes: BTreeMap<QueueId, Postbox>,
+    /// Those that may have something to do now, and those that will at a steady time.
+    due: BTreeSet<QueueId>,
+    alarms: BTreeSet<(u64, QueueId)>,
+    write_ms: u64,
+}
+
+impl Mail {
+    fn of_lane(&mut self, lane: QueueId) -> Option<&mut Postbox> {
+        let (_, postbox) = self.boxes.range_mut(..=lane).next_back()?;
+        postbox.mailbox.lane_ids().contains(&lane.0).then_some(postbox)
+    }
+
+    pub fn is_forwarding(&self) -> bool {
+        self.boxes.values().any(|postbox| postbox.burial.away > 0)
+    }
+
+    pub fn handle_readable(&mut self, lane: QueueId) {
+        let id = self.of_lane(lane).map(|postbox| postbox.mailbox.id());
+        self.due.extend(id);
+    }
+}
+
+impl Host {
+    /// For one that the store had when it was opened, or else a new one.
+    pub fn add_mailbox(&mut self, mailbox: &Arc<Mailbox>, is_recovered: bool, now: Now) {
+        if mailbox.log() != self.id {
+            return;
+        }
+        mailbox.lanes_on(self.id).for_each(|lane| self.log.add_queue(lane, Retention::default()));
+        let end =
+            |lane| self.log.span(lane).filter(|_| is_recovered).map_or(0, |it| it.offsets.end);
+        self.mail.boxes.insert(mailbox.id(), Postbox::new(mailbox.clone(), end, now));
+        self.mail.due.insert(mailbox.id());
+    }
+
+    pub(super) fn handle_revision(&mut self, revision: &Revision, now: Now, out: &mut Outbox) {
+        match revision {
+            Revision::PutMailbox(mailbox) => self.add_mailbox(mailbox, false, now),
+            Revision::DeleteMailbox(mailbox) => {
+                for lane in mailbox.lanes_on(self.id) {
+                    self.log.remove_queue(lane);
+                    self.received.remove(&lane);
+                    self.ledger.finished.forget(lane);
+                }
+                self.mail
+                    .boxes
+                    .remove(&mailbox.id())
+                    .into_iter()
+                    .for_each(|postbox| postbox.close(out));
+            }
+            _ => {}
+        }
+    }
+
+    /// Comes before a batch is submitted.
+    pub(super) fn screen_letters(&mut self, batch: &mut Batch, now: Now) {
+        // Their senders are told of a full disk by being made to wait, which cannot stop what is on its way.
+        batch.is_promised |= batch.has_only(LETTER);
+        batch.screen(LETTER, |lane, is_held, record| {
+            let letter = Letter::of(record);
+            if letter.ttl_ms.is_some() && self.ledger.finished.date(lane) {
+                self.log.submit(Note::Dated(lane).into_batch(), Waiting::Reply(None));
+            }
+            let postbox = self.mail.of_lane(lane).filter(|it| it.refuses_overflow())?;
+            let shelf = Shelf { log: &mut self.log, finished: &mut self.ledger.finished, now };
+            let (is_admitted, id) =
+                (postbox.admit((record, is_held), &shelf), postbox.mailbox.id());
+            self.mail.due.insert(id);
+            (!is_admitted).then_some(Rejection::Overflow)
+        });
+    }
+
+    /// Follows its commit, or its failure.
+    pub(super) fn release_admissions(&mut self, batch: &mut Batch) {
+        batch.screen(LETTER, |lane, is_held, record| {
+            let postbox = self.mail.of_lane(lane).filter(|it| it.refuses_overflow() && !is_held)?;
+            postbox.release_admission(record);
+            None
+        });
+    }
+
+    pub(super) fn tick_mail(&mut self, now: Now) {
+        let rung = self.mail.alarms.extract_if(..(now.steady_ms + 1, QueueId(0)), |_| true);
+        self.mail.due.extend(rung.map(|(_, id)| id));
+        if now.steady_ms >= self.mail.write_ms && self.log.blockage().is_none() {
+            self.mail.write_ms = now.steady_ms + WRITE_INTERVAL_MS;
+            self.write_finished();
+            self.ledger.finished.free_disk(&mut self.log, now.steady_ms);
+        }
+    }
+
+    pub(super) fn write_finished(&mut self) {
+        if let Some(note) =
+            self.ledger.finished.take_unwritten().filter(|_| self.log.role() != Role::Slave)
+        {
+            self.log.submit(note.into_batch(), Waiting::Reply(None));
+        }
+    }
+
+    /// Follows [`Host::advance`].
+    #[inline]
+    pub fn tend_mail(
+        &mut self,
+        (catalog, format): (&Catalog, &dyn PostFormat),
+        now: Now,
+        out: &mut Outbox,
+    ) {
+        if self.mail.due.is_empty()
+            || !self.may_deliver
+            || self.stopping
+            || !self.log.is_confirmed()
+        {
+            return;
+        }
+        for id in std::mem::take(&mut self.mail.due) {
+            let Some(postbox) = self.mail.boxes.get_mut(&id) else { continue };
+            let mut shelf = Shelf { log: &mut self.log, finished: &mut self.ledger.finished, now };
+            self.waits.handouts.total += postbox.tend(&mut shelf, out);
+            for (log, batch) in postbox.bury(&mut shelf, catalog, format) {
+                out.send(
+                    crate::core::owner(log, self.cores),
+                    Message::Forward(log, batch, Forwarded { log: self.id, id }),
+                );
+            }
+            if postbox.is_abandoned(now) {
+                out.send(CONTROL_CORE, Message::Control(Command::Abandon(postbox.mailbox.clone())));
+            }
+            let alarm_ms = postbox.next_alarm_ms(now);
+            if let Some(old_ms) = std::mem::replace(&mut postbox.alarm_ms, alarm_ms) {
+                self.mail.alarms.remove(&(old_ms, id));
+            }
+            self.mail.alarms.extend(alarm_ms.map(|ms| (ms, id)));
+        }
+    }
+
+    /// Another mailbox's dead letters.
+    pub fn handle_forward(&mut self, mut batch: Batch, from: Forwarded, now: Now) {
+        self.screen_letters(&mut batch, now);
+        self.log.submit(batch, Waiting::Forwarded(from));
+    }
+
+    /// The batch comes back if it could not be stored.
+    pub fn handle_forwarded(
+        &mut self,
+        id: QueueId,
+        refused: Option<(kerolox_store::LogId, Batch)>,
+        now: Now,
+    ) {
+        if let Some(postbox) = self.mail.boxes.get_mut(&id) {
+            postbox.burial.handle_forwarded(refused, (&mut self.ledger.finished, now));
+            self.mail.due.insert(id);
+        }
+    }
+
+    pub(super) fn refuse_getters(&mut self, out: &mut Outbox) {
+        self.mail
+            .boxes
+            .values_mut()
+            .for_each(|postbox| postbox.refuse_getters(&Error::Stopping, out));
+    }
+}

@@ -1,0 +1,164 @@
+//! What a host does for each request about one of its mailboxes.
+
+use std::collections::BTreeMap;
+
+use kerolox_runtime::Now;
+use kerolox_store::{Batch, QueueId, Replicated};
+use roaring::RoaringTreemap;
+
+use super::lane::Shelf;
+use super::postbox::Getter;
+use super::{Consumer, Settlement, Ticket};
+use crate::host::{Host, Waiting};
+use crate::message::{Outbox, Reply};
+use crate::post::{Mishap, Reason};
+use crate::{Error, PeerId, Tally};
+
+pub(crate) enum MailRequest {
+    /// It counts as a use of the mailbox.
+    Visit(Reply<Depth>),
+    Consume(Consumer, Reply<()>),
+    /// The answer follows its last letters, and says whether it was the last consumer.
+    Cancel((PeerId, u64), Reply<bool>),
+    Get(Getter),
+    Settle((PeerId, u64), Settlement),
+    /// The answer says how many letters that has dropped.
+    Purge(Reply<u64>),
+}
+
+/// How a mailbox stands. One that has been deleted is an empty one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Depth {
+    pub ready: u64,
+    /// With a consumer.
+    pub unacknowledged: u64,
+    /// Waiting to be stored as dead letters.
+    pub dying: u64,
+    pub consumers: u64,
+    /// What its lanes take in the log.
+    pub stored_bytes: u64,
+    pub received: Tally,
+    pub given: Tally,
+}
+
+impl MailRequest {
+    fn refuse(self, error: Error, out: &mut Outbox) {
+        match self {
+            Self::Visit(reply) => out.answer(reply, Err(error)),
+            Self::Consume(_, reply) => out.answer(reply, Err(error)),
+            Self::Cancel(_, reply) => out.answer(reply, Err(error)),
+            Self::Get(reply) => out.answer(reply, Err(error)),
+            Self::Purge(reply) => out.answer(reply, Err(error)),
+            Self::Settle(..) => {}
+        }
+    }
+}
+
+pub(super) fn by_priority(tickets: &[Ticket]) -> BTreeMap<usize, RoaringTreemap> {
+    let mut offsets = BTreeMap::<_, RoaringTreemap>::new();
+    for some in tickets.chunk_by(|one, next| one.priority == next.priority) {
+        offsets.entry(some[0].priority.into()).or_default().extend(some.iter().map(|it| it.offset));
+    }
+    offsets
+}
+
+impl Host {
+    pub fn handle_mail_request(
+        &mut self,
+        id: QueueId,
+        request: MailRequest,
+        now: Now,
+        out: &mut Outbox,
+    ) {
+        if let Some(error) = self.hindrance_to(&request) {
+            return request.refuse(error, out);
+        }
+        let Some(postbox) = self.mail.boxes.get_mut(&id) else {
+            return request.refuse(Error::Deleted, out);
+        };
+        let mut shelf = Shelf { log: &mut self.log, finished: &mut self.ledger.finished, now };
+        self.mail.due.insert(id);
+        if !matches!(request, MailRequest::Settle(..)) {
+            postbox.used_ms = now.steady_ms;
+        }
+        match request {
+            MailRequest::Visit(reply) => out.answer(reply, Ok(self.depth(id, now))),
+            MailRequest::Consume(consumer, reply) => {
+                let taken = || Mishap::Taken(postbox.mailbox.name.clone()).into();
+                out.answer(reply, postbox.consumers.add(consumer).then_some(()).ok_or_else(taken))
+            }
+            MailRequest::Cancel(consumer, reply) => out.answer(
+                reply,
+                Ok(postbox.consumers.remove(consumer) && postbox.consumers.seats.is_empty()),
+            ),
+            MailRequest::Get(getter) => postbox.getters.push_back(getter),
+            MailRequest::Settle(consumer, Settlement { finished, returned, rejected, credit }) => {
+                postbox.consumers.grant(consumer, credit);
+                for (priority, offsets) in by_priority(&finished) {
+                    shelf.finished.finish(postbox.lanes[priority].queue, offsets);
+                }
+                by_priority(&rejected)
+                    .into_iter()
+                    .for_each(|some| postbox.doom(some, Reason::Rejected, &mut shelf));
+                for ticket in returned {
+                    let lane = &mut postbox.lanes[usize::from(ticket.priority)];
+                    // A transaction whose outcome its connection never learnt may have finished it.
+                    if !shelf.finished.of(lane.queue).contains(ticket.offset) {
+                        lane.put(ticket, &postbox.mailbox.settings);
+                    }
+                }
+            }
+            MailRequest::Purge(reply) => {
+                let mut count = 0;
+                for lane in &mut postbox.lanes {
+                    let all = lane.take_all(&shelf);
+                    count += all.len();
+                    shelf.finished.finish(lane.queue, all);
+                }
+                let batch = self
+                    .ledger
+                    .finished
+                    .take_unwritten()
+                    .map_or_else(Batch::default, |it| it.into_batch());
+                self.log.submit(batch, Waiting::Purge(count, reply));
+            }
+        }
+    }
+
+    fn hindrance_to(&self, request: &MailRequest) -> Option<Error> {
+        match request {
+            MailRequest::Cancel(..) | MailRequest::Settle(..) => None,
+            _ if self.stopping => Some(Error::Stopping),
+            _ if !self.log.is_confirmed() => Some(Error::CatchingUp),
+            MailRequest::Get(_) | MailRequest::Purge(_) if !self.may_deliver => {
+                Some(Error::TooFewReplicas)
+            }
+            MailRequest::Purge(_) => self.log.blockage().map(Error::Write),
+            _ => None,
+        }
+    }
+
+    pub fn depth(&mut self, id: QueueId, now: Now) -> Depth {
+        let Some(postbox) = self.mail.boxes.get(&id) else { return Depth::default() };
+        let shelf = Shelf { log: &mut self.log, finished: &mut self.ledger.finished, now };
+        let mut depth = Depth {
+            dying: postbox.burial.count(),
+            consumers: postbox.consumers.seats.len() as u64,
+            given: postbox.given,
+            ready: postbox.depth(&shelf),
+            ..Depth::default()
+        };
+        let mut unfinished = 0;
+        for lane in &postbox.lanes {
+            let (span, progress) =
+                (shelf.log.span(lane.queue).unwrap_or_default(), shelf.finished.of(lane.queue));
+            unfinished += span
+                .offsets
+                .end
+                .saturating_sub(progress.floor.max(span.offsets.start) + progress.above.len());
+            depth.stored_bytes += span.bytes;
+            depth.received += self.received.get(&lane.queue).copied().unwrap_or_default();
+        }
+        Depth { unacknowledged: unfinished.saturating_sub(depth.ready + depth.dying), ..depth }
+    }
+}
