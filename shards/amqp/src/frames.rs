@@ -69,6 +69,11 @@ pub fn parse(frame: &[u8]) -> Result<(u16, Payload<'_>), Fault> {
     };
     let channel = u16::from_be_bytes([high, low]);
     let payload = match kind {
+        // The library drops this field of `basic.qos`.
+        FRAME_METHOD if matches!(*payload, [0, 60, 0, 10, a, b, c, d, ..] if [a, b, c, d] != [0; 4]) =>
+        {
+            return Err(Fault::new(Code::NotImplemented, "prefetch_size!=0").about((60, 10)));
+        }
         FRAME_METHOD => match parse_class(payload) {
             Ok(([], method)) => Payload::Method(method),
             _ => return Err(malformed("a method, or a table in it,")),
