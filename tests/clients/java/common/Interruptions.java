@@ -15,7 +15,7 @@ final class Interruptions {
         MessageQueue queue = fixture.createTopic(1).get(0);
         var requester = new DefaultMQProducer(fixture.group);
         fixture.adopt(requester, requester::shutdown);
-        requester.setHeartbeatBrokerInterval(500);
+        Restarts.prepareToOutlast(requester);
         requester.start();
         var reply = new FutureTask<>(() -> requester.request(fixture.message("question"), Check.PATIENCE.toMillis()));
         new Thread(reply).start();

@@ -1,11 +1,14 @@
 import java.time.Duration;
 import java.util.List;
+import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.common.message.MessageQueue;
 
 /** What survives when the broker stops. These run one at a time. */
 final class Restarts {
     /** Four times the half second within which the broker writes a commit that it does not answer. */
     private static final Duration COMMIT_WRITE_TIME = Duration.ofSeconds(2);
+    /** Well within {@link Check#PATIENCE}, and no longer than the 30 s for which a lost pull is awaited anyway. */
+    private static final Duration LOST_CALL_TIME = Duration.ofSeconds(15);
 
     private Restarts() {}
 
@@ -67,6 +70,15 @@ final class Restarts {
         restart(fixture, "start");
         Check.equal(List.of(1, 1, Fixture.READ_WRITE), fixture.route(), "the route");
         Check.equal(texts, Bodies.texts(fixture.read(queues.get(0))), "bodies");
+    }
+
+    /**
+     * For a client that runs on through a kill, and so must introduce itself to the new broker. 4.9 waits its whole
+     * time-out for a heartbeat that the kill left unanswered, and sends no other meanwhile.
+     */
+    static void prepareToOutlast(ClientConfig client) {
+        client.setHeartbeatBrokerInterval(500);
+        client.setMqClientApiTimeout((int) LOST_CALL_TIME.toMillis());
     }
 
     static void restart(Fixture fixture, String start) throws Exception {

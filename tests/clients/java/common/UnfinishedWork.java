@@ -58,7 +58,7 @@ final class UnfinishedWork {
         var wanted = new ArrayList<>(Selectors.sendAssortment(fixture, queue));
         var member = new Member(fixture);
         // The restarted broker learns the selector from the next heartbeat.
-        member.consumer.setHeartbeatBrokerInterval(500);
+        Restarts.prepareToOutlast(member.consumer);
         member.join(Selectors.SELECTOR).expectExactly(wanted);
         Driver.ask("kill");
         Driver.ask("start with other cores");
