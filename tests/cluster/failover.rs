@@ -125,7 +125,7 @@ fn a_node_that_is_cut_off_sends_clients_to_their_next_name_server() -> Result<()
     (0..2).try_for_each(|_| ask().map(drop))?;
     (1..3).try_for_each(|turn| cluster.nodes[(master + turn) % 3].set_frozen(true))?;
     eventually("it hangs up", || Ok(ask().is_err()))?;
-    cluster.route(master, TOPIC).map(drop)
+    cluster.await_route(master, TOPIC).map(drop)
 }
 
 /// As `kerolox namesrv`, with that node's settings.

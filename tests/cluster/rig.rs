@@ -16,6 +16,8 @@ pub const TOPIC: &str = "events";
 pub const QUEUES: u32 = 4;
 /// For a node that may be frozen.
 pub const PATIENCE: Duration = Duration::from_millis(500);
+/// For one that is running, however busy the machine is.
+const LONG_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Every body, by queue and offset.
 pub type Contents = BTreeMap<(u32, u64), Vec<u8>>;
@@ -38,8 +40,12 @@ impl Dialer {
     }
 
     pub fn route(&self, name_server: &str, topic: &str) -> Result<Route> {
+        self.route_within(PATIENCE, name_server, topic)
+    }
+
+    fn route_within(&self, patience: Duration, name_server: &str, topic: &str) -> Result<Route> {
         let fields = [("topic", topic), ("acceptStandardJsonOnly", "true")];
-        let mut client = self.connect(name_server, PATIENCE)?;
+        let mut client = self.connect(name_server, patience)?;
         let reply = client.call(request::GET_ROUTEINFO_BY_TOPIC, &fields, b"")?;
         body::decode(&reply.success()?.body).ok().context("the route is malformed")
     }
@@ -104,11 +110,17 @@ impl Cluster {
     }
 
     pub fn connect(&self, node: usize) -> Result<RawClient> {
-        self.dialer.connect(&self.address(node), Duration::from_secs(60))
+        self.dialer.connect(&self.address(node), LONG_PATIENCE)
     }
 
     pub fn route(&self, asked: usize, topic: &str) -> Result<Route> {
         self.dialer.route(&self.nodes[asked].ports.name_server_address(), topic)
+    }
+
+    /// For a node that must answer.
+    pub fn await_route(&self, asked: usize, topic: &str) -> Result<Route> {
+        let name_server = self.nodes[asked].ports.name_server_address();
+        self.dialer.route_within(LONG_PATIENCE, &name_server, topic)
     }
 
     /// Waits until one of the nodes takes the topic, and so has enough replicas.

@@ -36,7 +36,7 @@ fn a_slave_serves_reads_without_its_master_and_can_swap_places_with_it() -> Resu
     cluster.nodes[0].kill();
     let only_the_slave = [(1, cluster.address(1))].into();
     eventually("the master leaves the routes", || {
-        Ok(cluster.route(1, TOPIC)?.broker_datas[0].broker_addrs == only_the_slave)
+        Ok(cluster.await_route(1, TOPIC)?.broker_datas[0].broker_addrs == only_the_slave)
     })?;
     assert!(cluster.read(1, TOPIC)? == sent);
     assert_mentions(&refusal(&cluster, 1)?, &["code 14", "slave"]);

@@ -21,6 +21,9 @@ import org.apache.rocketmq.common.message.MessageQueue;
  * member of a group, until it is killed. Its argument is the name server.
  */
 public final class Peer {
+    /** On a busy machine, a cold JVM's first request can outlast the usual 3 s. */
+    private static final int TIMEOUT_MS = 30_000;
+
     private interface Handler {
         void handle(MessageExt message) throws Exception;
     }
@@ -33,7 +36,8 @@ public final class Peer {
 
         var producer = new DefaultMQProducer("peer");
         producer.setNamesrvAddr(args[0]);
-        producer.setSendMsgTimeout(30_000);
+        producer.setSendMsgTimeout(TIMEOUT_MS);
+        producer.setMqClientApiTimeout(TIMEOUT_MS);
         producer.start();
         for (var type : CompressionType.values()) {
             producer.setCompressType(type);
@@ -62,6 +66,7 @@ public final class Peer {
             String nameServer, String topic, String tag, Handler handler) throws Exception {
         var consumer = new DefaultMQPushConsumer(topic);
         consumer.setNamesrvAddr(nameServer);
+        consumer.setMqClientApiTimeout(TIMEOUT_MS);
         consumer.subscribe(topic, tag);
         consumer.registerMessageListener((MessageListenerConcurrently) (messages, _) -> {
             try {
