@@ -17,8 +17,9 @@ const OLD: &str = "apache";
 const NEW: &str = "kerolox";
 const PATIENCE: Duration = Duration::from_secs(60);
 const TRANSACTION_CHECKS: [&str; 2] = ["transactionTimeOut=2000", "transactionCheckInterval=1000"];
-/// Small files, and no refusals on a busy machine or a full disk.
-const MODEST: [&str; 6] = [
+/// Small files, little idle work, and no refusals on a busy machine or a full disk.
+const MODEST: [&str; 7] = [
+    ApacheHome::RARE_TIMER_FLUSHES,
     "mappedFileSizeCommitLog=16777216",
     "maxHashSlotNum=1000",
     "maxIndexNum=100000",

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use kerolox_client::Client;
-use kerolox_harness::{Trio, as_root, build_examples, run};
+use kerolox_harness::{ApacheHome, Trio, as_root, build_examples, run};
 use tokio::task::JoinSet;
 
 use rig::{JVM, KEROLOX, Product, Site, java_classpath, runtime, within_time};
@@ -33,7 +33,8 @@ fn failovers_on_kerolox() -> Result<()> {
 
 #[test]
 fn failovers_on_apache() -> Result<()> {
-    as_root(|| outages::failovers(&Trio::apache(java_classpath()?, &JVM.map(str::to_owned))?))
+    let (jvm, settings) = (JVM.map(str::to_owned), ApacheHome::RARE_TIMER_FLUSHES);
+    as_root(|| outages::failovers(&Trio::apache(java_classpath()?, &jvm, settings)?))
 }
 
 /// They mostly wait, so all run at once on one broker.

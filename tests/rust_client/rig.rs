@@ -95,7 +95,8 @@ impl Site {
                 let settings = format!(
                     "brokerName=broker-a\nbrokerIP1=127.0.0.1\nnamesrvAddr={name_server}\nenablePropertyFilter=true\n\
                      recallMessageEnable=true\nbrokerFastFailureEnable=false\nosPageCacheBusyTimeOutMills=60000\n\
-                     mappedFileSizeCommitLog=16777216\nmaxHashSlotNum=1000\nmaxIndexNum=100000\n{}",
+                     mappedFileSizeCommitLog=16777216\nmaxHashSlotNum=1000\nmaxIndexNum=100000\n{}\n{}",
+                    ApacheHome::RARE_TIMER_FLUSHES,
                     SETTINGS.join("\n")
                 );
                 let home = ApacheHome { classpath: java_classpath()?, directory: home.path() };

@@ -15,7 +15,8 @@ pub fn start(product: Product, toolkit: &Toolkit, unpinned: &[String]) -> Result
     match product {
         Product::Kerolox => Trio::kerolox(&toolkit.kerolox, unpinned),
         Product::Apache => {
-            Trio::apache(&toolkit.apache_classpath, &[unpinned, &JVM.map(str::to_owned)].concat())
+            let jvm = [unpinned, &JVM.map(str::to_owned)].concat();
+            Trio::apache(&toolkit.apache_classpath, &jvm, "")
         }
     }
 }

@@ -26,6 +26,9 @@ pub struct ApacheHome<'a> {
 impl ApacheHome<'_> {
     pub const NAME_SERVER: &'static str = "namesrv.NamesrvStartup";
     pub const BROKER: &'static str = "broker.BrokerStartup";
+    /// A broker's setting, for tests and not for benchmarks. Each flush goes through the whole timer wheel, and one a
+    /// second is most of what an idle broker costs.
+    pub const RARE_TIMER_FLUSHES: &'static str = "timerFlushIntervalMs=60000";
 
     /// Starts a server and waits until it is ready. `settings` is the text of its configuration file.
     pub fn launch(

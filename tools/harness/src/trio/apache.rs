@@ -58,7 +58,12 @@ fn controller_address(name_server: &Ports) -> String {
 }
 
 impl Nodes {
-    pub fn start(classpath: &str, network: &Network, jvm: &[String]) -> Result<Self> {
+    pub fn start(
+        classpath: &str,
+        network: &Network,
+        jvm: &[String],
+        settings: &str,
+    ) -> Result<Self> {
         let name_server = Program::new(network.clients(), jvm, ApacheHome::NAME_SERVER, |ports| {
             format!(
                 "listenPort={}\nenableControllerInNamesrv=true\ncontrollerStorePath=controller\n\
@@ -76,7 +81,7 @@ impl Nodes {
                     format!(
                         "brokerName={BROKER_NAME}\nbrokerIP1={ip}\nbrokerIP2={ip}\nlistenPort={}\nhaListenPort={}\n\
                      namesrvAddr={}\ncontrollerAddr={}\nstorePathRootDir=store\nenableControllerMode=true\n\
-                     allAckInSyncStateSet=true\nbrokerFastFailureEnable=false\n",
+                     allAckInSyncStateSet=true\nbrokerFastFailureEnable=false\n{settings}\n",
                         ports.broker,
                         ports.replication(),
                         name_server.ports.name_server_address(),

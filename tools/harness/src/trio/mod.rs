@@ -45,9 +45,9 @@ impl Trio {
         Self::start(|network| kerolox::Nodes::start(binary, network, prefix))
     }
 
-    /// `jvm` is any prefix, then `java` and its options.
-    pub fn apache(classpath: &str, jvm: &[String]) -> Result<Self> {
-        Self::start(|network| apache::Nodes::start(classpath, network, jvm))
+    /// `jvm` is any prefix, then `java` and its options. `settings` are further lines for each broker.
+    pub fn apache(classpath: &str, jvm: &[String], settings: &str) -> Result<Self> {
+        Self::start(|network| apache::Nodes::start(classpath, network, jvm, settings))
     }
 
     fn start<N: Nodes + 'static>(start_nodes: impl FnOnce(&Network) -> Result<N>) -> Result<Self> {
