@@ -1,7 +1,7 @@
 //! RocketMQ's own Java and Go clients against the real binary.
 //!
 //! The scenarios are in `java/` and `go/`. Each test here starts a broker and runs one suite of
-//! them with one client, so `cargo test --test clients go::two_cores` picks a part of the matrix.
+//! them with one client, so `cargo test --test clients go::four_cores` picks a part of the matrix.
 //! Java 25, Maven, Go and `taskset` must be installed; the clients are fetched on the first run.
 
 mod drivers;
@@ -28,13 +28,13 @@ const SHORT_WAITS: &[&str] = &[
 ];
 
 /// Each flush mode gets segments that roll under the load with one core count, and the default
-/// size with the other.
+/// size with the other. The restarts go back and forth between the counts, so by default a client starts from only one.
 macro_rules! client_tests {
-    ($name:ident, $client:expr $(, #[$on_four_cores:meta])?) => {
+    ($name:ident, $client:expr, $(#[$two:meta])? two_cores, $(#[$four:meta])? four_cores) => {
         mod $name {
             use super::*;
-            core_tests!(two_cores, $client, 2, &[SYNC_FLUSH], &[ASYNC_FLUSH, SMALL_SEGMENTS]);
-            core_tests!(four_cores, $client, 4, &[SYNC_FLUSH, SMALL_SEGMENTS], &[ASYNC_FLUSH] $(, #[$on_four_cores])?);
+            core_tests!(two_cores, $client, 2, &[SYNC_FLUSH], &[ASYNC_FLUSH, SMALL_SEGMENTS] $(, #[$two])?);
+            core_tests!(four_cores, $client, 4, &[SYNC_FLUSH, SMALL_SEGMENTS], &[ASYNC_FLUSH] $(, #[$four])?);
         }
     };
 }
@@ -90,9 +90,27 @@ macro_rules! binary_header_test {
 const JAVA_5: Client = Client::Java { release: "5.5.1" };
 const JAVA_4: Client = Client::Java { release: "4.9.8" };
 
-client_tests!(java_5, JAVA_5);
-client_tests!(java_4, JAVA_4, #[ignore = "slow, and the other clients cover four cores"]);
-client_tests!(go, Client::Go);
+client_tests!(
+    java_5,
+    JAVA_5,
+    #[ignore = "slow, and 4.x covers two cores"]
+    two_cores,
+    four_cores
+);
+client_tests!(
+    java_4,
+    JAVA_4,
+    two_cores,
+    #[ignore = "slow, and others cover four cores"]
+    four_cores
+);
+client_tests!(
+    go,
+    Client::Go,
+    #[ignore = "slow, and 4.x covers two cores"]
+    two_cores,
+    four_cores
+);
 
 #[test]
 fn java_5_restarts_from_a_slaves_copy() -> Result<()> {
