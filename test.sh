@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every test, the real clients and a browser among them. Arguments go to the test binaries, so
-# `./test.sh java_5` runs only the tests with that in their name. `--prepare` only installs their tools.
+# `./test.sh java_5` runs only the tests with that in their name. `--prepare` only fetches what they need.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -9,7 +9,7 @@ missing=()
 for need in cc:gcc javac:default-jdk-headless mvn:maven go:golang-go mount:mount ip:iproute2 \
     npm:npm python3:python3-venv chromium:chromium curl:curl dpkg-shlibdeps:dpkg-dev strip:binutils adduser:adduser \
     deb-systemd-helper:init-system-helpers shellcheck:shellcheck \
-    {taskset,prlimit,setpriv,unshare,nsenter}:util-linux; do
+    {flock,taskset,prlimit,setpriv,unshare,nsenter}:util-linux; do
     PATH=$PATH:/usr/sbin:/sbin command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 if [ "${#missing[@]}" -gt 0 ]; then
@@ -44,19 +44,37 @@ if [ ! target/python/installed -nt tests/requirements.txt ]; then
     target/python/bin/pip install --quiet --requirement tests/requirements.txt
     touch target/python/installed
 fi
-[ "${1:-}" != --prepare ] || exit 0
+if [ "${1:-}" = --prepare ]; then
+    # The tests would fetch these too, but one at a time while the others wait.
+    for peer in tests/clients/java:{4.9.8,5.5.1} bench/apache:5.5.1 tests/grpc/java:5.2.2 tests/kafka/java:4.4.0; do
+        tools/harness/classpath.sh "${peer%:*}" "${peer#*:}" >/dev/null
+    done
+    exit 0
+fi
 
-# The tests mostly wait, so more of them than there are CPUs can run at once, and the clients' suite runs beside
-# the others. Only those that count on prompt answers run alone.
+# The tests often wait, so more of them than there are CPUs can run at once, and two suites run side by side.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-4}
 cargo=(cargo test --locked --workspace --no-fail-fast)
-beside=clients
-alone=(cluster grpc overload rust_client)
-# shellcheck disable=SC2016
-the_rest='[[ " '"$beside ${alone[*]}"' " == *" $(basename "${0%-*}") "* ]] || exec "$0" "$@"'
+arguments=("$@")
+in_turn() {
+    local suite status=0
+    for suite; do "${cargo[@]}" --test "$suite" -- "${arguments[@]}" || status=1; done
+    return "$status"
+}
+all_but() {
+    # shellcheck disable=SC2016
+    local runner='[[ " '"$*"' " == *" $(basename "${0%-*}") "* ]] || exec "$0" "$@"'
+    "${cargo[@]}" --config "target.'cfg(unix)'.runner = ['bash', '-c', '$runner']" -- "${arguments[@]}"
+}
+
 failed=0
-"${cargo[@]}" --test $beside -- "$@" &
-"${cargo[@]}" --config "target.'cfg(unix)'.runner = ['bash', '-c', '$the_rest']" -- "$@" || failed=1
+in_turn clients store &
+all_but clients store cluster rust_client grpc overload || failed=1
 wait $! || failed=1
-"${cargo[@]}" "${alone[@]/#/--test=}" -- "$@" || failed=1
+# These count on prompt answers. Their clusters and JVMs keep two cores busy, so each runs alone.
+in_turn cluster rust_client || failed=1
+# So do these, but each keeps less than one busy.
+in_turn grpc &
+in_turn overload || failed=1
+wait $! || failed=1
 exit "$failed"
