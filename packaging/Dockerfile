@@ -21,7 +21,7 @@ COPY LICENSE /usr/share/doc/kerolox/LICENSE
 # By number, so that Kubernetes can tell that it is not root.
 USER 10911:10911
 VOLUME /var/lib/kerolox
-EXPOSE 8081 9092 9876 10909 10911 10914
+EXPOSE 5672 8081 9092 9876 10909 10911 10914
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
     CMD ["curl", "--fail", "--silent", "--show-error", "--noproxy", "*", "http://127.0.0.1:10914/readyz"]
 ENTRYPOINT ["kerolox"]
