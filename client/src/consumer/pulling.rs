@@ -96,8 +96,15 @@ pub(super) async fn run<S: Sink>(claim: Arc<Claim>, sink: Arc<S>) -> Result<(), 
 }
 
 async fn leave<S: Sink>(claim: &Claim, finished_to: u64) -> Result<(), Error> {
-    let committed =
-        if S::FINISHES && claim.is_trusted() { claim.commit(finished_to).await } else { Ok(()) };
+    let commit = async || {
+        if S::FINISHES && claim.is_trusted() { claim.commit(finished_to).await } else { Ok(()) }
+    };
+    let mut committed = commit().await;
+    // The route may still lead to a master that has been replaced.
+    if let Err(error) = &committed {
+        claim.recover_from(error).await;
+        committed = commit().await;
+    }
     if claim.needs_lock() {
         // A stream's reader may still be at work on what it has been given.
         let mut uncommitted = claim.uncommitted.subscribe();

@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use crate::fault::{Code, Fault, Outcome, require, text};
 use crate::groups::{MAX_REBALANCE_MS, is_name, seat};
-use crate::metadata::{TOPIC_ID_PREFIX, id_of};
+use crate::metadata::{by_topic, id_of, topic_id};
 use crate::requests::Call;
 
 /// Within the time for which a group waits for its members after a restart.
@@ -56,7 +56,7 @@ macro_rules! reply {
                 })
                 .with_assignment(is_changed.then(|| {
                     $module::Assignment::default()
-                        .with_topic_partitions(by_topic(items).map(topic).collect())
+                        .with_topic_partitions(partitions(items).map(topic).collect())
                 })),
             _ => reply,
         }
@@ -220,12 +220,8 @@ impl Call<'_> {
     }
 }
 
-fn by_topic(items: BTreeSet<Item>) -> impl Iterator<Item = (Uuid, Vec<i32>)> {
-    let mut topics = BTreeMap::<_, Vec<_>>::new();
-    for (id, at) in items {
-        topics.entry(Uuid::from_u64_pair(TOPIC_ID_PREFIX, id)).or_default().push(at as i32);
-    }
-    topics.into_iter()
+fn partitions(items: BTreeSet<Item>) -> impl Iterator<Item = (Uuid, Vec<i32>)> {
+    by_topic(items.into_iter().map(|(id, at)| (topic_id(id), at as i32)))
 }
 
 fn fault_of(error: Error) -> Fault {

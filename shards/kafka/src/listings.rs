@@ -10,11 +10,10 @@ use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 use kerolox_broker::{Actions, Blob, Kind, Method, Minutes, Offer, Seat, Stage, Supply};
-use uuid::Uuid;
 
 use crate::fault::{Code, Fault, Outcome, require, text};
 use crate::groups::CONSUMER;
-use crate::metadata::TOPIC_ID_PREFIX;
+use crate::metadata::topic_id;
 use crate::requests::Call;
 
 pub const LOOK: Actions = Actions::SUB.or(Actions::GET).or(Actions::LIST);
@@ -146,7 +145,7 @@ fn describe_allotment(
 ) -> allotted::DescribedGroup {
     let topic = |(supply, queues): &(Supply, Vec<u32>)| {
         allotted::TopicPartitions::default()
-            .with_topic_id(Uuid::from_u64_pair(TOPIC_ID_PREFIX, supply.id))
+            .with_topic_id(topic_id(supply.id))
             .with_topic_name(text(&supply.name))
             .with_partitions(queues.iter().map(|&it| it as i32).collect())
     };

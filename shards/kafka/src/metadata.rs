@@ -28,17 +28,24 @@ pub const DESCRIBE: Actions = Actions::PUB
     .or(Actions::CREATE)
     .or(Actions::UPDATE);
 /// Kafka keeps the lowest ids for itself.
-pub const TOPIC_ID_PREFIX: u64 = u64::from_be_bytes(*b"kerolox\0");
+const TOPIC_ID_PREFIX: u64 = u64::from_be_bytes(*b"kerolox\0");
 
 /// Programs take it for granted in any Kafka cluster. It stays empty, since offsets are stored with their queues.
 const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 /// A queue's id is never used again.
 pub fn id_of(topic: &Topic) -> Uuid {
-    topic
-        .places
-        .first()
-        .map_or(Uuid::nil(), |first| Uuid::from_u64_pair(TOPIC_ID_PREFIX, first.queue.0))
+    topic.places.first().map_or(Uuid::nil(), |first| topic_id(first.queue.0))
+}
+
+pub fn topic_id(first_queue: u64) -> Uuid {
+    Uuid::from_u64_pair(TOPIC_ID_PREFIX, first_queue)
+}
+
+pub fn by_topic<T>(all: impl Iterator<Item = (Uuid, T)>) -> impl Iterator<Item = (Uuid, Vec<T>)> {
+    let mut topics = std::collections::BTreeMap::<_, Vec<_>>::new();
+    all.for_each(|(id, it)| topics.entry(id).or_default().push(it));
+    topics.into_iter()
 }
 
 impl Call<'_> {

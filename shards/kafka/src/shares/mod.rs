@@ -19,7 +19,7 @@ use uuid::Uuid;
 
 use self::acknowledging::Verdicts;
 use crate::fault::{Code, Fault, Outcome, require};
-use crate::metadata::id_of;
+use crate::metadata::{by_topic, id_of};
 use crate::requests::{Call, MAX_PARTITIONS};
 use crate::session::place_in;
 
@@ -241,10 +241,4 @@ impl Call<'_> {
         };
         wanted.iter().map(|it| (*it, place(it))).collect()
     }
-}
-
-fn by_topic<T>(all: impl Iterator<Item = (Uuid, T)>) -> impl Iterator<Item = (Uuid, Vec<T>)> {
-    let mut topics = BTreeMap::<_, Vec<_>>::new();
-    all.for_each(|(id, it)| topics.entry(id).or_default().push(it));
-    topics.into_iter()
 }
