@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use amq_protocol::protocol::queue::Declare;
 use amq_protocol::types::{AMQPValue, FieldTable};
-use kerolox_broker::post::{Condition, MailboxSettings, Overflow};
+use kerolox_broker::post::{Condition, DEFAULT_REALM, MailboxSettings, Overflow};
 
 use crate::fault::Fault;
 use crate::tables;
@@ -15,7 +15,7 @@ use crate::tables;
 pub const MOST_TTL_MS: u64 = 315_360_000_000;
 const TYPE: &str = "x-queue-type";
 /// These say how RabbitMQ is to keep a queue, which makes no difference to its clients.
-const HINTS: [&str; 8] = [
+const HINTS: [&str; 7] = [
     "x-queue-mode",
     "x-queue-version",
     "x-queue-master-locator",
@@ -23,7 +23,6 @@ const HINTS: [&str; 8] = [
     "x-ha-policy",
     "x-max-in-memory-length",
     "x-max-in-memory-bytes",
-    "x-dead-letter-strategy",
 ];
 
 struct Argument<'a> {
@@ -86,7 +85,7 @@ impl Argument<'_> {
 /// Its labels are the arguments that a second declaration must repeat.
 pub fn mailbox_settings(
     request: &Declare,
-    (name, subject): (&str, &str),
+    [realm, name, subject]: [&str; 3],
     connection: u64,
 ) -> Result<MailboxSettings, Fault> {
     let mut settings = MailboxSettings {
@@ -128,6 +127,13 @@ pub fn mailbox_settings(
                         "a quorum queue is durable, and neither exclusive nor auto-delete",
                     ));
                 }
+            }
+            "x-dead-letter-strategy" => it.choice(&[("at-most-once", ())])?,
+            "x-topic" if has("x-max-length-bytes") => {
+                return Err(it.invalid("use x-max-length with it, and not x-max-length-bytes"));
+            }
+            "x-topic" if realm != DEFAULT_REALM && !has("x-group") => {
+                return Err(it.invalid("outside the vhost '/' it needs x-group"));
             }
             "x-topic" => topic = Some(it.name()?),
             "x-group" if !has("x-topic") => return Err(it.invalid("it needs x-topic")),

@@ -1,4 +1,4 @@
-//! Fills a queue from a topic, which it reads as a group. A message is acknowledged there once its copy is stored.
+//! Fills a queue from a topic, which it reads as a group. A message is acknowledged there once its copy is durable.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -123,6 +123,7 @@ async fn copy_some(
     for (offset, copy) in copies {
         copy.await.map_or_else(|error| failure = Some(error), |_| stored.push(offset));
     }
+    broker.sync(mailbox.log()).await?;
     broker.acknowledge(places[index], group, stored).await?;
     failure.map_or(Ok(()), |error| Err(error.into()))
 }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use amq_protocol::protocol::{AMQPClass, access, basic, channel, confirm, exchange, queue, tx};
-use futures_util::future::join_all;
 use kerolox_broker::Delivery;
 
 use crate::acknowledging::{Unacknowledged, Verdict};
@@ -134,10 +133,8 @@ impl Session {
         channel.incoming.take();
         channel.reply_consumer.take();
         self.abandon_transaction(channel).await;
-        join_all(channel.subscriptions.take().values().map(|it| self.unsubscribe(channel, it)))
-            .await;
-        self.requeue_all(channel);
-        self.send_settlements();
+        let subscriptions = Vec::from_iter(channel.subscriptions.take().into_values());
+        self.unsubscribe(channel, &subscriptions, || self.requeue_all(channel)).await;
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use amq_protocol::protocol::AMQPClass;
 use amq_protocol::protocol::basic::{Cancel, Consume, Get, Qos};
 use amq_protocol::types::ShortString;
+use futures_util::future::join_all;
 use kerolox_broker::post::{Letter, Mailbox};
 use kerolox_broker::{Actions, Consumer, Delivery, Settlement};
 
@@ -21,8 +22,9 @@ use crate::{arguments, replies};
 const MOST_CONSUMERS: usize = 16_384;
 /// On one channel, of those that it has asked for one at a time.
 const MOST_GOTTEN: usize = 1_000_000;
-/// How much may be on its way from a queue to one consumer's socket.
-const WINDOW_BYTES: i64 = 1 << 20;
+/// How much may be on its way from a queue to one consumer's socket. Past the first few, each has less.
+const WINDOW_BYTES: usize = 1 << 20;
+const WHOLE_WINDOWS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -118,7 +120,9 @@ impl Session {
         if subscription.stage.replace(Stage::Running) == Stage::Ended {
             self.dismiss(&subscription);
         }
-        self.settle(&subscription, |settlement| settlement.credit.1 += WINDOW_BYTES);
+        let window_bytes =
+            WINDOW_BYTES / self.subscriptions.borrow().len().div_ceil(WHOLE_WINDOWS).max(1);
+        self.settle(&subscription, |settlement| settlement.credit.1 += window_bytes as i64);
         self.grant(channel, &subscription);
         Ok(())
     }
@@ -151,18 +155,26 @@ impl Session {
         channel.takes_replies_as(tag).then(|| channel.reply_consumer.take());
         let subscription = channel.subscriptions.borrow_mut().remove(tag.as_str());
         if let Some(subscription) = subscription {
-            self.unsubscribe(channel, &subscription).await;
-            self.send_settlements();
+            self.unsubscribe(channel, &[subscription], || {}).await;
         }
         method!(basic::CancelOk { consumer_tag: tag.clone() })
     }
 
-    /// What it has been sent stays with its channel, and the rest goes back.
-    pub async fn unsubscribe(&self, channel: &Channel, subscription: &Rc<Subscription>) {
-        subscription.stage.set(Stage::Ended);
-        self.broker.cancel(&subscription.mailbox, (self.peer, subscription.number)).await;
+    /// What they have not been sent goes back, with whatever `give_back` adds, before others take their places.
+    pub async fn unsubscribe(
+        &self,
+        channel: &Channel,
+        all: &[Rc<Subscription>],
+        give_back: impl FnOnce(),
+    ) {
+        all.iter().for_each(|it| it.stage.set(Stage::Ended));
+        join_all(all.iter().map(|it| self.broker.halt(&it.mailbox, (self.peer, it.number)))).await;
         self.sort_notices();
-        self.forget_subscription(channel, subscription);
+        self.forget_ended(channel, all);
+        give_back();
+        self.send_settlements();
+        join_all(all.iter().map(|it| self.broker.cancel(&it.mailbox, (self.peer, it.number))))
+            .await;
     }
 
     /// Its queue has been deleted.
@@ -173,7 +185,7 @@ impl Session {
             return;
         };
         channel.subscriptions.borrow_mut().remove(subscription.tag.as_str());
-        self.forget_subscription(&channel, subscription);
+        self.forget_ended(&channel, std::slice::from_ref(subscription));
         if self.terms.hears_of_cancels {
             self.writer(channel.number).method(method!(basic::Cancel {
                 consumer_tag: subscription.tag.clone(),
@@ -182,10 +194,10 @@ impl Session {
         }
     }
 
-    fn forget_subscription(&self, channel: &Channel, subscription: &Rc<Subscription>) {
-        self.subscriptions.borrow_mut().remove(&subscription.number);
+    fn forget_ended(&self, channel: &Channel, ended: &[Rc<Subscription>]) {
+        ended.iter().for_each(|it| _ = self.subscriptions.borrow_mut().remove(&it.number));
         channel.waiting.borrow_mut().retain(|(own, delivery)| {
-            let stays = own.number != subscription.number;
+            let stays = own.stage.get() != Stage::Ended;
             (!stays)
                 .then(|| self.settle(own, |settlement| settlement.returned.push(delivery.ticket)));
             stays

@@ -10,9 +10,9 @@ use crate::fault::{Code, Fault, require};
 use crate::frames::Payload;
 use crate::session::Session;
 
-/// Of one core's bodies that have come in part.
-const MOST_GATHERED_BYTES: usize = 512 << 20;
-/// What a channel keeps for its next message's properties.
+/// Of the messages that have come in part, on one connection and on one core.
+const MOST_GATHERED_BYTES: [usize; 2] = [64 << 20, 1 << 30];
+/// What a channel keeps for its next message's properties, without counting it.
 const KEPT_BYTES: usize = 1 << 10;
 
 #[derive(Default)]
@@ -21,17 +21,16 @@ pub struct Incoming {
     /// Once the header has come.
     body_bytes: Option<usize>,
     properties: Vec<u8>,
-    gathered: Option<Gathered>,
-}
-
-struct Gathered {
     body: Vec<u8>,
-    core_bytes: Rc<Cell<usize>>,
+    claim: Option<Claim>,
 }
 
-impl Drop for Gathered {
+/// Bytes that count towards a connection's total, and its core's.
+struct Claim(usize, [Rc<Cell<usize>>; 2]);
+
+impl Drop for Claim {
     fn drop(&mut self) {
-        self.core_bytes.update(|bytes| bytes - self.body.len());
+        self.1.iter().for_each(|total| total.update(|bytes| bytes - self.0));
     }
 }
 
@@ -46,6 +45,21 @@ impl Incoming {
 }
 
 impl Session {
+    fn claim(&self, claim: &mut Option<Claim>, more: usize) -> Result<(), Fault> {
+        let new = || Claim(0, [self.gathered_bytes.clone(), self.front.gathered_bytes.clone()]);
+        let Claim(own, totals) = claim.get_or_insert_with(new);
+        let has_room =
+            totals.iter().zip(MOST_GATHERED_BYTES).all(|(total, most)| total.get() < most);
+        require(
+            has_room,
+            Code::ResourceError,
+            "too many long messages are on their way in at once",
+        )?;
+        *own += more;
+        totals.iter().for_each(|total| total.update(|bytes| bytes + more));
+        Ok(())
+    }
+
     #[inline]
     pub async fn handle_content(
         &self,
@@ -63,24 +77,22 @@ impl Session {
                     "message size {body_bytes} is larger than configured max size {most}"
                 );
                 require(body_bytes <= most as u64, Code::PreconditionFailed, reason)?;
+                if properties.len() > KEPT_BYTES {
+                    self.claim(&mut incoming.claim, properties.len())?;
+                }
                 incoming.properties.extend_from_slice(properties);
                 incoming.body_bytes = Some(body_bytes as usize);
                 &[][..]
             }
             (Payload::Body(body), Some(bytes))
-                if body.len() == bytes && incoming.gathered.is_none() =>
+                if body.len() == bytes && incoming.body.is_empty() =>
             {
                 body
             }
             (Payload::Body(piece), Some(_)) => {
-                let core_bytes = &self.front.gathered_bytes;
-                let reason = "too many long messages are on their way in; try again";
-                require(core_bytes.get() < MOST_GATHERED_BYTES, Code::ResourceError, reason)?;
-                core_bytes.update(|bytes| bytes + piece.len());
-                let new = || Gathered { body: Vec::new(), core_bytes: core_bytes.clone() };
-                let gathered = incoming.gathered.get_or_insert_with(new);
-                gathered.body.extend_from_slice(piece);
-                &gathered.body
+                self.claim(&mut incoming.claim, piece.len())?;
+                incoming.body.extend_from_slice(piece);
+                &incoming.body
             }
             (_, None) => return unexpected("a content header"),
             (_, Some(_)) => return unexpected("a content body"),
@@ -92,7 +104,7 @@ impl Session {
         )?;
         if Some(body.len()) == incoming.body_bytes {
             self.publish(channel, publish, (&incoming.properties, body)).await?;
-            (incoming.publish, incoming.body_bytes, incoming.gathered) = (None, None, None);
+            incoming = Incoming { properties: incoming.properties, ..Incoming::default() };
             incoming.properties.clear();
             incoming.properties.shrink_to(KEPT_BYTES);
         }

@@ -185,7 +185,10 @@ impl Session {
         arguments: &FieldTable,
     ) -> Result<Binding, Fault> {
         let name = self.queue_name(channel, queue)?;
-        self.find_mailbox(&name, Actions::PUB | Actions::SUB)?;
+        // A binding lets its exchange's publishers fill the queue.
+        let is_own =
+            self.find_mailbox(&name, rights::USE)?.is_some_and(|it| it.settings.owner.is_some());
+        (!is_own).then(|| self.check(Actions::PUB | Actions::CREATE, &name)).transpose()?;
         let key = if queue.is_empty() && key.is_empty() { &name } else { key.as_str() };
         self.binding(exchange, (key, arguments), Target::Mailbox(name.clone()))
     }

@@ -47,7 +47,7 @@ const ROUND_MS: u64 = 250;
 pub struct FrontEnd {
     messaging: Rc<Messaging>,
     sessions: RefCell<HashMap<PeerId, Rc<Session>>>,
-    /// Of the bodies that have come in part.
+    /// Of the messages that have come in part.
     gathered_bytes: Rc<Cell<usize>>,
 }
 

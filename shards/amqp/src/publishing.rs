@@ -17,7 +17,7 @@ use crate::session::Session;
 use crate::{AmqpFormat, tables};
 
 /// In `CC` and `BCC` together.
-const MOST_KEYS: usize = 1_024;
+const MOST_KEY_BYTES: usize = 8 << 10;
 
 impl Session {
     #[inline]
@@ -157,8 +157,10 @@ impl Session {
                 .more_keys
                 .extend(tables::texts(value).ok_or_else(invalid)?.filter(|key| key.len() <= 255));
         }
-        let reason = format_args!("invalid message: CC and BCC have at most {MOST_KEYS} keys");
-        require(checked.more_keys.len() <= MOST_KEYS, Code::PreconditionFailed, reason)?;
+        let key_bytes: usize = checked.more_keys.iter().map(|key| key.len() + 1).sum();
+        let reason =
+            format_args!("invalid message: CC and BCC have at most {MOST_KEY_BYTES} bytes of keys");
+        require(key_bytes <= MOST_KEY_BYTES, Code::PreconditionFailed, reason)?;
 
         let wants_reply = properties.get(Field::ReplyTo) == Some(replies::QUEUE.as_bytes());
         if wants_reply || headers.contains_key("BCC") {

@@ -107,8 +107,9 @@ impl Session {
             _ => asked.into(),
         };
         let subject = self.describe("queue", &name);
-        let wanted = (!request.passive)
-            .then(|| arguments::mailbox_settings(request, (&name, &subject), self.id));
+        let wanted = (!request.passive).then(|| {
+            arguments::mailbox_settings(request, [&self.terms.realm, &name, &subject], self.id)
+        });
         let wanted = wanted.transpose()?;
         // Again whenever another connection deletes it meanwhile.
         let depth = loop {
@@ -208,6 +209,7 @@ impl Session {
     ) -> Result<AMQPClass, Fault> {
         let (name, mut message_count) = (self.queue_name(channel, &request.queue)?, 0);
         if let Some(mailbox) = self.find_mailbox(&name, Actions::SUB | Actions::DELETE)? {
+            self.broker.await_dead_letters(&mailbox).await;
             let depth = match self.broker.visit(&mailbox).await {
                 Err(Error::Deleted) => Default::default(),
                 depth => depth?,

@@ -42,6 +42,8 @@ pub(crate) struct Session {
     pub subscriptions_made: Cell<u64>,
     /// Those with something to tell the broker.
     pub unsettled: RefCell<Vec<Rc<Subscription>>>,
+    /// Of the messages that have come in part.
+    pub gathered_bytes: Rc<Cell<usize>>,
     pub has_published: Cell<bool>,
     pub heartbeat_ms: Cell<u64>,
     /// Nothing more is read or delivered.
@@ -106,6 +108,7 @@ impl Session {
             subscriptions: RefCell::default(),
             subscriptions_made: Cell::new(0),
             unsettled: RefCell::default(),
+            gathered_bytes: Rc::default(),
             has_published: Cell::new(false),
             heartbeat_ms: Cell::new(0),
             is_closing: Cell::new(false),

@@ -99,15 +99,12 @@ impl Session {
                 parcels.entry(mailbox.log()).or_default().finish(mailbox, *ticket);
             }
         }
-        let outcome = match failure {
-            Some(error) => {
-                self.broker.roll_back(parcels);
-                Err(error)
-            }
-            None if parcels.is_empty() => Ok(()),
-            None => self.broker.commit_parcels(parcels, crate::random()).await,
+        let prepared = match failure {
+            Some(error) => Err(error),
+            None => self.broker.prepare(&parcels).await,
         };
-        if let Err(error) = outcome {
+        if let Err(error) = prepared {
+            self.broker.roll_back(parcels);
             channel.take_back(verdicts);
             return Err(match error {
                 Error::Rejected(Rejection::Overflow) => {
@@ -115,6 +112,9 @@ impl Session {
                 }
                 error => error.into(),
             });
+        }
+        if !parcels.is_empty() {
+            self.broker.commit_parcels(parcels, crate::random()).await?;
         }
         verdicts.into_iter().for_each(|(_, it, verdict)| self.apply_verdict(channel, it, verdict));
         replies

@@ -199,6 +199,8 @@ def rights_are_those_of_topics(root: Stage) -> None:
         lambda it: it.exchange_declare("new"),
         lambda it: it.queue_purge("private"),
         lambda it: it.queue_delete("private"),
+        # A binding would let her publish to it.
+        lambda it: it.queue_bind("inbox", "news"),
         # The bridge is no way around a topic's own rights.
         lambda it: it.queue_declare("news", durable=True, arguments=x(topic="Secrets")),
         lambda it: it.exchange_declare("outbox", arguments=x(topic="Secrets")),

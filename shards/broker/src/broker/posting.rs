@@ -9,12 +9,21 @@ use kerolox_store::{LogId, WriteError};
 
 use crate::core::owner;
 use crate::host::MailRequest;
-use crate::message::{Command, Edit, Message, Reply};
+use crate::message::{Edit, Message, Reply};
 use crate::post::{Amendment, Mailbox};
 use crate::{Broker, Consumer, Delivery, Depth, Error, Intent, Notice, Parcel, PeerId, Settlement};
 
+const BURIAL_PATIENCE_MS: u64 = 10_000;
+
 /// What a transaction does in each log.
 pub type Parcels = BTreeMap<LogId, Parcel>;
+
+fn is_passing(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::TooFewReplicas | Error::Write(WriteError::Full | WriteError::Hindered(_))
+    )
+}
 
 impl Broker {
     pub async fn amend(&self, amendment: Amendment) -> Result<(), Error> {
@@ -23,9 +32,22 @@ impl Broker {
 
     /// Deletes a mailbox that nobody is left to ask about, however long the store takes no writes.
     pub async fn discard(&self, mailbox: &Arc<Mailbox>) {
-        while let Err(
-            Error::TooFewReplicas | Error::Write(WriteError::Full | WriteError::Hindered(_)),
-        ) = self.amend(Amendment::DeleteMailbox(mailbox.clone())).await
+        self.await_dead_letters(mailbox).await;
+        while self
+            .amend(Amendment::DeleteMailbox(mailbox.clone()))
+            .await
+            .is_err_and(|it| is_passing(&it))
+        {
+            next_tick().await;
+        }
+    }
+
+    /// Comes before a deletion, which drops those that have not been stored elsewhere.
+    pub async fn await_dead_letters(&self, mailbox: &Arc<Mailbox>) {
+        let deadline_ms = Now::read().steady_ms + BURIAL_PATIENCE_MS;
+        while mailbox.settings.dead_letter_exchange.is_some()
+            && Now::read().steady_ms < deadline_ms
+            && self.depths(std::slice::from_ref(mailbox)).await.is_ok_and(|it| it[0].dying > 0)
         {
             next_tick().await;
         }
@@ -55,7 +77,13 @@ impl Broker {
         self.ask_mailbox(mailbox, |reply| MailRequest::Consume(consumer, reply)).await
     }
 
-    /// The peer has had all the consumer's letters by the time that this returns.
+    /// The peer has had all the consumer's letters by the time that this returns. It gives those back before it
+    /// cancels, so that the next consumer gets them first.
+    pub async fn halt(&self, mailbox: &Mailbox, consumer: (PeerId, u64)) {
+        // It fails only if nothing more is dealt anyway.
+        let _ = self.ask_mailbox(mailbox, |reply| MailRequest::Halt(consumer, reply)).await;
+    }
+
     pub async fn cancel(&self, mailbox: &Arc<Mailbox>, consumer: (PeerId, u64)) {
         let was_last =
             self.ask_mailbox(mailbox, |reply| MailRequest::Cancel(consumer, reply)).await;
@@ -95,22 +123,28 @@ impl Broker {
         }
     }
 
-    /// Does all that the parcels say, or none of it. After an error that may not be known until the store is opened again.
+    /// Returns once all that the log has committed is durable, whatever the flush mode.
+    pub async fn sync(&self, log: LogId) -> Result<(), Error> {
+        self.ask(owner(log, self.mesh.cores()), |reply| Message::Sync(log, reply)).await
+    }
+
+    /// Comes before the commit, so that no decision outlasts what it names. After an error, roll back.
+    pub async fn prepare(&self, parcels: &Parcels) -> Result<(), Error> {
+        try_join_all(parcels.keys().map(|&log| self.sync(log))).await.map(drop)
+    }
+
+    /// Does all that the parcels say, or none of it. After an error, which of the two is not known until the store
+    /// is opened again, so their tickets must not be given back.
     pub async fn commit_parcels(&self, parcels: Parcels, unique: u128) -> Result<(), Error> {
-        // Whatever the flush mode, so that no decision outlasts what it names.
-        let sync = |&log: &LogId| {
-            self.ask(owner(log, self.mesh.cores()), move |reply| Message::Sync(log, reply))
-        };
-        if let Err(error) =
-            try_join_all(parcels.keys().map(sync)).await.and_then(|_| self.check_writable())
-        {
-            self.roll_back(parcels);
-            return Err(error);
+        let name = format!("{unique:x}");
+        loop {
+            let intent =
+                Intent::Commit { parcels: parcels.clone(), unused_id: unique as i64 | i64::MIN };
+            match self.transact(&name, intent).await {
+                Err(error) if is_passing(&error) => next_tick().await,
+                outcome => return outcome.map(drop),
+            }
         }
-        let intent = Box::new(Intent::Commit { parcels, unused_id: unique as i64 | i64::MIN });
-        self.ask_control(|reply| Command::Transact(format!("{unique:x}").into(), intent, reply))
-            .await
-            .map(drop)
     }
 
     pub fn roll_back(&self, parcels: Parcels) {

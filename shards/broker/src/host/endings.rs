@@ -1,4 +1,5 @@
-//! Writes the end of a transaction that spans queues, in those of one log.
+//! Writes the end of a transaction that spans queues, in those of one log, and answers those who
+//! need more than the flush mode promises.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,8 +8,9 @@ use kerolox_runtime::Now;
 use kerolox_store::{Batch, Mark, Purpose};
 
 use super::ledger::Note;
-use super::{Host, Waiting};
+use super::{Forwarded, Host, Waiting};
 use crate::atomic::Phase;
+use crate::core::owner;
 use crate::message::{CONTROL_CORE, Command, Message, Outbox, Reply};
 use crate::{Catalog, Error};
 
@@ -23,6 +25,7 @@ pub(crate) struct Ending {
 
 enum Asker {
     Coordinator(Arc<str>),
+    Undertaker(Forwarded, Batch),
     Other(Reply<()>),
 }
 
@@ -48,6 +51,8 @@ impl Host {
         });
         let (transaction, commits) =
             decided.expect("it stays decided until every log has answered");
+        let parcel = transaction.parcels.get(&self.id);
+        let staged = parcel.map(|parcel| self.open_parcel(&name, parcel)).unwrap_or_default();
         let refusal = self
             .log
             .blockage()
@@ -76,8 +81,6 @@ impl Host {
             }
         }
         Note::Offsets(offsets).push_to(&mut batch);
-        let parcel = transaction.parcels.get(&self.id);
-        let staged = parcel.map(|parcel| self.open_parcel(parcel)).unwrap_or_default();
         self.write_finished();
         let must_be_durable = !commits || parcel.is_some();
         self.log.submit(batch, Waiting::Ending(Ending { name, must_be_durable, staged }));
@@ -94,6 +97,26 @@ impl Host {
         }
         self.releases.ready.extend(&ending.staged);
         self.endings.releasing.push(ending);
+    }
+
+    /// Their originals may have been durable for long, so the copies must be before those are finished.
+    pub(super) fn handle_dead_letters_written(
+        &mut self,
+        from: Forwarded,
+        batch: Batch,
+        is_written: bool,
+        out: &mut Outbox,
+    ) {
+        match is_written {
+            true => self
+                .endings
+                .syncing
+                .push_back((Asker::Undertaker(from, batch), self.log.hasten_sync())),
+            false => out.send(
+                owner(from.log, self.cores),
+                Message::Forwarded(from, Some((self.id, batch))),
+            ),
+        }
     }
 
     pub fn answer_once_durable(&mut self, reply: Reply<()>) {
@@ -118,6 +141,10 @@ impl Host {
             let result = failure.map_or(Ok(()), |error| Err(error.into()));
             match asker {
                 Asker::Coordinator(name) => report(name, result, out),
+                Asker::Undertaker(from, batch) => {
+                    let failed = result.is_err().then_some((self.id, batch));
+                    out.send(owner(from.log, self.cores), Message::Forwarded(from, failed))
+                }
                 Asker::Other(reply) => out.answer(reply, result),
             }
         }
@@ -126,6 +153,7 @@ impl Host {
     /// Only a repair, or a power cut under asynchronous flushing, leaves a transaction that nobody will end. It
     /// would hold its queue's readers back for ever.
     pub fn abort_orphans(&mut self, catalog: &Catalog, now: Now) {
+        self.unstage_orphans();
         let mut batch = Batch::default();
         for (queue, producer) in self.log.open_transactions() {
             if !catalog.transactions.will_end(producer.id, queue) {

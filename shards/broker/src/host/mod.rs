@@ -47,7 +47,6 @@ pub use transactions::CheckPolicy;
 use waits::Waits;
 pub use waits::{MAX_WAIT_MS, Pull, Pulled};
 
-use crate::core::owner;
 use crate::message::{Message, Outbox, Reply};
 use crate::{Catalog, Change, Error, PeerId, RetentionPolicy, Tally, Topic};
 
@@ -265,8 +264,7 @@ impl Host {
             }
             Waiting::Forwarded(from) => {
                 self.take_stock(&mut batch, written.is_ok(), now);
-                let failed = written.is_err().then_some((self.id, batch));
-                out.send(owner(from.log, self.cores), Message::Forwarded(from, failed));
+                self.handle_dead_letters_written(from, batch, written.is_ok(), out);
             }
             Waiting::Purge(count, reply) => out.answer(reply, written.map(|()| count)),
             Waiting::Unstaged(numbers) => numbers

@@ -1,5 +1,6 @@
 //! Patterns for keys of dotted words, where `*` is any word and `#` is any number of them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -7,8 +8,8 @@ use foldhash::HashMap;
 /// A tree of words, so a key is compared only with the patterns that share its beginning.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Patterns {
-    /// The one that ends here.
-    pattern: Option<Arc<str>>,
+    /// Those that end here.
+    patterns: BTreeSet<Arc<str>>,
     takes_any_words: bool,
     next: HashMap<Box<str>, Patterns>,
 }
@@ -18,24 +19,33 @@ fn words(key: &str) -> impl Iterator<Item = &str> {
     key.split('.').filter(|_| !key.is_empty())
 }
 
+/// A `#` after another adds nothing.
+fn steps(pattern: &str) -> impl Iterator<Item = &str> {
+    let mut last = "";
+    words(pattern).filter(move |&word| std::mem::replace(&mut last, word) != "#" || word != "#")
+}
+
 impl Patterns {
     pub fn insert(&mut self, pattern: &Arc<str>) {
-        let end = words(pattern).fold(self, |node, word| {
+        let end = steps(pattern).fold(self, |node, word| {
             let new = || Self { takes_any_words: word == "#", ..Self::default() };
             node.next.entry(word.into()).or_insert_with(new)
         });
-        end.pattern = Some(pattern.clone());
+        end.patterns.insert(pattern.clone());
     }
 
     pub fn remove(&mut self, pattern: &str) {
-        self.remove_words(&mut words(pattern));
+        self.remove_words(pattern, &mut steps(pattern));
     }
 
-    fn remove_words<'a>(&mut self, words: &mut impl Iterator<Item = &'a str>) {
-        let Some(word) = words.next() else { return self.pattern = None };
+    fn remove_words<'a>(&mut self, pattern: &str, words: &mut impl Iterator<Item = &'a str>) {
+        let Some(word) = words.next() else {
+            self.patterns.remove(pattern);
+            return;
+        };
         let Some(next) = self.next.get_mut(word) else { return };
-        next.remove_words(words);
-        if next.pattern.is_none() && next.next.is_empty() {
+        next.remove_words(pattern, words);
+        if next.patterns.is_empty() && next.next.is_empty() {
             self.next.remove(word);
         }
     }
@@ -54,7 +64,7 @@ impl Patterns {
             next.dedup_by_key(|node| std::ptr::from_ref(*node));
             std::mem::swap(&mut reached, &mut next);
         }
-        reached.into_iter().filter_map(|node| node.pattern.as_ref())
+        reached.into_iter().flat_map(|node| &node.patterns)
     }
 
     /// With the nodes that it leads to by no word at all.
@@ -77,7 +87,7 @@ fn the_tree_agrees_with_plain_backtracking() {
         let length = random.usize(..5);
         Vec::from_iter((0..length).map(|_| ["a", "b", "", "*", "#"][random.usize(..5)])).join(".")
     };
-    let mut all = std::collections::BTreeSet::from_iter((0..300).map(|_| Arc::<str>::from(any())));
+    let mut all = BTreeSet::from_iter((0..300).map(|_| Arc::<str>::from(any())));
     let mut tree = Patterns::default();
     all.iter().for_each(|pattern| tree.insert(pattern));
     all.extract_if(.., |pattern| pattern.len() % 3 == 0).for_each(|pattern| tree.remove(&pattern));

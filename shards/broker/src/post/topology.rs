@@ -193,17 +193,13 @@ impl Post {
         })
     }
 
-    /// The deletions of all that does not outlast the store's being open.
+    /// The deletions of the mailboxes that do not outlast the store's being open. Every exchange does, or letters
+    /// that expired before its client had declared it again would go nowhere.
     pub(crate) fn plan_opening(&self) -> Vec<Revision> {
         let lasts = |it: &Mailbox| it.settings.is_durable && it.settings.owner.is_none();
         let mut mailboxes = Vec::from_iter(self.mailboxes().filter(|it| !lasts(it)).cloned());
         mailboxes.sort_unstable_by_key(|mailbox| mailbox.id());
-        let exchanges = self.exchanges().filter(|it| !it.is_durable).cloned();
-        mailboxes
-            .into_iter()
-            .map(Revision::DeleteMailbox)
-            .chain(exchanges.map(Revision::DeleteExchange))
-            .collect()
+        mailboxes.into_iter().map(Revision::DeleteMailbox).collect()
     }
 
     /// Those that would build it from nothing.
@@ -362,5 +358,8 @@ fn whatever_is_done_the_revisions_build_the_same_and_nothing_is_left_at_the_end(
     }
     assert!(post.counts.bindings > 0);
     post.plan_opening().iter().for_each(|revision| post.apply(revision));
+    for exchange in Vec::from_iter(post.exchanges().cloned()) {
+        post.apply(&Revision::DeleteExchange(exchange));
+    }
     assert_eq!(post, Post::default());
 }

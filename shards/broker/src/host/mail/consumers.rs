@@ -91,6 +91,11 @@ impl Consumers {
         }
     }
 
+    pub fn halt(&mut self, id: (PeerId, u64)) {
+        // More than it can ever give back.
+        self.position(id).into_iter().for_each(|index| self.seats[index].credit.0 = i64::MIN / 2);
+    }
+
     /// How many letters could be dealt, at most.
     pub fn demand(&self, most: u32) -> u32 {
         let mut demand = 0;

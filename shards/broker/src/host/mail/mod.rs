@@ -45,6 +45,7 @@ pub(super) struct Mail {
     due: BTreeSet<QueueId>,
     alarms: BTreeSet<(u64, QueueId)>,
     write_ms: u64,
+    unsettled: staging::Unsettled,
 }
 
 impl Mail {
@@ -156,7 +157,11 @@ impl Host {
             return;
         }
         for id in std::mem::take(&mut self.mail.due) {
-            let Some(postbox) = self.mail.boxes.get_mut(&id) else { continue };
+            let postbox = self.mail.boxes.get_mut(&id);
+            let Some(postbox) = postbox.filter(|it| !self.mail.unsettled.holds_up(&it.mailbox))
+            else {
+                continue;
+            };
             let mut shelf = Shelf { log: &mut self.log, finished: &mut self.ledger.finished, now };
             self.waits.handouts.total += postbox.tend(&mut shelf, out);
             for (log, batch) in postbox.bury(&mut shelf, catalog, format) {

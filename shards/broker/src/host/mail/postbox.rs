@@ -222,8 +222,8 @@ impl Postbox {
     }
 
     fn abandoned_ms(&self) -> Option<u64> {
-        let life_ms =
-            self.mailbox.settings.idle_life_ms.filter(|_| self.consumers.seats.is_empty());
+        let is_idle = |_: &u64| self.consumers.seats.is_empty() && self.burial.count() == 0;
+        let life_ms = self.mailbox.settings.idle_life_ms.filter(is_idle);
         life_ms.map(|life_ms| self.used_ms.saturating_add(life_ms))
     }
 

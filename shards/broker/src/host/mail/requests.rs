@@ -18,7 +18,9 @@ pub(crate) enum MailRequest {
     /// It counts as a use of the mailbox.
     Visit(Reply<Depth>),
     Consume(Consumer, Reply<()>),
-    /// The answer follows its last letters, and says whether it was the last consumer.
+    /// It keeps its seat, and is given nothing more. The answer follows its last letters.
+    Halt((PeerId, u64), Reply<()>),
+    /// The answer says whether it was the last consumer.
     Cancel((PeerId, u64), Reply<bool>),
     Get(Getter),
     Settle((PeerId, u64), Settlement),
@@ -45,7 +47,7 @@ impl MailRequest {
     fn refuse(self, error: Error, out: &mut Outbox) {
         match self {
             Self::Visit(reply) => out.answer(reply, Err(error)),
-            Self::Consume(_, reply) => out.answer(reply, Err(error)),
+            Self::Consume(_, reply) | Self::Halt(_, reply) => out.answer(reply, Err(error)),
             Self::Cancel(_, reply) => out.answer(reply, Err(error)),
             Self::Get(reply) => out.answer(reply, Err(error)),
             Self::Purge(reply) => out.answer(reply, Err(error)),
@@ -87,6 +89,10 @@ impl Host {
                 let taken = || Mishap::Taken(postbox.mailbox.name.clone()).into();
                 out.answer(reply, postbox.consumers.add(consumer).then_some(()).ok_or_else(taken))
             }
+            MailRequest::Halt(consumer, reply) => {
+                postbox.consumers.halt(consumer);
+                out.answer(reply, Ok(()))
+            }
             MailRequest::Cancel(consumer, reply) => out.answer(
                 reply,
                 Ok(postbox.consumers.remove(consumer) && postbox.consumers.seats.is_empty()),
@@ -101,11 +107,8 @@ impl Host {
                     .into_iter()
                     .for_each(|some| postbox.doom(some, Reason::Rejected, &mut shelf));
                 for ticket in returned {
-                    let lane = &mut postbox.lanes[usize::from(ticket.priority)];
-                    // A transaction whose outcome its connection never learnt may have finished it.
-                    if !shelf.finished.of(lane.queue).contains(ticket.offset) {
-                        lane.put(ticket, &postbox.mailbox.settings);
-                    }
+                    postbox.lanes[usize::from(ticket.priority)]
+                        .put(ticket, &postbox.mailbox.settings);
                 }
             }
             MailRequest::Purge(reply) => {
@@ -127,7 +130,7 @@ impl Host {
 
     fn hindrance_to(&self, request: &MailRequest) -> Option<Error> {
         match request {
-            MailRequest::Cancel(..) | MailRequest::Settle(..) => None,
+            MailRequest::Halt(..) | MailRequest::Cancel(..) | MailRequest::Settle(..) => None,
             _ if self.stopping => Some(Error::Stopping),
             _ if !self.log.is_confirmed() => Some(Error::CatchingUp),
             MailRequest::Get(_) | MailRequest::Purge(_) if !self.may_deliver => {

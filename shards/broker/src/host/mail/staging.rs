@@ -1,7 +1,10 @@
 //! A host's part in a transaction over letters. Its messages are held, as [staged](crate::Hold::Staged), until the
 //! coordinator has written a decision that names them.
 
-use kerolox_store::{Handle, LogId, QueueId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kerolox_store::{Handle, QueueId};
 use rkyv::{Archive, Deserialize, Serialize};
 use roaring::RoaringTreemap;
 
@@ -38,24 +41,51 @@ impl Parcel {
     }
 }
 
-fn decided(catalog: &Catalog, log: LogId) -> impl Iterator<Item = &Parcel> {
-    catalog.transactions.iter().filter_map(move |(_, transaction)| transaction.parcels.get(&log))
+/// What recovery has found. Nothing is written of it until the coordinator speaks, since the metadata log that
+/// it goes by may yet be replaced by a replica's.
+#[derive(Default)]
+pub(super) struct Unsettled {
+    /// Each decided transaction, with the lanes that it finishes letters in.
+    awaited: BTreeMap<Arc<str>, BTreeSet<QueueId>>,
+    /// Staged messages that no decision names, or ever will.
+    orphans: Vec<u64>,
+}
+
+impl Unsettled {
+    /// If so, it gives nothing out.
+    pub fn holds_up(&self, mailbox: &Mailbox) -> bool {
+        self.awaited.values().flatten().any(|lane| mailbox.lane_ids().contains(&lane.0))
+    }
 }
 
 impl Host {
-    /// Finishes recovery. What has been decided is never delivered again, and what has not never will be decided.
     pub fn recover_parcels(&mut self, catalog: &Catalog) {
         let mut orphans = self.ledger.staged.clone();
-        for parcel in decided(catalog, self.id) {
+        for (name, transaction) in catalog.transactions.iter() {
+            let Some(parcel) = transaction.parcels.get(&self.id) else { continue };
             orphans -= RoaringTreemap::from_iter(&parcel.staged);
-            self.finish_parcel(parcel);
+            self.mail
+                .unsettled
+                .awaited
+                .insert(name.clone(), parcel.finished.iter().map(|it| it.0).collect());
         }
-        self.unstage(orphans.into_iter().collect());
+        self.mail.unsettled.orphans = orphans.into_iter().collect();
     }
 
-    /// Returns the numbers of the messages that are now to be released.
-    pub(in crate::host) fn open_parcel(&mut self, parcel: &Parcel) -> Vec<u64> {
-        self.finish_parcel(parcel);
+    pub(in crate::host) fn unstage_orphans(&mut self) {
+        let orphans = std::mem::take(&mut self.mail.unsettled.orphans);
+        self.unstage(orphans);
+    }
+
+    /// Finishes its letters, and returns the numbers of the messages that are still to be released.
+    pub(in crate::host) fn open_parcel(&mut self, name: &str, parcel: &Parcel) -> Vec<u64> {
+        self.mail.unsettled.awaited.remove(name);
+        for some in parcel.finished.chunk_by(|one, next| one.0 == next.0) {
+            self.mail.handle_readable(some[0].0);
+            if self.mail.of_lane(some[0].0).is_some() {
+                self.ledger.finished.finish(some[0].0, some.iter().map(|it| it.1).collect());
+            }
+        }
         parcel
             .staged
             .iter()
@@ -64,24 +94,9 @@ impl Host {
             .collect()
     }
 
-    fn finish_parcel(&mut self, parcel: &Parcel) {
-        for some in parcel.finished.chunk_by(|one, next| one.0 == next.0) {
-            let (queue, offsets) =
-                (some[0].0, RoaringTreemap::from_iter(some.iter().map(|it| it.1)));
-            if let Some(postbox) = self.mail.of_lane(queue) {
-                postbox
-                    .lanes
-                    .iter_mut()
-                    .filter(|lane| lane.queue == queue)
-                    .for_each(|lane| lane.take(&offsets));
-                self.ledger.finished.finish(queue, offsets);
-            }
-        }
-    }
-
     /// Drops messages that no decision names.
     pub fn unstage(&mut self, numbers: Vec<u64>) {
-        if !numbers.is_empty() {
+        if !numbers.is_empty() && !self.stopping {
             self.log
                 .submit(Note::Retired(numbers.clone()).into_batch(), Waiting::Unstaged(numbers));
         }

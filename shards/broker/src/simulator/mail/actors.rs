@@ -22,6 +22,8 @@ pub struct Connection {
     held: Vec<Held>,
     away: BTreeMap<LogId, VecDeque<Copy>>,
     transaction: Option<Transaction>,
+    /// Those whose commits must be asked for again.
+    doubtful: Vec<Transaction>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +58,8 @@ impl World {
         match self.random.u8(..20) {
             0..7 => self.publish(false),
             7..9 if self.connection().transaction.is_none() => self.publish(true),
-            9..12 => {
+            9 => self.commit_again(),
+            10..13 => {
                 let letters = self.random.i64(1..5);
                 self.ask_for(number, letters)
             }
@@ -87,6 +90,10 @@ impl World {
 
     /// A real connection can do so even while there are too few replicas.
     fn tell_mailbox(&mut self, number: usize, settlement: Settlement) {
+        let Settlement { finished, returned, rejected, .. } = &settlement;
+        self.trace(format_args!(
+            "{number} finishes {finished:?}, returns {returned:?} and rejects {rejected:?}"
+        ));
         let place = self.mail().mailboxes[number].place;
         let request = Message::Mail(place, MailRequest::Settle((PEER, number as u64), settlement));
         _ = self.process().send(0, place.log, request);
@@ -129,6 +136,7 @@ impl World {
 
     /// Cancels every consumer, and gives back what it holds.
     pub(super) fn hang_up(&mut self) {
+        self.commit_again();
         for number in std::mem::take(&mut self.connection().consuming) {
             let place = self.mail().mailboxes[number].place;
             let cancel =
@@ -169,6 +177,9 @@ impl World {
         let outlets =
             self.process().cores[0].catalog.route(DEFAULT_REALM, (&letter, &[]), &Format).unwrap();
         assert_eq!(outlets.len(), DEAD);
+        self.trace(format_args!(
+            "letter {serial} is sent, with the TTL {ttl_ms:?}; staged: {is_staged}"
+        ));
         self.mail()
             .sent
             .push(Sent { has_ttl: ttl_ms.is_some(), may_commit: is_staged.then_some(false) });
@@ -234,7 +245,8 @@ impl World {
                         if transaction.has_failed {
                             world.abandon()
                         } else {
-                            world.decide_parcels()
+                            let transaction = world.connection().transaction.take().unwrap();
+                            world.commit_parcels(transaction)
                         }
                     }
                 },
@@ -252,9 +264,15 @@ impl World {
         self.count("rollbacks");
     }
 
-    fn decide_parcels(&mut self) {
-        let Transaction { serial, parcels, acknowledged, .. } =
-            self.connection().transaction.take().unwrap();
+    fn commit_again(&mut self) {
+        std::mem::take(&mut self.connection().doubtful)
+            .into_iter()
+            .for_each(|it| self.commit_parcels(it));
+    }
+
+    fn commit_parcels(&mut self, transaction: Transaction) {
+        let (serial, parcels, acknowledged) =
+            (transaction.serial, transaction.parcels.clone(), transaction.acknowledged);
         self.mail().sent[serial as usize].may_commit = Some(true);
         acknowledged.into_iter().for_each(|held| self.note_acknowledged(held));
         let intent = Box::new(Intent::Commit { parcels, unused_id: serial as i64 | i64::MIN });
@@ -262,7 +280,7 @@ impl World {
             |reply| Message::Control(Command::Transact(serial.to_string().into(), intent, reply));
         self.ask(LogId::METADATA, commit, move |world, result| {
             if result.is_err() {
-                world.connection().held.extend(acknowledged);
+                world.connection().doubtful.push(transaction);
                 return world.count("commits in doubt");
             }
             world.mail().confirmed.extend((0..DEAD).map(|number| (serial, number)));

@@ -46,6 +46,8 @@ pub(super) struct Mail {
     mailboxes: Vec<Arc<Mailbox>>,
     /// By the run of a process.
     connections: BTreeMap<u32, Connection>,
+    /// The latest that has delivered.
+    newest_run: u32,
     /// By serial number.
     sent: Vec<Sent>,
     confirmed: BTreeSet<Copy>,
@@ -164,6 +166,8 @@ impl World {
         let letter = Letter::of(delivery.record.bytes());
         let serial = u64::from_le_bytes(*letter.body.first_chunk().unwrap());
         assert_eq!(letter.body, body(serial), "a letter is not as it was sent");
+        let (run, is_repeat) = (self.process().run, delivery.is_repeat);
+        self.trace(format_args!("letter {serial} {:?} from {}", letter.properties, NAMES[number]));
         let (copy, mail) =
             ((serial, letter.properties.first().map_or(number, |&it| it.into())), self.mail());
         assert_ne!(
@@ -185,9 +189,14 @@ impl World {
             self.count(["letters rejected", "letters expired", "letters overflowed"][reason]);
             return copy;
         }
+        // A delivery waits for no replica, so a master that has been replaced can repeat its successor's.
+        mail.newest_run = mail.newest_run.max(run);
+        if run < mail.newest_run {
+            return copy;
+        }
         assert!(!mail.finished_for_good.contains(&copy), "{copy:?} has come back after its commit");
         if !mail.delivered.insert(copy) {
-            assert!(delivery.is_repeat, "{copy:?} has come again, and does not say so");
+            assert!(is_repeat, "{copy:?} has come again, and does not say so");
             self.count("letters delivered again");
         }
         copy
