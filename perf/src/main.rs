@@ -39,6 +39,10 @@ fn main() -> Result<()> {
         let (messages, counts) = broker.count(|| run(&mut client)).context(*name)?;
         measured.insert(*name, counts.per(messages));
     }
+    let mut queue = loads::warm_amqp_queue(&broker.server.ports.amqp_address())?;
+    let (messages, counts) =
+        broker.count(|| loads::pass_through(&mut queue)).context(loads::AMQP)?;
+    measured.insert(loads::AMQP, counts.per(messages));
 
     let path = repository().join("perf/baselines.json");
     if arguments.accept {

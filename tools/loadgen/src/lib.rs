@@ -6,6 +6,7 @@
 //!
 //! Times are nanoseconds since the start of the run, unless their name says otherwise.
 
+pub mod amqp;
 mod body;
 mod connection;
 mod consumer;
