@@ -7,7 +7,7 @@ use kerolox_loadgen::kafka::{Batching, Stream};
 
 use crate::brokers::{Flush, Setup, Shape};
 use crate::meter::per_cpu_second;
-use crate::scenarios::{Goal, Row, Scenario, both, rate};
+use crate::scenarios::{Goal, Scenario, both, rate, scenario};
 use crate::store_files;
 use crate::trial::{Figure, Trial};
 
@@ -21,14 +21,6 @@ const SINGLE: Batching = Batching { body_bytes: 1_024, records: 1 };
 const VERIFIED_FOR: Duration = Duration::from_millis(5_200);
 const HALF: Goal = Goal::TimesBetter(2.0);
 const NO_MORE: Goal = Goal::TimesBetter(1.0);
-
-const fn scenario(
-    (name, setups): (&'static str, &'static [Setup]),
-    rows: &'static [Row],
-    measure: fn(&Trial) -> Result<Vec<Figure>>,
-) -> Scenario {
-    Scenario { name, setups, from_start_up: false, rows, measure }
-}
 
 pub const SCENARIOS: &[Scenario] = &[
     scenario(("kafka-1k", &EQUAL), &[rate("Producing 1 KiB records in batches", HALF)], |it| {
@@ -106,7 +98,7 @@ fn backlog(trial: &Trial) -> Result<Stream> {
 fn warm_fetches(trial: &Trial) -> Result<Vec<Figure>> {
     let mut stream = backlog(trial)?;
     let figures = per_cpu_second(trial, |meter| {
-        if !trial.product.runs_on_jvm() {
+        if !trial.product.runs_on_vm() {
             std::thread::sleep(VERIFIED_FOR);
         }
         let count = meter.time(|| stream.read_all())?;

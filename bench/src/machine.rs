@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use kerolox_harness::{run, scratch};
 use procfs::{CpuInfo, Current, Meminfo};
 
+use crate::brokers::rabbitmq::{ERLANG_VERSION, VERSION};
 use crate::suites::Peer;
 
 /// For the docs.
@@ -13,9 +14,9 @@ pub fn describe(peer: Option<Peer>) -> Result<String> {
     let kernel_setting = |name| std::fs::read_to_string(format!("/proc/sys/{name}"));
     let cpus = CpuInfo::current()?;
     let mounts = run(Command::new("findmnt").args(["-n", "-o", "FSTYPE", "-T"]).arg(scratch()?))?;
-    let apache = peer.map(describe_apache).unwrap_or_default();
+    let peer = peer.map(describe_peer).unwrap_or_default();
     Ok(format!(
-        "Measured on {} ({} CPUs, {:.0} GiB), Linux {}, {}, TCP congestion control {}.{apache}",
+        "Measured on {} ({} CPUs, {:.0} GiB), Linux {}, {}, TCP congestion control {}.{peer}",
         cpus.model_name(0).unwrap_or(std::env::consts::ARCH),
         cpus.num_cores(),
         Meminfo::current()?.mem_total as f64 / f64::from(1 << 30),
@@ -25,7 +26,10 @@ pub fn describe(peer: Option<Peer>) -> Result<String> {
     ))
 }
 
-fn describe_apache(Peer { name, version, .. }: Peer) -> String {
+fn describe_peer(peer: Peer) -> String {
+    let Peer::Apache { name, version, .. } = peer else {
+        return format!(" RabbitMQ is {VERSION} on Erlang {ERLANG_VERSION}.");
+    };
     let java = run(Command::new("java").arg("--version")).unwrap_or_default();
     let java = java.lines().next().unwrap_or("no Java");
     format!(" Apache is {name} {version} on {java}.")

@@ -3,6 +3,7 @@
 //! To add a row, add an entry to [`scenarios::COMPARISON`] and, if none fits, a function to
 //! [`measure`] or [`features`]. The rows that Kerolox has to itself are in [`scale`].
 
+mod amqp;
 mod brokers;
 mod clients;
 mod cluster;
@@ -72,6 +73,9 @@ struct Options {
     /// Compare Kafka's protocol with Apache Kafka, and update those results instead
     #[arg(long, group = "suite")]
     kafka: bool,
+    /// Compare AMQP with RabbitMQ, and update those results instead
+    #[arg(long, group = "suite")]
+    amqp: bool,
     /// Soak for this long rather than 20 minutes
     #[arg(long, requires = "soak")]
     minutes: Option<u32>,
@@ -96,6 +100,7 @@ impl Options {
             _ if self.observed => &suites::OBSERVED,
             _ if self.grpc => &suites::GRPC,
             _ if self.kafka => &suites::KAFKA,
+            _ if self.amqp => &suites::AMQP,
             (true, _) => &suites::SCALE,
             (_, true) => &suites::SOAK,
             _ => suites::ALL.into_iter().find(is_named).unwrap_or(&suites::COMPARISON),
@@ -111,6 +116,10 @@ impl Options {
         let stranger = self.scenarios.iter().find(|&name| all.iter().all(|it| it.name != name));
         if let Some(name) = stranger {
             bail!("{name} is from another table of results, and needs a run of its own");
+        }
+        let products = [Product::Kerolox, self.suite().peer().product()];
+        if let Some(product) = self.only.filter(|it| !products.contains(it)) {
+            bail!("{product:?} is not in this table of results");
         }
         Ok(all.iter().filter(|it| self.scenarios.is_empty() || self.names(it.name)).collect())
     }
@@ -151,8 +160,11 @@ fn main() -> Result<()> {
     let machine = machine::describe(suite.compares.then(|| suite.peer()))?;
     let outcomes = Runner::new(toolkit, options.effort())?.run(chosen, options.only)?;
 
-    let table = if suite.compares { report::table } else { report::solo_table };
-    let results = format!("{}\n{machine}\n", table(&outcomes));
+    let table = match suite.compares {
+        true => report::table(&outcomes, suite.peer().product()),
+        false => report::solo_table(&outcomes),
+    };
+    let results = format!("{table}\n{machine}\n");
     print!("{results}");
     let chart = (suite.block == suites::COMPARISON.block).then(|| report::chart(&outcomes));
     page.map_or(Ok(()), |page| page.update(&results, chart.as_deref()))

@@ -11,7 +11,7 @@ use crate::report::{Outcome, quantity};
 use crate::scenarios::Scenario;
 use crate::toolkit::Toolkit;
 use crate::trial::{Effort, Figure, Trial};
-use crate::{grpc, kafka, measure, usage};
+use crate::{amqp, grpc, kafka, measure, usage};
 
 struct Running {
     setup: Setup,
@@ -40,10 +40,12 @@ impl Runner {
         scenarios: Vec<&'static Scenario>,
         only: Option<Product>,
     ) -> Result<Vec<Outcome>> {
-        if only.is_none() && scenarios.iter().all(|it| it.setups[0].shape.is_measured_in_pairs()) {
-            let pairs = scenarios.into_iter().map(|scenario| self.median_pair(scenario));
-            return pairs.collect();
-        }
+        let (paired, scenarios): (Vec<_>, Vec<_>) = scenarios
+            .into_iter()
+            .partition(|it| only.is_none() && it.setups[0].shape.is_measured_in_pairs());
+        let pairs =
+            paired.into_iter().map(|it| self.median_pair(it)).collect::<Result<Vec<_>>>()?;
+
         let blank = |row| Outcome { row, figures: [None; 2] };
         let mut outcomes: Vec<Vec<_>> =
             scenarios.iter().map(|scenario| scenario.rows.iter().map(blank).collect()).collect();
@@ -69,7 +71,7 @@ impl Runner {
                 outcome.figures[side] = Some(figure);
             }
         }
-        Ok(outcomes.into_iter().flatten().collect())
+        Ok(pairs.into_iter().chain(outcomes.into_iter().flatten()).collect())
     }
 
     /// The machine's speed drifts more in a few minutes than some margins are wide. So the products take turns,
@@ -95,13 +97,13 @@ impl Runner {
     }
 
     fn measure(&mut self, scenario: &Scenario, setup: Setup) -> Result<Vec<Figure>> {
-        let reusable = setup.product.runs_on_jvm() && !scenario.from_start_up;
+        let reusable = setup.product.runs_on_vm() && !scenario.from_start_up;
         let mut running = match self.running.take().filter(|it| reusable && it.setup == setup) {
             Some(running) => running,
             None => {
                 usage::sync_stores()?;
                 let broker = setup.start(&self.toolkit, &self.cpus, &self.effort)?;
-                Running { setup, broker, needs_first_warm_up: setup.product.runs_on_jvm() }
+                Running { setup, broker, needs_first_warm_up: setup.product.runs_on_vm() }
             }
         };
         let trial = Trial {
@@ -119,6 +121,7 @@ impl Runner {
             let warm_up = match setup.shape {
                 Shape::WithProxy => grpc::first_warm_up,
                 Shape::ForKafka => kafka::first_warm_up,
+                Shape::ForAmqp => amqp::first_warm_up,
                 _ => measure::first_warm_up,
             };
             warm_up(&trial).with_context(failure)?;

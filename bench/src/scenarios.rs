@@ -41,6 +41,14 @@ pub enum Goal {
     None,
 }
 
+pub const fn scenario(
+    (name, setups): (&'static str, &'static [Setup]),
+    rows: &'static [Row],
+    measure: fn(&Trial) -> Result<Vec<Figure>>,
+) -> Scenario {
+    Scenario { name, setups, from_start_up: false, rows, measure }
+}
+
 pub const fn rate(label: &'static str, goal: Goal) -> Row {
     Row { label, unit: Unit::MessagesPerSecond, goal }
 }

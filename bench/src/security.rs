@@ -42,6 +42,6 @@ fn check_native_tls(trial: &Trial) -> Result<()> {
     let is_loaded = maps.iter().any(
         |map| matches!(&map.pathname, MMapPath::Path(path) if path.to_string_lossy().contains("tcnative")),
     );
-    ensure!(is_loaded || !trial.product.runs_on_jvm(), "Apache has not loaded netty-tcnative");
+    ensure!(is_loaded || !trial.product.runs_on_vm(), "Apache has not loaded netty-tcnative");
     Ok(())
 }

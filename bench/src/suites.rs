@@ -1,24 +1,26 @@
 //! The groups of scenarios. Each has its own command, and its own block of results in the docs.
 
+use crate::brokers::Product;
 use crate::scenarios::{self, Scenario};
 use crate::toolkit::ROCKETMQ_VERSION;
-use crate::{clients, cluster, grpc, kafka, observed, scale, security};
+use crate::{amqp, clients, cluster, grpc, kafka, observed, scale, security};
 
 pub struct Suite {
     pub scenarios: &'static [Scenario],
     /// The name in the markers around its results.
     pub block: &'static str,
-    /// Whether Apache is measured too.
+    /// Whether a peer is measured too.
     pub compares: bool,
 }
 
 impl Suite {
     pub fn peer(&self) -> Peer {
-        let rocketmq = |pom| Peer { name: "RocketMQ", version: ROCKETMQ_VERSION, pom };
+        let rocketmq = |pom| Peer::Apache { name: "RocketMQ", version: ROCKETMQ_VERSION, pom };
         match self.block {
             block if block == KAFKA.block => {
-                Peer { name: "Kafka", version: "4.4.0", pom: "tests/kafka/java" }
+                Peer::Apache { name: "Kafka", version: "4.4.0", pom: "tests/kafka/java" }
             }
+            block if block == AMQP.block => Peer::RabbitMQ,
             block if block == GRPC.block => rocketmq("bench/proxy"),
             _ => rocketmq("bench/apache"),
         }
@@ -26,11 +28,23 @@ impl Suite {
 }
 
 #[derive(Clone, Copy)]
-pub struct Peer {
-    pub name: &'static str,
-    pub version: &'static str,
-    /// The directory whose `pom.xml` names it.
-    pub pom: &'static str,
+pub enum Peer {
+    Apache {
+        name: &'static str,
+        version: &'static str,
+        /// The directory whose `pom.xml` names it.
+        pom: &'static str,
+    },
+    RabbitMQ,
+}
+
+impl Peer {
+    pub fn product(self) -> Product {
+        match self {
+            Self::Apache { .. } => Product::Apache,
+            Self::RabbitMQ => Product::RabbitMQ,
+        }
+    }
 }
 
 pub const COMPARISON: Suite =
@@ -53,5 +67,6 @@ pub const OBSERVED: Suite =
 pub const GRPC: Suite = Suite { scenarios: grpc::SCENARIOS, block: "gRPC results", compares: true };
 pub const KAFKA: Suite =
     Suite { scenarios: kafka::SCENARIOS, block: "Kafka results", compares: true };
-pub const ALL: [&Suite; 9] =
-    [&COMPARISON, &GRPC, &KAFKA, &SCALE, &SOAK, &CLUSTER, &CLIENTS, &SECURITY, &OBSERVED];
+pub const AMQP: Suite = Suite { scenarios: amqp::SCENARIOS, block: "AMQP results", compares: true };
+pub const ALL: [&Suite; 10] =
+    [&COMPARISON, &GRPC, &KAFKA, &AMQP, &SCALE, &SOAK, &CLUSTER, &CLIENTS, &SECURITY, &OBSERVED];

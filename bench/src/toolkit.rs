@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use kerolox_harness::{build_kerolox, classpath};
 use serde::{Deserialize, Serialize};
 
-use crate::brokers::Product;
+use crate::brokers::{Product, rabbitmq};
 use crate::suites::Peer;
 
 pub const ROCKETMQ_VERSION: &str = "5.5.1";
@@ -17,6 +17,8 @@ pub struct Toolkit {
     pub kerolox: PathBuf,
     pub apache_classpath: String,
     pub client_classpath: String,
+    /// The directory of its programs.
+    pub rabbitmq: PathBuf,
 }
 
 impl Toolkit {
@@ -24,10 +26,10 @@ impl Toolkit {
         only: Option<Product>,
         kerolox: Option<&Path>,
         java_client: bool,
-        Peer { name, version, pom }: Peer,
+        peer: Peer,
     ) -> Result<Self> {
         let mut toolkit = Self::default();
-        if only != Some(Product::Apache) {
+        if only != Some(peer.product()) {
             toolkit.kerolox = match kerolox {
                 Some(path) => {
                     path.canonicalize().with_context(|| format!("cannot find {path:?}"))?
@@ -35,9 +37,16 @@ impl Toolkit {
                 None => build_kerolox("release")?,
             };
         }
-        if only != Some(Product::Kerolox) {
-            eprintln!("Fetching Apache {name} {version}");
-            toolkit.apache_classpath = classpath(pom, version)?;
+        match peer {
+            _ if only == Some(Product::Kerolox) => {}
+            Peer::Apache { name, version, pom } => {
+                eprintln!("Fetching Apache {name} {version}");
+                toolkit.apache_classpath = classpath(pom, version)?;
+            }
+            Peer::RabbitMQ => {
+                eprintln!("Fetching RabbitMQ {}", rabbitmq::VERSION);
+                toolkit.rabbitmq = rabbitmq::install()?;
+            }
         }
         if java_client {
             eprintln!("Fetching the Java client");

@@ -39,6 +39,8 @@ pub struct Effort {
     /// In the backlog that is filtered or searched.
     pub searched_messages: u64,
     pub pending_timers: u64,
+    /// In the AMQP queue whose memory is measured.
+    pub queued_messages: u64,
     pub topics: usize,
     pub connections: usize,
     /// In the store whose broker is killed.
@@ -66,6 +68,7 @@ impl Effort {
         round_messages: 50_000,
         searched_messages: 300_000,
         pending_timers: 10_000_000,
+        queued_messages: 10_000_000,
         topics: 100_000,
         connections: 10_000,
         stored_bytes: 20_000_000_000,
@@ -88,6 +91,7 @@ impl Effort {
         round_messages: 5_000,
         searched_messages: 20_000,
         pending_timers: 200_000,
+        queued_messages: 200_000,
         topics: 3_000,
         connections: 1_000,
         stored_bytes: 300_000_000,
@@ -172,7 +176,7 @@ impl Trial<'_> {
     }
 
     fn warm_up_given(&self, on_jvm: Duration) -> Duration {
-        if self.product.runs_on_jvm() { on_jvm } else { self.effort.native_warm_up }
+        if self.product.runs_on_vm() { on_jvm } else { self.effort.native_warm_up }
     }
 
     /// Warms the broker up on a load that lasts as long as it is told, then measures that load.
@@ -202,7 +206,7 @@ impl Trial<'_> {
     }
 
     pub fn cpu_seconds(&self) -> Result<f64> {
-        usage::cpu_seconds(self.broker.process_id())
+        self.broker.cpu_seconds()
     }
 
     /// Waits, and returns the share of one CPU that the broker used meanwhile.

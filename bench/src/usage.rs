@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use kerolox_harness::scratch;
-use procfs::process::{Process, Status};
+use procfs::process::{Process, Status, all_processes};
 
 use crate::store_files;
 
@@ -13,6 +13,18 @@ use crate::store_files;
 pub fn cpu_seconds(process_id: u32) -> Result<f64> {
     let stat = Process::new(process_id as i32)?.stat()?;
     Ok((stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64)
+}
+
+/// The same for these processes and all their descendants, living or not.
+pub fn family_cpu_seconds(ancestors: &[u32]) -> Result<f64> {
+    let all = Vec::from_iter(all_processes()?.filter_map(|process| process.ok()?.stat().ok()));
+    let mut family = Vec::from_iter(all.iter().filter(|it| ancestors.contains(&(it.pid as u32))));
+    let mut ticks = 0;
+    while let Some(member) = family.pop() {
+        ticks += member.utime + member.stime + (member.cutime + member.cstime) as u64;
+        family.extend(all.iter().filter(|it| it.ppid == member.pid));
+    }
+    Ok(ticks as f64 / procfs::ticks_per_second() as f64)
 }
 
 pub fn resident_mb(process_id: u32) -> Result<f64> {

@@ -120,6 +120,10 @@ impl Broker for Kerolox {
         Ok(self.server.borrow().ports.kafka_address())
     }
 
+    fn amqp_address(&self) -> Result<String> {
+        Ok(self.server.borrow().ports.amqp_address())
+    }
+
     fn log(&self) -> String {
         self.server.borrow().log()
     }

@@ -4,6 +4,7 @@ mod apache;
 mod guard;
 mod kafka;
 mod kerolox;
+pub mod rabbitmq;
 mod trio;
 
 use std::path::PathBuf;
@@ -16,19 +17,22 @@ use kerolox_harness::{SmallDisk, Trio};
 use crate::machine::Cpus;
 use crate::toolkit::Toolkit;
 use crate::trial::Effort;
+use crate::usage;
 use guard::Guard;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Product {
     Kerolox,
     Apache,
+    #[value(name = "rabbitmq")]
+    RabbitMQ,
 }
 
 impl Product {
     /// A JVM is slow until it has compiled its hot paths, so it gets long warm-ups and one process
-    /// serves many scenarios. Anything else gets a new process and an empty store for each.
-    pub fn runs_on_jvm(self) -> bool {
-        self == Self::Apache
+    /// serves many scenarios. So does Erlang's machine. Kerolox gets a new process and an empty store for each.
+    pub fn runs_on_vm(self) -> bool {
+        self != Self::Kerolox
     }
 }
 
@@ -69,11 +73,12 @@ pub enum Shape {
     WithProxy,
     /// Apache is Kafka.
     ForKafka,
+    ForAmqp,
 }
 
 impl Shape {
     pub fn is_measured_in_pairs(self) -> bool {
-        matches!(self, Self::WithProxy | Self::ForKafka)
+        matches!(self, Self::WithProxy | Self::ForKafka | Self::ForAmqp)
     }
 
     fn has_slave(self) -> bool {
@@ -104,6 +109,7 @@ impl Setup {
                 Box::new(kafka::Kafka::start(toolkit, &pinned)?)
             }
             Product::Apache => Box::new(apache::Apache::start(self, toolkit, &pinned)?),
+            Product::RabbitMQ => Box::new(rabbitmq::RabbitMq::start(toolkit, &pinned)?),
         })
     }
 }
@@ -113,6 +119,9 @@ pub trait Broker {
     fn address(&self) -> String;
     fn name_server_address(&self) -> String;
     fn process_id(&self) -> u32;
+    fn cpu_seconds(&self) -> Result<f64> {
+        usage::cpu_seconds(self.process_id())
+    }
     fn store(&self) -> PathBuf;
     /// From the start of the process to its saying that it is ready.
     fn start_up_time(&self) -> Duration;
@@ -135,6 +144,9 @@ pub trait Broker {
     }
     fn kafka_address(&self) -> Result<String> {
         bail!("this broker has no port for Kafka's clients")
+    }
+    fn amqp_address(&self) -> Result<String> {
+        bail!("this broker has no AMQP port")
     }
     fn trio(&self) -> Result<&Trio> {
         bail!("this broker has no controller")

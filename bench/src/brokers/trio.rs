@@ -14,6 +14,7 @@ const JVM: [&str; 4] = ["java", "-Xms2g", "-Xmx2g", "-XX:+UseSerialGC"];
 pub fn start(product: Product, toolkit: &Toolkit, unpinned: &[String]) -> Result<Trio> {
     match product {
         Product::Kerolox => Trio::kerolox(&toolkit.kerolox, unpinned),
+        Product::RabbitMQ => anyhow::bail!("RabbitMQ has no controllers"),
         Product::Apache => {
             Trio::apache(&toolkit.apache_classpath, &[unpinned, &JVM.map(str::to_owned)].concat())
         }

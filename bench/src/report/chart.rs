@@ -3,9 +3,10 @@
 use svg::Document;
 use svg::node::element::{Group, Rectangle, Text, Title};
 
-use super::{Outcome, SIDES, quantity};
+use super::{Outcome, quantity};
 use crate::scenarios::{Goal, Unit};
 
+const SIDES: [&str; 2] = ["Kerolox", "Apache"];
 const WIDTH: f64 = 720.0;
 const MARGIN: f64 = 20.0;
 const ROW_HEIGHT: f64 = 70.0;

@@ -11,11 +11,9 @@ pub use table::{solo_table, table};
 use crate::scenarios::{Goal, Row, Unit};
 use crate::trial::Figure;
 
-const SIDES: [&str; 2] = ["Kerolox", "Apache"];
-
 pub struct Outcome {
     pub row: &'static Row,
-    /// In the order of [`SIDES`]. A broker that was left out has none.
+    /// Kerolox's, then its peer's. A broker that was left out has none.
     pub figures: [Option<Figure>; 2],
 }
 
@@ -69,6 +67,7 @@ fn number(value: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::brokers::Product;
 
     const RATE: Row =
         Row { label: "a < b", unit: Unit::MessagesPerSecond, goal: Goal::TimesBetter(10.0) };
@@ -97,7 +96,7 @@ mod tests {
             (outcome(&SIZE, 0.0, Some(9.0)), "| 0 MB | 9 MB |  | ≤ 64 MB | yes |"),
             (outcome(&SIZE, 65.0, None), "| 65 MB |  |  | ≤ 64 MB | **no** |"),
         ] {
-            let table = table(&[outcome]);
+            let table = table(&[outcome], Product::Apache);
             assert!(table.contains(expected), "{table}");
         }
     }
@@ -113,7 +112,8 @@ mod tests {
     #[test]
     fn refusals_are_shown_beside_their_figure() {
         let refusing = Figure { refused: 7, ..Figure::plain(100.0) };
-        let table = table(&[Outcome { row: &RATE, figures: [None, Some(refusing)] }]);
+        let table =
+            table(&[Outcome { row: &RATE, figures: [None, Some(refusing)] }], Product::Apache);
         assert!(table.contains("| 100/s (7 refused) |"), "{table}");
     }
 

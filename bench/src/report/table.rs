@@ -1,24 +1,25 @@
 //! The results in Markdown.
 
-use super::{Outcome, SIDES, quantity};
+use super::{Outcome, quantity};
+use crate::brokers::Product;
 use crate::scenarios::{Goal, Unit};
 use crate::trial::Figure;
 
 const COLUMNS: usize = 8;
 const RULES: [&str; COLUMNS] = ["---", "--:", "--:", "--:", "--:", "---", "--:", "--:"];
 
-pub fn table(outcomes: &[Outcome]) -> String {
-    with_columns(outcomes, &Vec::from_iter(0..COLUMNS))
+pub fn table(outcomes: &[Outcome], peer: Product) -> String {
+    with_columns(outcomes, &format!("{peer:?}"), &Vec::from_iter(0..COLUMNS))
 }
 
 /// For rows that have only Kerolox's figure and its goal.
 pub fn solo_table(outcomes: &[Outcome]) -> String {
-    with_columns(outcomes, &[0, 1, 4, 5])
+    with_columns(outcomes, "", &[0, 1, 4, 5])
 }
 
-fn with_columns(outcomes: &[Outcome], columns: &[usize]) -> String {
-    let [ours, theirs] = SIDES;
-    let [our_cpu, their_cpu] = SIDES.map(|side| format!("{side} CPU per message"));
+fn with_columns(outcomes: &[Outcome], theirs: &str, columns: &[usize]) -> String {
+    let ours = "Kerolox";
+    let [our_cpu, their_cpu] = [ours, theirs].map(|side| format!("{side} CPU per message"));
     let headings = ["", ours, theirs, "Times better", "Target", "Met", &our_cpu, &their_cpu];
     let join = |cells: [&str; COLUMNS], between| {
         columns.iter().map(|&column| cells[column]).collect::<Vec<_>>().join(between)
