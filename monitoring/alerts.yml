@@ -125,6 +125,20 @@ groups:
           summary: "{{ $labels.consumer_group }} has given up on {{ $value }} messages"
           description: Fix what made them fail, then re-drive them from the group's page in the console.
 
+      - alert: KeroloxQueueHasNoConsumers
+        expr: >-
+          rabbitmq_queue_messages_ready{job="kerolox", vhost!=""} > 0
+          and rabbitmq_queue_consumers == 0
+          and increase(kerolox_queue_messages_out_total[10m]) == 0
+          unless on (instance) kerolox_info{role="SLAVE"}
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.queue }} in {{ $labels.vhost }} has {{ $value }} messages waiting and no consumer"
+          description: >-
+            Start the consumer. If the queue is retired, delete it with kerolox queue delete. If it is meant to hold
+            messages, as a delay queue is, leave it out of this rule.
+
       - alert: KeroloxRequestsDenied
         expr: rate(kerolox_denied_requests_total[5m]) > 0
         for: 15m

@@ -1,5 +1,6 @@
 //! The commands that talk to a running cluster.
 
+mod amqp;
 mod cluster;
 mod connection;
 mod consume;
@@ -35,6 +36,10 @@ pub enum Command {
     Message(OnSite<message::Command>),
     /// List dead letters, and hand them back to their group
     Dlq(OnSite<dead_letters::Command>),
+    /// See how deep AMQP queues are, and purge and delete them
+    Queue(OnSite<amqp::QueueCommand>),
+    /// See AMQP exchanges and their bindings
+    Exchange(OnSite<amqp::ExchangeCommand>),
     /// Manage users and their rights
     User(OnSite<user::Command>),
     /// See how the brokers are doing, and change their settings
@@ -64,6 +69,8 @@ pub fn run(command: Command) -> Result<()> {
             Command::Group(command) => command.run(group::run).await,
             Command::Message(command) => command.run(message::run).await,
             Command::Dlq(command) => command.run(dead_letters::run).await,
+            Command::Queue(command) => command.run(amqp::run_queue).await,
+            Command::Exchange(command) => command.run(amqp::run_exchange).await,
             Command::User(command) => command.run(user::run).await,
             Command::Cluster(command) => command.run(cluster::run).await,
         }

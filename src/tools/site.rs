@@ -193,7 +193,7 @@ pub fn spread<T>(answers: Vec<Of<Vec<T>>>) -> Vec<Of<T>> {
     answers.into_iter().flat_map(rows).collect()
 }
 
-fn spread_pages<T>(pages: Vec<Of<Page<T>>>) -> Vec<Of<T>> {
+pub fn spread_pages<T>(pages: Vec<Of<Page<T>>>) -> Vec<Of<T>> {
     let total: u64 = pages.iter().map(|page| page.it.total).sum();
     let rows =
         spread(pages.into_iter().map(|Of { broker, it }| Of { broker, it: it.rows }).collect());

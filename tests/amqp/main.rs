@@ -7,4 +7,5 @@ mod access;
 mod bridge;
 mod clients;
 mod durability;
+mod operating;
 mod rig;

@@ -2,6 +2,8 @@
 //!
 //! Each core has an [`Operator`]. Long listings go a slice at a time, so that the cores keep serving.
 
+mod amqp;
+mod bindings;
 mod dead_letters;
 mod desk;
 mod failure;
@@ -86,7 +88,7 @@ impl Operator {
             Operation::Status => Answer::Status(self.status().await?),
             Operation::History { after_ms } => Answer::History(self.desk.history().after(after_ms)),
             Operation::Nodes => Answer::Nodes(self.nodes().await?),
-            Operation::Metrics => Answer::Metrics(self.metrics().await?),
+            Operation::Metrics => Answer::Metrics(self.metrics(caller).await?),
             Operation::Topics(listing) => Answer::Topics(self.topic_page(caller, listing).await?),
             Operation::Topic { topic } => Answer::Topic(self.describe_topic(caller, &topic).await?),
             Operation::Groups(listing) => Answer::Groups(self.group_page(caller, listing).await?),
@@ -118,6 +120,14 @@ impl Operator {
             Operation::Resolve { offset_id, commit } => {
                 Answer::Message(self.resolve(caller, &offset_id, commit).await?)
             }
+            Operation::Queues(listing) => Answer::Queues(self.queue_page(caller, listing).await?),
+            Operation::Queue(id) => Answer::Queue(self.describe_queue(caller, &id).await?),
+            Operation::PurgeQueue(id) => Answer::Dropped(self.purge_queue(caller, &id).await?),
+            Operation::DeleteQueue(id) => Answer::Dropped(self.delete_queue(caller, &id).await?),
+            Operation::Exchanges(listing) => {
+                Answer::Exchanges(self.exchange_page(caller, listing).await)
+            }
+            Operation::Exchange(id) => Answer::Exchange(self.describe_exchange(caller, &id).await?),
         })
     }
 
@@ -135,8 +145,14 @@ impl Operator {
                 caller.check(Actions::UPDATE, Kind::Group, group)?;
                 check_topic(caller, READ | Actions::UPDATE, topic)
             }
-            // These go by each topic, group or message that they come upon.
+            Queue(id) | Exchange(id) => amqp::check(caller, READ, id),
+            // What an AMQP client needs for the same.
+            PurgeQueue(id) => amqp::check(caller, Actions::SUB, id),
+            DeleteQueue(id) => amqp::check(caller, Actions::SUB | Actions::DELETE, id),
+            // These go by each topic, group, queue, exchange or message that they come upon.
             Topics(_)
+            | Queues(_)
+            | Exchanges(_)
             | Groups(_)
             | Find { .. }
             | Pending { .. }

@@ -1,12 +1,24 @@
-//! The figures that are scraped: a row for each of the largest topics and lags, and one for all the rest.
+//! The figures that are scraped: a row for each of the largest topics, lags, queues and exchanges, and one for
+//! all the rest.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use kerolox_broker::post::Exchange;
+use kerolox_broker::{Caller, Depth};
+use kerolox_runtime::{next_moment, on_helper};
 use kerolox_wire::names::{RETRY_PREFIX, is_internal};
-use kerolox_wire::operation::{GroupMetrics, MAX_ROWS, Metrics, OTHERS, TopicMetrics};
+use kerolox_wire::operation::{
+    AmqpMetrics, ExchangeMetrics, GroupMetrics, MAX_ROWS, Metrics, OTHERS, QueueMetrics,
+    TopicMetrics,
+};
 
+use crate::amqp::{Key, may_see};
 use crate::lag::{QueueProgress, lag_of, longest};
 use crate::{Failure, Operator};
+
+const QUEUES_PER_TURN: usize = 1_024;
 
 /// The greatest [`MAX_ROWS`] by their keys.
 struct Greatest<K, V>(BTreeMap<K, V>);
@@ -20,9 +32,12 @@ impl<K: Ord, V> Greatest<K, V> {
 }
 
 impl Operator {
-    pub(crate) async fn metrics(&self) -> Result<Metrics, Failure> {
+    pub(crate) async fn metrics(&self, caller: &Caller) -> Result<Metrics, Failure> {
         let (topics, groups) = (self.topic_metrics().await?, self.group_metrics().await?);
-        Ok(Metrics { status: self.status().await?, topics, groups })
+        let (queue_count, queues) = self.queue_metrics(caller).await?;
+        let (exchange_count, exchanges) = self.exchange_metrics(caller).await;
+        let amqp = AmqpMetrics { queue_count, exchange_count, queues, exchanges };
+        Ok(Metrics { status: self.status().await?, topics, groups, amqp })
     }
 
     async fn topic_metrics(&self) -> Result<Vec<TopicMetrics>, Failure> {
@@ -42,7 +57,7 @@ impl Operator {
         })
         .await?;
         // Freeing a hundred thousand references is no work for a core.
-        kerolox_runtime::on_helper(move || drop(topics)).await;
+        on_helper(move || drop(topics)).await;
         let rows = greatest.0.into_iter().map(|((_, topic), received)| TopicMetrics {
             is_system: is_internal(&topic, &self.settings.cluster, &self.settings.broker_name),
             topic: topic.to_string(),
@@ -106,6 +121,95 @@ impl Operator {
         }));
         Ok(rows)
     }
+
+    /// With how many queues there are. The list of them is freed on a helper.
+    async fn queue_metrics(&self, caller: &Caller) -> Result<(u64, Vec<QueueMetrics>), Failure> {
+        let all = Vec::from_iter(self.broker.catalog().post.mailboxes().cloned());
+        let (all, shown) = sight(caller, all, |it| (&it.realm, &it.name)).await;
+        let (mut greatest, mut others) = (Greatest(BTreeMap::new()), None::<QueueMetrics>);
+        for (turn, (some, shown)) in
+            all.chunks(QUEUES_PER_TURN).zip(shown.chunks(QUEUES_PER_TURN)).enumerate()
+        {
+            if turn > 0 {
+                next_moment().await;
+            }
+            let depths = self.broker.depths(some).await?;
+            for ((mailbox, is_shown), depth) in some.iter().zip(shown).zip(depths) {
+                // Among equals the oldest, so that the same ones have series from scrape to scrape.
+                let rank = (
+                    depth.ready + depth.unacknowledged,
+                    depth.received.messages,
+                    Reverse(mailbox.id()),
+                );
+                let row = (mailbox, depth);
+                let left_out = if *is_shown { greatest.offer(rank, row) } else { Some(row) };
+                if let Some((_, depth)) = left_out {
+                    add_depth(others.get_or_insert_default(), depth);
+                }
+            }
+        }
+        let rows = greatest.0.into_values().map(|(mailbox, depth)| {
+            let (vhost, queue) = (mailbox.realm.to_string(), mailbox.name.to_string());
+            let mut row = QueueMetrics { vhost, queue, ..Default::default() };
+            add_depth(&mut row, depth);
+            row
+        });
+        let others = others.map(|others| QueueMetrics { queue: OTHERS.into(), ..others });
+        let rows = rows.chain(others).collect();
+        Ok((on_helper(move || all.len() as u64).await, rows))
+    }
+
+    /// Likewise.
+    async fn exchange_metrics(&self, caller: &Caller) -> (u64, Vec<ExchangeMetrics>) {
+        let all = Vec::from_iter(self.broker.catalog().post.exchanges().cloned());
+        let (all, shown) = sight(caller, all, |it| (&it.realm, &it.name)).await;
+        let (mut greatest, mut others) = (Greatest(BTreeMap::new()), None::<ExchangeMetrics>);
+        let mut shown = shown.into_iter();
+        self.visit_exchanges(&all, |exchange, bindings| {
+            let (rank, row) =
+                ((bindings, Reverse((&exchange.realm, &exchange.name))), (exchange, bindings));
+            let left_out =
+                if shown.next() == Some(true) { greatest.offer(rank, row) } else { Some(row) };
+            if let Some((_, bindings)) = left_out {
+                others.get_or_insert_default().bindings += bindings;
+            }
+        })
+        .await;
+        let rows =
+            greatest.0.into_values().map(|(exchange, bindings): (&Exchange, _)| ExchangeMetrics {
+                vhost: exchange.realm.to_string(),
+                exchange: exchange.name.to_string(),
+                kind: exchange.matching.name().into(),
+                bindings,
+            });
+        let others = others.map(|others| ExchangeMetrics { exchange: OTHERS.into(), ..others });
+        let rows = rows.chain(others).collect();
+        (on_helper(move || all.len() as u64).await, rows)
+    }
+}
+
+/// Gives them back, with whether the caller may see each.
+async fn sight<T: Send + Sync + 'static>(
+    caller: &Caller,
+    all: Vec<Arc<T>>,
+    key: Key<T>,
+) -> (Vec<Arc<T>>, Vec<bool>) {
+    let caller = caller.clone();
+    on_helper(move || {
+        let keys = all.iter().map(|it| key(it));
+        let shown = keys.map(|(realm, name)| may_see(&caller, realm, name)).collect();
+        (all, shown)
+    })
+    .await
+}
+
+fn add_depth(row: &mut QueueMetrics, depth: Depth) {
+    row.ready += depth.ready;
+    row.unacknowledged += depth.unacknowledged;
+    row.consumers += depth.consumers;
+    row.stored_bytes += depth.stored_bytes;
+    row.messages_in += depth.received.messages;
+    row.messages_out += depth.given.messages;
 }
 
 fn fold(all: &mut GroupMetrics, one: &GroupMetrics) {

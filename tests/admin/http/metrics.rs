@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use kerolox_harness::{Server, eventually, repository};
 use kerolox_wire::operation::{MAX_ROWS, OTHERS};
 
-use super::stage::{SECRET, Stage, slave_of};
+use super::stage::{SECRET, Stage, furnish, slave_of};
 use super::web::get;
 use crate::KEROLOX;
 
@@ -45,7 +45,7 @@ fn metrics_named_in(file: &str) -> Result<BTreeSet<String>> {
     let words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
     let is_metric = |word: &&str| {
         word.split_once('_').is_some_and(|(owner, rest)| {
-            matches!(owner, "kerolox" | "rocketmq") && !rest.is_empty()
+            matches!(owner, "kerolox" | "rabbitmq" | "rocketmq") && !rest.is_empty()
         })
     };
     Ok(words.filter(is_metric).map(str::to_owned).collect())
@@ -81,6 +81,8 @@ fn an_offline_group_has_lag_and_every_metric_that_we_name_is_served() -> Result<
     }
     assert!(scrape.values("rocketmq_consumer_lag_latency_milliseconds", &billing)[0] > 0.);
 
+    furnish(&server, &["/"])?;
+    let scrape = Scrape::of(&server)?;
     let served = BTreeSet::from_iter(
         scrape.samples().flat_map(|it| it.0.split('{').next()).map(str::to_owned),
     );

@@ -1,7 +1,9 @@
 //! Puts a broker in the states that the console and the metrics show.
 
+use std::process::Command;
+
 use anyhow::Result;
-use kerolox_harness::{RawClient, Server};
+use kerolox_harness::{RawClient, Server, repository, run};
 use kerolox_wire::code::request;
 
 use crate::KEROLOX;
@@ -20,6 +22,14 @@ pub fn slave_of(master: &Server) -> Result<Server> {
     let settings =
         ["brokerRole=SLAVE", "brokerId=1", "brokerName=broker-a", "cores=1", SECRET, &address];
     Server::started(&[KEROLOX], &settings)
+}
+
+/// Has pika declare a vhost's worth of durable queues and exchanges, and fill some.
+pub fn furnish(server: &Server, vhosts: &[&str]) -> Result<()> {
+    let mut python = Command::new(repository().join("target/python/bin/python"));
+    python.arg("-B").arg(repository().join("tests/amqp/python/operating.py"));
+    python.arg(format!("amqp://{}/%2F", server.ports.amqp_address())).arg("furnish").args(vhosts);
+    run(&mut python).map(drop)
 }
 
 pub struct Stage(RawClient);

@@ -3,6 +3,7 @@
 //!
 //! A time is in milliseconds since 1970. Every answer is about one broker.
 
+mod amqp;
 mod message;
 mod metrics;
 mod status;
@@ -10,8 +11,13 @@ mod topology;
 
 use serde::{Deserialize, Serialize};
 
+pub use amqp::{
+    AmqpListing, AmqpName, AmqpQueue, AmqpQueueRow, Binding, Dropped, Exchange, ExchangeRow,
+};
 pub use message::{Event, Message, Page, Step, Story};
-pub use metrics::{GroupMetrics, Metrics, OTHERS, TopicMetrics};
+pub use metrics::{
+    AmqpMetrics, ExchangeMetrics, GroupMetrics, Metrics, OTHERS, QueueMetrics, TopicMetrics,
+};
 pub use status::{Core, Disk, LATENCY_BOUNDS_US, Node, Replica, Role, Sample, Status, Traffic};
 pub use topology::{Group, GroupRow, Member, Moved, Obstacle, Queue, QueueLag, Topic, TopicRow};
 
@@ -57,6 +63,18 @@ pub enum Operation {
     Cancel { offset_id: String },
     /// Ends a transaction, and is answered with the [`Message`].
     Resolve { offset_id: String, commit: bool },
+    /// A [`Page`] of [`AmqpQueueRow`]s.
+    Queues(AmqpListing),
+    /// Answered with an [`AmqpQueue`].
+    Queue(AmqpName),
+    /// Drops the messages that are ready, and is answered with how many were [`Dropped`].
+    PurgeQueue(AmqpName),
+    /// Answered with how many messages were [`Dropped`] with it.
+    DeleteQueue(AmqpName),
+    /// A [`Page`] of [`ExchangeRow`]s.
+    Exchanges(AmqpListing),
+    /// Answered with an [`Exchange`].
+    Exchange(AmqpName),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -110,4 +128,9 @@ pub enum Answer {
     Moved(Vec<Moved>),
     Messages(Page<Message>),
     Redriven(Page<String>),
+    Queues(Page<AmqpQueueRow>),
+    Queue(AmqpQueue),
+    Dropped(Dropped),
+    Exchanges(Page<ExchangeRow>),
+    Exchange(Exchange),
 }

@@ -114,6 +114,21 @@ impl Post {
         self.switch(&exchange.realm, &exchange.name).into_iter().flat_map(Switch::bindings)
     }
 
+    /// How many lead from the exchange. It takes a step for each of their keys.
+    pub fn binding_count(&self, exchange: &Exchange) -> usize {
+        let switch = self.switch(&exchange.realm, &exchange.name);
+        switch.map_or(0, |it| it.by_key.values().map(BTreeSet::len).sum())
+    }
+
+    pub fn bindings_to(
+        &self,
+        realm: &str,
+        target: &Target,
+    ) -> impl ExactSizeIterator<Item = &Arc<Binding>> + use<'_> {
+        let inbound = self.realms.get(realm).and_then(|realm| realm.inbound.get(target));
+        inbound.map(BTreeSet::iter).unwrap_or_default()
+    }
+
     fn switch(&self, realm: &str, name: &str) -> Option<&Switch> {
         self.realms.get(realm)?.exchanges.get(name)
     }

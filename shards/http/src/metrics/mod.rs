@@ -1,11 +1,13 @@
-//! The metrics. A `rocketmq_` name is the one that Apache's exporter serves, with its unit as a suffix.
+//! The metrics. A `rocketmq_` name is the one that Apache's exporter serves, with its unit as a suffix, and a
+//! `rabbitmq_` name is RabbitMQ's.
 
 mod text;
 
 use std::collections::BTreeMap;
 
 use kerolox_wire::operation::{
-    Core, GroupMetrics, LATENCY_BOUNDS_US, Metrics, Replica, Role, Status, TopicMetrics, Traffic,
+    AmqpMetrics, Core, ExchangeMetrics, GroupMetrics, LATENCY_BOUNDS_US, Metrics, QueueMetrics,
+    Replica, Role, Status, TopicMetrics, Traffic,
 };
 
 pub use text::CONTENT_TYPE;
@@ -35,6 +37,21 @@ const DEAD_LETTERS: &[Column<GroupMetrics>] = &[
     ("kerolox_dead_letters", "Dead letters not re-driven.", |it| it.dead_letters),
 ];
 
+const QUEUE: &[Column<QueueMetrics>] = &[
+    ("rabbitmq_queue_messages_ready", "Messages waiting for a consumer.", |it| it.ready),
+    ("rabbitmq_queue_messages_unacked", "Messages that consumers have.", |it| it.unacknowledged),
+    ("rabbitmq_queue_messages", "Messages ready or unacknowledged.", |it| {
+        it.ready + it.unacknowledged
+    }),
+    ("rabbitmq_queue_consumers", "Consumers.", |it| it.consumers),
+    ("kerolox_queue_stored_bytes", "What the queue takes in the log.", |it| it.stored_bytes),
+    ("kerolox_queue_messages_in_total", "Messages stored.", |it| it.messages_in),
+    ("kerolox_queue_messages_out_total", "Messages delivered.", |it| it.messages_out),
+];
+
+const EXCHANGE: &[Column<ExchangeMetrics>] =
+    &[("rabbitmq_cluster_exchange_bindings", "Bindings that lead from it.", |it| it.bindings)];
+
 const CORE: &[Column<Core, f64>] = &[
     ("kerolox_core_cpu_seconds_total", "CPU time used.", |it| it.busy_us as f64 / 1e6),
     ("kerolox_core_connections", "Open connections.", |it| it.connections as f64),
@@ -46,7 +63,7 @@ const REPLICA: &[Column<Replica>] = &[
     ("kerolox_replica_behind_bytes", "What the slave has yet to copy.", |it| it.behind_bytes),
 ];
 
-pub fn render(Metrics { status, topics, groups }: &Metrics, is_ready: bool) -> String {
+pub fn render(Metrics { status, topics, groups, amqp }: &Metrics, is_ready: bool) -> String {
     let node = Labels::NONE.with("cluster", &status.cluster).with("node_type", "broker");
     let mut exposition = Exposition::new(node.with("node_id", &status.broker));
     let page = &mut exposition;
@@ -68,6 +85,7 @@ pub fn render(Metrics { status, topics, groups }: &Metrics, is_ready: bool) -> S
         |it: &TopicMetrics| Labels::NONE.with("topic", &it.topic).with("is_system", it.is_system);
     table(page, TOPIC, topics.iter().map(|it| (of_topic(it), it)));
     consumers(page, groups);
+    queues_and_exchanges(page, amqp);
     exposition.finish()
 }
 
@@ -148,4 +166,16 @@ fn consumers(page: &mut Exposition, rows: &[GroupMetrics]) {
     table(page, DEAD_LETTERS, with_dead_letters.map(|it| (of_topic(it), it)));
     let members: BTreeMap<_, _> = rows.iter().map(|it| (of_group(it), it.members)).collect();
     page.family("rocketmq_consumer_connections", "Members of the group.", &members);
+}
+
+fn queues_and_exchanges(page: &mut Exposition, amqp: &AmqpMetrics) {
+    page.single("rabbitmq_queues", "AMQP queues.", amqp.queue_count);
+    page.single("kerolox_exchanges", "AMQP exchanges.", amqp.exchange_count);
+    let of_queue =
+        |it: &QueueMetrics| Labels::NONE.with("vhost", &it.vhost).with("queue", &it.queue);
+    table(page, QUEUE, amqp.queues.iter().map(|it| (of_queue(it), it)));
+    let of_exchange = |it: &ExchangeMetrics| {
+        Labels::NONE.with("vhost", &it.vhost).with("exchange", &it.exchange).with("type", &it.kind)
+    };
+    table(page, EXCHANGE, amqp.exchanges.iter().map(|it| (of_exchange(it), it)));
 }
