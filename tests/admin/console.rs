@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use kerolox_harness::{Server, repository, run};
 
 use crate::KEROLOX;
-use crate::http::stage::{ACCESS_CONTROL, SECRET, Stage, slave_of};
+use crate::http::stage::{ACCESS_CONTROL, SECRET, Stage, furnish, slave_of};
 
 const MARKUP: &str = "<img/src=x/onerror=alert(1)>";
 
@@ -49,6 +49,7 @@ fn every_page_and_action_works_and_another_site_can_do_nothing() -> Result<()> {
             stage.send(&[topic], &half, key)?;
         }
     }
+    furnish(&master, &["shop-en", "shop-zh"])?;
     master.terminate()?;
     master.settings.extend(ACCESS_CONTROL.map(String::from));
     master.start()?;

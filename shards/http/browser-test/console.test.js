@@ -9,6 +9,7 @@ import { MASTER, SLAVE, shows, withPage } from "./rig.js";
 
 const MARKUP = "<img/src=x/onerror=alert(1)>";
 const MARKED_BODY = `</pre>${MARKUP}⟨U+202E⟩⟨U+001B⟩[2J灯`;
+const ODD_NAME = '<script>alert("1")</script>⟨U+000A⟩⟨U+001B⟩[2J⟨U+202E⟩\\&#%灯';
 
 /** @param {Page} page */
 function partsOf(page) {
@@ -116,6 +117,30 @@ for (const [language, locale, words] of /** @type {const} */ ([
       await story("kept", words.events.committed);
       await story("dropped", words.events.rolledBack);
     }));
+
+  test(`AMQP's queues and exchanges, in ${locale}`, () =>
+    withPage(locale, async (page) => {
+      const { main, rows, card, follow, press, confirm } = partsOf(page);
+      await page.goto(MASTER);
+      await follow(words.sections.queues);
+      await shows(main, "shop-en", "shop-zh");
+      await page.getByLabel(words.onlyVhost).fill(`shop-${language}`);
+      await shows(main, words.extent("1", "3", "3"));
+      await shows(rows, "orders", words.flags.isDurable, "x-max-length=100");
+      await follow(ODD_NAME);
+      await shows(card(words.bindingsTo), "colour=<b>red</b>", words.anyOf);
+      assert.equal(await main.locator("script, b").count(), 0);
+      await press(words.drops.purgeQueue.label);
+      await confirm(words.drops.purgeQueue.done("2"));
+      await press(words.drops.deleteQueue.label);
+      await confirm(words.drops.deleteQueue.done("0"));
+
+      await follow(words.sections.queues);
+      await follow(words.exchanges);
+      await shows(rows, "events", "topic", "unrouted");
+      await follow("events");
+      await shows(card(words.bindingsFrom), "order.*", "orders", "sorter");
+    }));
 }
 
 test("a slave says what it is, preferences last, and stale data is marked", () =>
@@ -125,6 +150,9 @@ test("a slave says what it is, preferences last, and stale data is marked", () =
     await page.goto(`${SLAVE}#/groups`);
     await shows(main, "billing-en");
     assert.equal(await main.getByText(en.obstacles.noMembers.name).count(), 0);
+    await page.goto(`${SLAVE}#/queue?vhost=shop-en&name=orders`);
+    await shows(page.locator(".tiles > div"), en.ready, "3");
+    assert(await page.getByText(en.drops.purgeQueue.label).isHidden());
     await page.goto(`${SLAVE}#/topic?name=sensor-10`);
     await shows(banners, "is a slave", "Its master is 127.0.0.1:");
     await shows(main, "20 °C");

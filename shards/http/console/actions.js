@@ -1,9 +1,9 @@
 // Everything that changes the broker.
 
-/** @import { Group, Message, Moved, Target } from "./wire.d.ts" */
+/** @import { AmqpQueueRow, Group, Message, Moved, Target } from "./wire.d.ts" */
 import { ask, MAX_ROWS } from "./api.js";
 import { openDialog, submitButton } from "./dialog.js";
-import { h, show } from "./dom.js";
+import { h, oneLine, show } from "./dom.js";
 import { count, date } from "./format.js";
 import { messageSummary } from "./message.js";
 import { field, storyLink, table } from "./widgets.js";
@@ -126,6 +126,21 @@ export function endHold(message, ending) {
         ? ask("cancel", { offsetId })
         : ask("resolve", { offsetId, commit: ending === "commit" }));
       return done;
+    },
+  });
+}
+
+/** @type {(queue: AmqpQueueRow, op: "purgeQueue" | "deleteQueue") => void} */
+export function dropMessages({ vhost, name, ready, unacknowledged }, op) {
+  const { label, warning, done } = words.drops[op];
+  const atStake = op === "purgeQueue" ? ready : ready + unacknowledged;
+  openDialog({
+    title: label,
+    content: h("p", {}, warning(oneLine(name), oneLine(vhost), count(atStake))),
+    button: submitButton(label),
+    async submit() {
+      const { messages } = await ask(op, { vhost, name });
+      return done(count(messages));
     },
   });
 }

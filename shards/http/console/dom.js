@@ -7,9 +7,17 @@
 /** Controls, and what is invisible or reorders its neighbours. Emoji and some scripts need the joiners. */
 const UNSEEN = /(?!\r\n|[\n\t\u200c]|\u200d)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
+/** @param {string} character */
+const code = (character) => `⟨U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}⟩`;
+
 /** @param {string} text */
-export const visible = (text) =>
-  text.replace(UNSEEN, (it) => `⟨U+${it.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}⟩`);
+export const visible = (text) => text.replace(UNSEEN, code);
+
+/**
+ * For a name, in which a line break or a tab would pass for a space.
+ * @param {string} text
+ */
+export const oneLine = (text) => text.replace(/[\r\n\t]/g, code);
 
 /**
  * @param {Content | Content[]} content

@@ -8,6 +8,7 @@ import { closeDialog } from "./dialog.js";
 import { h, show, visible } from "./dom.js";
 import { clock, duration } from "./format.js";
 import { FAST_MS, poll } from "./live.js";
+import { exchangePage, exchangesPage, queuePage, queuesPage } from "./pages/amqp.js";
 import { groupPage, groupsPage } from "./pages/groups.js";
 import { overviewPage } from "./pages/overview.js";
 import { pendingPage } from "./pages/pending.js";
@@ -28,6 +29,10 @@ const PAGES = new Map([
   ["topic", ["topics", topicPage]],
   ["groups", ["groups", groupsPage]],
   ["group", ["groups", groupPage]],
+  ["queues", ["queues", queuesPage]],
+  ["queue", ["queues", queuePage]],
+  ["exchanges", ["queues", exchangesPage]],
+  ["exchange", ["queues", exchangePage]],
   ["search", ["search", searchPage]],
   ["pending", ["pending", pendingPage]],
 ]);

@@ -104,6 +104,21 @@ export const extent = ({ rows, total }, skip = 0) =>
   rows.length > 0 && h("small", {}, words.extent(count(skip + 1), count(skip + rows.length), count(total)));
 
 /**
+ * A box whose text is kept in the address under `name`, for a list to narrow itself by.
+ * @type {(query: URLSearchParams, name: string, label: string) => HTMLElement}
+ */
+export function filterBox(query, name, label) {
+  const box = h("input", { type: "search", value: query.get(name) ?? "", placeholder: label, "aria-label": label });
+  let timer = 0;
+  box.addEventListener("input", () => {
+    amendRoute({ [name]: box.value.trim(), skip: 0 });
+    clearTimeout(timer);
+    timer = window.setTimeout(refresh, TYPING_PAUSE_MS);
+  });
+  return box;
+}
+
+/**
  * A list that the broker filters and pages, and the box that filters it.
  * @template Row
  * @param {Visit} visit
@@ -111,15 +126,6 @@ export const extent = ({ rows, total }, skip = 0) =>
  * @param {(rows: Row[]) => Content} draw
  */
 export function listing({ query, signal }, load, draw) {
-  const value = query.get("filter") ?? "";
-  const filter = h("input", { type: "search", value, placeholder: words.filter, "aria-label": words.filter });
-  let timer = 0;
-  filter.addEventListener("input", () => {
-    amendRoute({ filter: filter.value.trim(), skip: 0 });
-    clearTimeout(timer);
-    timer = window.setTimeout(refresh, TYPING_PAUSE_MS);
-  });
-
   /** @type {(label: string, skip: number, disabled: boolean) => HTMLElement} */
   const turn = (label, skip, disabled) => {
     const onclick = () => {
@@ -143,5 +149,5 @@ export function listing({ query, signal }, load, draw) {
     ];
     return [h("section", { class: "card" }, draw(page.rows)), h("div", { class: "tools" }, extent(page, skip), turns)];
   });
-  return { filter, list };
+  return { filter: filterBox(query, "filter", words.filter), list };
 }

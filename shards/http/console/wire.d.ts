@@ -23,6 +23,12 @@ export type Operations = {
   pending: [{ kind: Held; topic: string | null; limit: number }, Page<Message>];
   cancel: [{ offsetId: string }, Message];
   resolve: [{ offsetId: string; commit: boolean }, Message];
+  queues: [AmqpListing, Page<AmqpQueueRow>];
+  queue: [AmqpName, AmqpQueueRow & { incoming: Page<Binding> }];
+  purgeQueue: [AmqpName, { messages: number }];
+  deleteQueue: [AmqpName, { messages: number }];
+  exchanges: [AmqpListing, Page<ExchangeRow>];
+  exchange: [AmqpName, ExchangeRow & { outgoing: Page<Binding>; incoming: Page<Binding> }];
 };
 
 export type Status = {
@@ -95,6 +101,36 @@ export type Obstacle =
   | ({ kind: "blockedInOrder"; clientId: string } & Place)
   | ({ kind: "unfinished" } & Place);
 export type Moved = { queue: number; from: number; to: number };
+
+export type AmqpName = { vhost: string; name: string };
+export type AmqpListing = Omit<Listing, "internal"> & { vhost: string | null };
+export type AmqpQueueRow = AmqpName & {
+  isDurable: boolean;
+  isExclusive: boolean;
+  isAutoDelete: boolean;
+  arguments: Record<string, string>;
+  ready: number;
+  unacknowledged: number;
+  consumers: number;
+  storedBytes: number;
+};
+export type ExchangeRow = AmqpName & {
+  type: string;
+  isDurable: boolean;
+  isAutoDelete: boolean;
+  isInternal: boolean;
+  alternate: string | null;
+  topic: string | null;
+  bindings: number;
+};
+export type Binding = {
+  source: string;
+  key: string;
+  destination: string;
+  isToExchange: boolean;
+  headers: Record<string, string | null>;
+  matchesAny: boolean;
+};
 
 export type Message = {
   id: string;

@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = embed![
     "obstacles.js",
     "route.js",
     "widgets.js",
+    "pages/amqp.js",
     "pages/groups.js",
     "pages/overview.js",
     "pages/pending.js",

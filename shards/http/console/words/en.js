@@ -8,6 +8,7 @@ export const en = {
     overview: "Overview",
     topics: "Topics",
     groups: "Groups",
+    queues: "AMQP",
     search: "Messages",
     pending: "Pending",
   },
@@ -174,6 +175,42 @@ export const en = {
     },
   },
 
+  // AMQP
+  amqpTitles: {
+    queues: "AMQP queues",
+    exchanges: "AMQP exchanges",
+  },
+  vhost: "Virtual host",
+  onlyVhost: "Only this virtual host",
+  features: "Features",
+  flags: {
+    isDurable: "Durable",
+    isExclusive: "Exclusive",
+    isAutoDelete: "Auto-delete",
+    isInternal: "Internal",
+  },
+  arguments: "Arguments",
+  argument: "Argument",
+  value: "Value",
+  ready: "Ready",
+  unacknowledged: "Unacknowledged",
+  consumers: "Consumers",
+  onDisk: "On disk",
+  exchange: "Exchange",
+  exchanges: "Exchanges",
+  noExchanges: "No exchanges to show.",
+  exchangeType: "Type",
+  alternate: "Alternate exchange",
+  bindings: "Bindings",
+  bindingsFrom: "Bindings from it",
+  bindingsTo: "Bindings to it",
+  noBindings: "No bindings to show.",
+  routingKey: "Routing key",
+  headers: "Headers",
+  anyOf: "Any of",
+  allOf: "All of",
+  destination: "Destination",
+
   // Messages
   id: "Id",
   offsetId: "Offset id",
@@ -251,6 +288,24 @@ export const en = {
   howMany: "How many",
   /** @type {(count: string, total: string) => string} */
   redriven: (count, total) => `Re-drove ${count} of ${total}.`,
+  drops: {
+    purgeQueue: {
+      label: "Purge",
+      /** @type {(queue: string, vhost: string, count: string) => string} */
+      warning: (queue, vhost, count) =>
+        `Every ready message of ${queue} in ${vhost} will be dropped: ${count} just now. That cannot be undone. Those that consumers hold stay.`,
+      /** @type {(count: string) => string} */
+      done: (count) => `Messages dropped: ${count}.`,
+    },
+    deleteQueue: {
+      label: "Delete queue",
+      /** @type {(queue: string, vhost: string, count: string) => string} */
+      warning: (queue, vhost, count) =>
+        `${queue} in ${vhost} will be deleted with its bindings and its messages: ${count} just now. That cannot be undone. Its consumers are cancelled.`,
+      /** @type {(count: string) => string} */
+      done: (count) => `It is deleted. Messages dropped: ${count}.`,
+    },
+  },
   endings: {
     cancel: {
       label: "Cancel delivery",

@@ -7,6 +7,7 @@ export const zh = {
     overview: "概览",
     topics: "主题",
     groups: "消费组",
+    queues: "AMQP",
     search: "消息查询",
     pending: "待处理",
   },
@@ -154,6 +155,42 @@ export const zh = {
     },
   },
 
+  // AMQP
+  amqpTitles: {
+    queues: "AMQP 队列",
+    exchanges: "AMQP 交换机",
+  },
+  vhost: "虚拟主机",
+  onlyVhost: "仅显示此虚拟主机",
+  features: "特性",
+  flags: {
+    isDurable: "持久化",
+    isExclusive: "排他",
+    isAutoDelete: "自动删除",
+    isInternal: "内部",
+  },
+  arguments: "参数",
+  argument: "参数名",
+  value: "值",
+  ready: "待投递",
+  unacknowledged: "未确认",
+  consumers: "消费者",
+  onDisk: "磁盘占用",
+  exchange: "交换机",
+  exchanges: "交换机",
+  noExchanges: "没有可显示的交换机。",
+  exchangeType: "类型",
+  alternate: "备用交换机",
+  bindings: "绑定数",
+  bindingsFrom: "以它为源的绑定",
+  bindingsTo: "以它为目标的绑定",
+  noBindings: "没有可显示的绑定。",
+  routingKey: "路由键",
+  headers: "消息头",
+  anyOf: "满足任一",
+  allOf: "满足全部",
+  destination: "目标",
+
   // Messages
   id: "消息 ID",
   offsetId: "Offset ID",
@@ -223,6 +260,20 @@ export const zh = {
   redriveWarning: (group) => `死信将按从旧到新的顺序仅投递给 ${group}，消息 ID 不变。请先修复导致失败的问题。`,
   howMany: "数量",
   redriven: (count, total) => `已重新投递 ${count} 条，共 ${total} 条。`,
+  drops: {
+    purgeQueue: {
+      label: "清空队列",
+      warning: (queue, vhost, count) =>
+        `将丢弃虚拟主机 ${vhost} 中队列 ${queue} 的全部待投递消息（当前 ${count} 条），此操作无法撤销。未确认的消息不受影响。`,
+      done: (count) => `已丢弃 ${count} 条消息。`,
+    },
+    deleteQueue: {
+      label: "删除队列",
+      warning: (queue, vhost, count) =>
+        `将删除虚拟主机 ${vhost} 中的队列 ${queue} 及其绑定和消息（当前 ${count} 条），此操作无法撤销。其消费者的订阅将被取消。`,
+      done: (count) => `队列已删除，丢弃了 ${count} 条消息。`,
+    },
+  },
   endings: {
     cancel: {
       label: "取消投递",
