@@ -10,7 +10,6 @@ use crate::measure::{BODY_BYTES, IN_FLIGHT, peak_during};
 use crate::meter::per_cpu_second;
 use crate::scenarios::{Goal, KEROLOX_ALONE, Scenario, both, cost, rate, scenario};
 use crate::trial::{Figure, Trial};
-use crate::usage;
 
 const DURABLE: [Setup; 2] = {
     let [ours, theirs] = both(Shape::ForAmqp);
@@ -121,9 +120,12 @@ fn memory(trial: &Trial, kind: QueueKind) -> Result<Vec<Figure>> {
     let ((), filling_mb) = peak_during(trial, || queue.publish(count))?;
     trial.broker.kill_and_restart()?;
     queue.reconnect(&trial.broker.amqp_address()?)?;
-    // Whatever waits for the first consumer counts too.
-    queue.consume(trial.effort.round_messages)?;
-    trial.settle()?;
-    let restarted_mb = usage::peak_anonymous_mb(trial.broker.process_id())?;
+    let consumed = trial.effort.round_messages;
+    let ((), restarted_mb) = peak_during(trial, || {
+        queue.consume(consumed)?;
+        // Long enough for it to read the whole queue, which it does if they can expire.
+        std::thread::sleep(Duration::from_micros(count));
+        Ok(())
+    })?;
     Ok([filling_mb, restarted_mb].map(Figure::plain).into())
 }
