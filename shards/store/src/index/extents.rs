@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use kerolox_runtime::disk::File;
 
-use super::entry::Entry;
+use super::Recent;
 use super::slot::SLOT_BYTES;
 use super::space::Space;
 use crate::QueueId;
@@ -86,12 +86,17 @@ impl Extents {
         file: &dyn File,
         queue: QueueId,
         first_offset: u64,
-        entries: &[Entry],
+        entries: &Recent,
     ) -> io::Result<()> {
         for (at, offsets) in self.locate(first_offset..first_offset + entries.len() as u64) {
             let Some(at) = at else { continue };
-            let encode = |offset| entries[(offset - first_offset) as usize].encode(queue, offset);
-            file.write_at(offsets.map(encode).collect::<Vec<_>>().as_flattened(), at)?;
+            let (mut offset, count) = (offsets.start, (offsets.end - offsets.start) as usize);
+            let (start, mut slots) = ((offset - first_offset) as usize, Vec::with_capacity(count));
+            entries.each(start..start + count).for_each(|entry| {
+                slots.push(entry.encode(queue, offset));
+                offset += 1;
+            });
+            file.write_at(slots.as_flattened(), at)?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod entry;
 mod extents;
 mod queue;
 mod rebuild;
+mod recent;
 pub mod slot;
 mod space;
 mod table;
@@ -14,6 +15,6 @@ mod writing;
 
 pub use entry::{Entry, entries_of, tag_hash};
 pub use queue::{Queue, QueueView};
-
+pub use recent::Recent;
 pub use table::QueueTable;
 pub use writing::IndexWrite;

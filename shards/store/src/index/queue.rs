@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::entry::Entry;
 use super::extents::Extents;
+use super::recent::Recent;
 use crate::files::Files;
 use crate::lore::{Gone, Lore};
 use crate::snapshot::QueueSummary;
@@ -35,7 +36,7 @@ pub struct Queue {
     pub(super) indexed: u64,
     pub(super) extents: Extents,
     /// The entries up to `summary.end`.
-    pub(super) recent: Vec<Entry>,
+    pub(super) recent: Recent,
 }
 
 impl Queue {
@@ -89,13 +90,18 @@ impl Queue {
 
     /// Spares the index file the entries of expired messages, once a snapshot says that they are.
     pub(super) fn forget_expired(&mut self) {
-        self.recent.drain(..self.summary.start.saturating_sub(self.recent_start()) as usize);
+        self.recent.drop_first(self.summary.start.saturating_sub(self.recent_start()) as usize);
         self.indexed = self.indexed.max(self.summary.start);
     }
 
     #[inline]
-    pub fn extend(&mut self, entries: &[Entry]) {
-        self.recent.extend_from_slice(entries);
+    pub fn push(&mut self, entry: Entry, messages: usize) {
+        self.recent.push(entry, messages);
+        self.summary.end += messages as u64;
+    }
+
+    pub fn append(&mut self, entries: &Recent) {
+        self.recent.append(entries);
         self.summary.end += entries.len() as u64;
     }
 
@@ -103,10 +109,30 @@ impl Queue {
         self.summary.end - self.recent.len() as u64
     }
 
-    /// The entries for `offsets`, none of which is before [`Queue::recent_start`].
-    pub fn recent(&self, offsets: Range<u64>) -> &[Entry] {
+    /// Neither of these takes an offset before [`Queue::recent_start`].
+    #[inline]
+    pub fn recent_entry(&self, offset: u64) -> Entry {
+        self.recent.get((offset - self.recent_start()) as usize)
+    }
+
+    /// Each entry, with how many of the offsets it is for.
+    #[inline]
+    pub fn recent_stretches(&self, offsets: Range<u64>) -> impl Iterator<Item = (Entry, usize)> {
+        self.recent.stretches(self.places(offsets))
+    }
+
+    pub(super) fn copy_recent(&self, offsets: Range<u64>) -> Recent {
+        self.recent.slice(self.places(offsets))
+    }
+
+    /// The first recent offset whose run is not before the position.
+    pub(super) fn first_recent_from(&self, position: u64) -> u64 {
+        self.recent_start() + self.recent.first_from(position) as u64
+    }
+
+    fn places(&self, offsets: Range<u64>) -> Range<usize> {
         let start = self.recent_start();
-        &self.recent[(offsets.start - start) as usize..(offsets.end - start) as usize]
+        (offsets.start - start) as usize..(offsets.end - start) as usize
     }
 
     /// Of the entries that are in the index file, which takes no copy.
@@ -120,7 +146,7 @@ impl Queue {
             gone,
             extents,
             recent_start,
-            recent: Vec::new(),
+            recent: Recent::default(),
             _reading: reading,
         }
     }
@@ -128,8 +154,8 @@ impl Queue {
     pub(super) fn view(&self, id: QueueId, offsets: Range<u64>, reading: Arc<()>) -> QueueView {
         let recent_start = self.recent_start().clamp(offsets.start, offsets.end);
         let in_memory =
-            (recent_start < offsets.end).then(|| self.recent(recent_start..offsets.end));
-        let recent = in_memory.unwrap_or_default().to_vec();
+            (recent_start < offsets.end).then(|| self.copy_recent(recent_start..offsets.end));
+        let recent = in_memory.unwrap_or_default();
         QueueView { offsets, recent_start, recent, ..self.view_of_file(id, reading) }
     }
 }
@@ -141,7 +167,7 @@ pub struct QueueView {
     pub gone: Gone,
     pub(super) extents: Extents,
     recent_start: u64,
-    recent: Vec<Entry>,
+    recent: Recent,
     /// Keeps its part of the index file from being used for something else.
     _reading: Arc<()>,
 }
@@ -158,8 +184,8 @@ impl QueueView {
                 entries.extend(Entry::read(files, at.ok_or(ReadError::Index)?, self.id, stretch)?);
             }
         }
-        let in_memory = |offset| self.recent[(offset - self.recent_start) as usize];
-        entries.extend((split..offsets.end).map(in_memory));
+        let place = |offset: u64| offset.saturating_sub(self.recent_start) as usize;
+        entries.extend(self.recent.each(place(split)..place(offsets.end)));
         for gone in self.gone.from(offsets.start).iter().take_while(|it| it.start < offsets.end) {
             let index =
                 |offset: u64| (offset.clamp(offsets.start, offsets.end) - offsets.start) as usize;

@@ -214,6 +214,6 @@ impl Rewritten {
             return Ok(());
         }
         let first_offset = self.next_offset - entries.len() as u64;
-        self.view.extents.write(&*files.index, self.view.id, first_offset, &entries)
+        self.view.extents.write(&*files.index, self.view.id, first_offset, &entries[..].into())
     }
 }

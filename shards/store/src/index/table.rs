@@ -134,7 +134,8 @@ impl QueueTable {
     /// A slave hears of a queue's deletion through another log, and may have dropped the queue before a
     /// run for it comes. With `is_copy`, such a queue starts again at that run.
     pub fn take_run(&mut self, run: &Run, formats: Formats, is_copy: bool) -> Option<()> {
-        let entries = entries_of(run, formats, |key| self.keys.insert(key))?;
+        let entries =
+            super::Recent::from(&entries_of(run, formats, |key| self.keys.insert(key))?[..]);
         // A queue that has only held messages is one that the log has used.
         let own = self
             .queues
@@ -155,7 +156,7 @@ impl QueueTable {
             let queue = self.queues.entry(id).or_default();
             (queue.summary.end == offsets.start).then_some(())?;
             queue.store_time(run.header.stored_ms.get());
-            queue.extend(&entries);
+            queue.append(&entries);
             if id != QueueId::NUMBERED {
                 queue.count(run.records.len() as u64, run.header.latest_born_ms.get());
             }

@@ -7,7 +7,7 @@ use std::io;
 
 use super::extents::Extents;
 use super::space::Space;
-use super::{Entry, QueueTable};
+use super::{QueueTable, Recent};
 use crate::QueueId;
 use crate::files::Files;
 use crate::keys::TableWrite;
@@ -37,10 +37,9 @@ impl QueueTable {
         self.unwritten_entries = 0;
         for &id in &self.active {
             let Some(queue) = self.queues.get_mut(&id) else { continue };
-            let unwritten = queue.recent(queue.indexed..queue.committed);
-            let entries =
-                unwritten[..unwritten.partition_point(|e| e.run_position() < durable)].to_vec();
-            self.unwritten_entries += (unwritten.len() - entries.len()) as u64;
+            let end = queue.first_recent_from(durable).clamp(queue.indexed, queue.committed);
+            let entries = queue.copy_recent(queue.indexed..end);
+            self.unwritten_entries += queue.committed - end;
             if !entries.is_empty() {
                 let first_offset = queue.indexed;
                 queue
@@ -103,10 +102,8 @@ impl QueueTable {
         }
         self.active.retain(|id| {
             let Some(queue) = self.queues.get_mut(id) else { return false };
-            let written = queue.recent(queue.recent_start()..queue.indexed);
-            let cold = written.partition_point(|entry| entry.run_position() < keep_from);
-            queue.recent.drain(..cold);
-            queue.recent.shrink_to(queue.recent.len() * 3);
+            let cold = queue.first_recent_from(keep_from).min(queue.indexed) - queue.recent_start();
+            queue.recent.drop_first(cold as usize);
             !queue.recent.is_empty()
         });
     }
@@ -116,7 +113,7 @@ struct QueueWrite {
     id: QueueId,
     first_offset: u64,
     extents: Extents,
-    entries: Vec<Entry>,
+    entries: Recent,
 }
 
 /// It can be run again if it fails.

@@ -2,7 +2,7 @@
 
 use crate::batch::{Append, Batch, Placed};
 use crate::block::{BlockBuilder, RunHeader};
-use crate::index::{Entry, Queue, QueueTable};
+use crate::index::{Entry, Queue, QueueTable, Recent};
 use crate::keys::Key;
 use crate::lore::Verdict;
 use crate::retention::Tally;
@@ -15,7 +15,7 @@ pub(crate) struct Sealer {
     order: Vec<(QueueId, u32, u32)>,
     /// The number of the block's first message, and an entry for each of its messages so far.
     first_number: u64,
-    numbered: Vec<Entry>,
+    numbered: Recent,
     /// The keys of the last block.
     pub keys: Vec<Key>,
 }
@@ -27,7 +27,7 @@ impl Sealer {
             formats,
             order: Vec::new(),
             first_number: 0,
-            numbered: Vec::new(),
+            numbered: Recent::default(),
             keys: Vec::new(),
         }
     }
@@ -78,7 +78,7 @@ impl Sealer {
         }
         if !self.numbered.is_empty() {
             let all = queues.for_append(QueueId::NUMBERED).expect("it is never removed");
-            all.extend(&self.numbered);
+            all.append(&self.numbered);
             grown.push((QueueId::NUMBERED, all.summary.end));
         }
         self.keys.iter().for_each(|&key| queues.keys.insert(key));
@@ -154,10 +154,8 @@ impl Sealer {
                 (&record, append.format),
                 append.hold,
             );
-            self.numbered.extend(std::iter::repeat_n(entry, record.messages as usize));
-            queue.iter_mut().for_each(|queue| {
-                queue.extend(&self.numbered[(number - self.first_number) as usize..])
-            });
+            self.numbered.push(entry, record.messages as usize);
+            queue.iter_mut().for_each(|queue| queue.push(entry, record.messages as usize));
             Key::all_of(&record, number, stored_ms, append.hold.is_some())
                 .for_each(|key| self.keys.push(key));
             messages += record.messages;

@@ -46,18 +46,16 @@ impl TailCache {
     }
 
     pub fn holds(&self, queue: &Queue, offset: u64) -> bool {
-        offset >= queue.recent_start()
-            && queue.recent(offset..offset + 1)[0].run_position() >= self.start()
+        offset >= queue.recent_start() && queue.recent_entry(offset).run_position() >= self.start()
     }
 
     /// Continues `found`, whose next offset this [holds](Self::holds).
     pub fn read(&self, queue: &Queue, filter: &TagFilter, found: &mut Found) {
         let end = queue.committed.min(found.next_offset + MAX_SCANNED_ENTRIES);
         let mut stretch = 0..0;
-        for &entry in queue.recent(found.next_offset..end) {
+        for (entry, messages) in queue.recent_stretches(found.next_offset..end) {
             let record = entry.position()..entry.position() + entry.length() as u64;
-            // A record that holds several messages has been taken at the first of them.
-            if filter.matches(entry) && record.end != stretch.end {
+            if filter.matches(entry) {
                 if !found.admit(found.next_offset, entry.length()) {
                     break;
                 }
@@ -70,14 +68,14 @@ impl TailCache {
                 }
                 stretch.end = record.end;
             }
-            found.next_offset += 1;
+            found.next_offset += messages as u64;
         }
         found.parts.extend(self.slice(stretch));
     }
 
     /// The record at an offset that this [holds](Self::holds).
     pub fn record(&self, (id, queue): (QueueId, &Queue), offset: u64) -> Option<Stored> {
-        let entry = queue.recent(offset..offset + 1)[0];
+        let entry = queue.recent_entry(offset);
         let record = self.slice(entry.position()..entry.position() + entry.length() as u64)?;
         Some(Stored::new(&self.run_of(entry)?, (id, offset), record))
     }
