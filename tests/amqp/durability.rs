@@ -182,3 +182,14 @@ fn a_full_disk_blocks_publishers_until_there_is_room() -> Result<()> {
     assert!(publisher.wait(PATIENCE)?.success());
     Ok(())
 }
+
+#[test]
+fn acknowledged_messages_free_their_disk_behind_one_that_is_not() -> Result<()> {
+    let disk = SmallDisk::new(64 << 20)?;
+    let mut server = Server::new(&[KEROLOX], &["cores=1", "diskReserveBytes=16777216"])?;
+    server.keep_store_in(disk.path());
+    server.start()?;
+    let mut client = Process::spawn(&mut step(&server, "pass_more_than_the_disk_holds"))?;
+    assert!(client.wait(PATIENCE)?.success());
+    Ok(())
+}

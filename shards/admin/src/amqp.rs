@@ -49,7 +49,7 @@ impl Operator {
         let mailbox = self.mailbox(id)?;
         let target = Target::Mailbox(mailbox.name.clone());
         let incoming = self.bindings_to(caller, &mailbox.realm, &target).await;
-        Ok(AmqpQueue { summary: queue_row(&mailbox, self.depth(&mailbox).await?), incoming })
+        Ok(AmqpQueue { summary: queue_row(&mailbox, self.broker.depth(&mailbox).await?), incoming })
     }
 
     pub(crate) async fn purge_queue(
@@ -70,7 +70,8 @@ impl Operator {
         id: &AmqpName,
     ) -> Result<Dropped, Failure> {
         let mailbox = self.changeable_mailbox(caller, id)?;
-        let depth = self.depth(&mailbox).await?;
+        self.broker.await_dead_letters(&mailbox).await;
+        let depth = self.broker.depth(&mailbox).await?;
         self.broker.amend(Amendment::DeleteMailbox(mailbox)).await?;
         Ok(Dropped { messages: depth.ready + depth.unacknowledged })
     }
@@ -162,10 +163,6 @@ impl Operator {
             Role::Slave => Err(Error::Slave.into()),
             _ => Err(Error::TooFewReplicas.into()),
         }
-    }
-
-    async fn depth(&self, mailbox: &Arc<Mailbox>) -> Result<Depth, Error> {
-        Ok(self.broker.depths(std::slice::from_ref(mailbox)).await?[0])
     }
 }
 

@@ -80,8 +80,7 @@ async fn copy_some(
             .put_interest(group, &topic.name, Manner { shared: Some(true), broadcast: None })
             .await?;
     }
-    let ready: u64 =
-        broker.depths(std::slice::from_ref(mailbox)).await?.iter().map(|it| it.ready).sum();
+    let ready = broker.depth(mailbox).await?.ready;
     let room = mailbox
         .settings
         .most_letters

@@ -3,6 +3,7 @@
 use amq_protocol::protocol::AMQPClass;
 use kerolox_broker::post::{Letter, Outlet};
 use kerolox_broker::{Destination, Error, Hold, Parcels, Rejection, Storing};
+use kerolox_runtime::{spawn, unless};
 
 use crate::AmqpFormat;
 use crate::acknowledging::{Unacknowledged, Verdict};
@@ -12,7 +13,8 @@ use crate::frames::method;
 use crate::replies::Address;
 use crate::session::Session;
 
-const MOST_COPIES: usize = 100_000;
+/// Of each.
+const MOST_COPIES_AND_VERDICTS: usize = 100_000;
 const MOST_REPLY_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
@@ -45,6 +47,14 @@ impl Channel {
     }
 }
 
+/// Whether it is part of what the broker commits.
+fn finishes(
+    (_, Unacknowledged { subscription, .. }, verdict): &(u64, Unacknowledged, Verdict),
+) -> bool {
+    let drops_rejects = subscription.mailbox.settings.dead_letter_exchange.is_none();
+    *verdict == Verdict::Finish || *verdict == Verdict::Reject && drops_rejects
+}
+
 /// What has been staged, and why something has not.
 async fn staged(staging: Vec<Storing>) -> (Parcels, Option<Error>) {
     let (mut parcels, mut failure) = (Parcels::new(), None);
@@ -70,10 +80,11 @@ impl Session {
                 it.reply_bytes += record.len();
                 it.replies.push((requester, record));
             }
-            it.staging.len() + outlets.len() <= MOST_COPIES && it.reply_bytes <= MOST_REPLY_BYTES
+            it.staging.len() + outlets.len() <= MOST_COPIES_AND_VERDICTS
+                && it.reply_bytes <= MOST_REPLY_BYTES
         })?;
         let reason = format_args!(
-            "a transaction stores at most {MOST_COPIES} messages, and has {MOST_REPLY_BYTES} bytes of direct replies"
+            "a transaction stores at most {MOST_COPIES_AND_VERDICTS} messages, and has {MOST_REPLY_BYTES} bytes of direct replies"
         );
         require(has_room, Code::PreconditionFailed, reason)?;
         for outlet in outlets {
@@ -91,14 +102,18 @@ impl Session {
         let Transaction { staging, verdicts, replies, .. } =
             channel.with_transaction(std::mem::take)?;
         let (mut parcels, failure) = staged(staging).await;
-        for (_, Unacknowledged { subscription, ticket }, verdict) in &verdicts {
-            let mailbox = &subscription.mailbox;
-            let is_dropped =
-                *verdict == Verdict::Reject && mailbox.settings.dead_letter_exchange.is_none();
-            if *verdict == Verdict::Finish || is_dropped {
-                parcels.entry(mailbox.log()).or_default().finish(mailbox, *ticket);
-            }
+        let finished = verdicts.iter().filter(|it| finishes(it)).map(|it| &it.1);
+        for Unacknowledged { subscription, ticket } in finished {
+            parcels
+                .entry(subscription.mailbox.log())
+                .or_default()
+                .finish(&subscription.mailbox, *ticket);
         }
+        let too_many = Error::TooMany {
+            what: "acknowledgements in one transaction",
+            limit: MOST_COPIES_AND_VERDICTS,
+        };
+        let failure = failure.or((verdicts.len() > MOST_COPIES_AND_VERDICTS).then_some(too_many));
         let prepared = match failure {
             Some(error) => Err(error),
             None => self.broker.prepare(&parcels).await,
@@ -113,14 +128,29 @@ impl Session {
                 error => error.into(),
             });
         }
-        if !parcels.is_empty() {
-            self.broker.commit_parcels(parcels, crate::random()).await?;
+        if let Err(error) = self.decide(parcels).await {
+            channel.take_back(verdicts.into_iter().filter(|it| !finishes(it)).collect());
+            return Err(error.into());
         }
         verdicts.into_iter().for_each(|(_, it, verdict)| self.apply_verdict(channel, it, verdict));
         replies
             .into_iter()
             .for_each(|(to, record)| self.broker.pass_on(to.peer, to.secret, record));
         Ok(method!(tx::CommitOk {}))
+    }
+
+    /// It can take as long as the store takes no writes, and goes on if the client leaves meanwhile.
+    async fn decide(&self, parcels: Parcels) -> Result<(), Error> {
+        if parcels.is_empty() {
+            return Ok(());
+        }
+        let (broker, (tell, outcome)) = (self.broker.clone(), futures_channel::oneshot::channel());
+        spawn(async move { _ = tell.send(broker.commit_parcels(parcels, crate::random()).await) });
+        let has_left = || {
+            self.expect_heartbeats();
+            self.connection.is_broken()
+        };
+        unless(has_left, outcome).await.and_then(Result::ok).unwrap_or(Err(Error::Stopping))
     }
 
     pub async fn roll_back(&self, channel: &Channel) -> Result<AMQPClass, Fault> {

@@ -171,6 +171,17 @@ def fill_the_disk(stage: Stage) -> None:
     equal(set(confirmed) - set(_labels_before_the_end(stage, queue)), set())
 
 
+def pass_more_than_the_disk_holds(stage: Stage) -> None:
+    """All of it goes through one queue, behind a message that is never acknowledged."""
+    queue = stage.fill(stage.queue(), "a")
+    stage.get(queue)
+    for _ in range(100):
+        stage.publish("", queue, bytes(1 << 20))
+        stage.get(queue, auto_ack=True)
+    stage.reopen()
+    stage.holds(queue, "a")
+
+
 def strangers_are_refused(stage: Stage) -> None:
     for user, password in [("guest", "guest"), ("root", "a guess"), ("nobody", "secret")]:
         with raises(AMQPConnectionError, "(403) 'ACCESS_REFUSED"):

@@ -15,7 +15,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 pub(crate) use coordinator::{Coordinator, Move};
 pub use coordinator::{Intent, Misstep};
 
-use crate::{Bookmark, GroupId, Parcel, Parcels, Place};
+use crate::{Bookmark, GroupId, Parcels, Place};
 
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct Transaction {
@@ -79,9 +79,7 @@ fn parts_of(bookmark: &Bookmark) -> usize {
 
 impl Transaction {
     fn parts(&self) -> usize {
-        self.queues.len()
-            + self.offsets.values().map(|(_, it)| parts_of(it)).sum::<usize>()
-            + self.parcels.values().map(Parcel::parts).sum::<usize>()
+        self.queues.len() + self.offsets.values().map(|(_, it)| parts_of(it)).sum::<usize>()
     }
 
     fn logs(&self) -> BTreeSet<LogId> {

@@ -30,13 +30,15 @@ impl Broker {
         self.edit(Edit::Post(amendment)).await
     }
 
-    /// Deletes a mailbox that nobody is left to ask about, however long the store takes no writes.
+    /// Deletes a mailbox that nobody is left to ask about, however long the store takes no writes, unless it gains a
+    /// consumer meanwhile.
     pub async fn discard(&self, mailbox: &Arc<Mailbox>) {
         self.await_dead_letters(mailbox).await;
-        while self
-            .amend(Amendment::DeleteMailbox(mailbox.clone()))
-            .await
-            .is_err_and(|it| is_passing(&it))
+        while self.depth(mailbox).await.is_ok_and(|it| it.consumers == 0)
+            && self
+                .amend(Amendment::DeleteMailbox(mailbox.clone()))
+                .await
+                .is_err_and(|it| is_passing(&it))
         {
             next_tick().await;
         }
@@ -45,10 +47,10 @@ impl Broker {
     /// Comes before a deletion, which drops those that have not been stored elsewhere.
     pub async fn await_dead_letters(&self, mailbox: &Arc<Mailbox>) {
         let deadline_ms = Now::read().steady_ms + BURIAL_PATIENCE_MS;
-        while mailbox.settings.dead_letter_exchange.is_some()
-            && Now::read().steady_ms < deadline_ms
-            && self.depths(std::slice::from_ref(mailbox)).await.is_ok_and(|it| it[0].dying > 0)
-        {
+        while let Ok(Depth { dying: dying @ 1.., .. }) = self.depth(mailbox).await {
+            if Now::read().steady_ms >= deadline_ms {
+                return tracing::warn!(queue = ?mailbox.name, dying, "deleting a queue whose dead letters could not all be stored");
+            }
             next_tick().await;
         }
     }
@@ -62,6 +64,10 @@ impl Broker {
     /// It counts as a use of the mailbox.
     pub async fn visit(&self, mailbox: &Mailbox) -> Result<Depth, Error> {
         self.ask_mailbox(mailbox, MailRequest::Visit).await
+    }
+
+    pub async fn depth(&self, mailbox: &Arc<Mailbox>) -> Result<Depth, Error> {
+        Ok(self.depths(std::slice::from_ref(mailbox)).await?[0])
     }
 
     /// In the order asked. It counts as no use.

@@ -2,7 +2,6 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::hash::BuildHasher;
 use std::net::SocketAddrV4;
 use std::sync::Arc;
 
@@ -125,7 +124,9 @@ impl Catalog {
         let topic =
             self.topic(name).filter(|it| it.settings.writable && it.settings.write_queues > 0);
         let topic = topic.ok_or_else(|| Mishap::NoTopic(name.clone()))?;
-        let hash = foldhash::quality::FixedState::default().hash_one(key);
-        Ok(Outlet::Topic(topic.clone(), (hash % u64::from(topic.settings.write_queues)) as u32))
+        Ok(Outlet::Topic(
+            topic.clone(),
+            crc32fast::hash(key.as_bytes()) % topic.settings.write_queues,
+        ))
     }
 }

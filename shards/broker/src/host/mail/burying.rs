@@ -39,6 +39,7 @@ pub(super) struct Burial {
     pub away: usize,
     failed: Vec<(LogId, Batch)>,
     pub paused_to_ms: Option<u64>,
+    has_warned: bool,
 }
 
 impl Burial {
@@ -99,7 +100,7 @@ impl Burial {
         self.unsent.extend(prepared.collect::<Result<Vec<_>, _>>()?);
         let offsets = RoaringTreemap::from_iter(records.iter().map(|(offset, _)| offset));
         *doomed -= &offsets;
-        self.originals = Some((*lane, offsets));
+        (self.originals, self.has_warned) = (Some((*lane, offsets)), false);
         self.doomed.rotate_left(1);
         Ok(true)
     }
@@ -174,7 +175,10 @@ impl Postbox {
         let mut batches = std::mem::take(&mut burial.failed);
         while batches.is_empty() {
             let has_more = !burial.unsent.is_empty()
-                || burial.start_lot(shelf, &undertaker).unwrap_or_else(|_| {
+                || burial.start_lot(shelf, &undertaker).unwrap_or_else(|error| {
+                    if !std::mem::replace(&mut burial.has_warned, true) {
+                        tracing::warn!(queue = ?self.mailbox.name, %error, "a queue's dead letters wait until they can be passed on");
+                    }
                     burial.paused_to_ms = Some(shelf.now.steady_ms + RETRY_MS);
                     false
                 });

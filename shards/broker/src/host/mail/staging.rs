@@ -32,10 +32,6 @@ impl Parcel {
         self.finished.push((mailbox.lane(ticket.priority).queue, ticket.offset));
     }
 
-    pub(crate) fn parts(&self) -> usize {
-        self.staged.len() + self.finished.len()
-    }
-
     pub(crate) fn into_staged(self) -> Vec<u64> {
         self.staged
     }
