@@ -20,7 +20,11 @@ fn segments(cluster: &Cluster, node: usize) -> Result<Vec<PathBuf>> {
 
 fn spoil(cluster: &Cluster, node: usize, at: u64) -> Result<()> {
     let first = segments(cluster, node)?.into_iter().next().context("no segment")?;
-    Ok(std::fs::File::options().write(true).open(first)?.write_all_at(&[0xEE; 20_000], at)?)
+    spoil_file(first, at)
+}
+
+fn spoil_file(path: PathBuf, at: u64) -> Result<()> {
+    Ok(std::fs::File::options().write(true).open(path)?.write_all_at(&[0xEE; 20_000], at)?)
 }
 
 /// With more than the cache holds, so that the first segment is read from the disk.
@@ -72,7 +76,10 @@ fn a_chosen_master_and_its_slave_mend_each_other_by_swapping_places() -> Result<
     cluster.wait_for_contents(1, TOPIC, &sent)?;
     (0..2).try_for_each(|node| cluster.assert_stops_with_a_sound_store(node))?;
     spoil(&cluster, 0, 100_000)?;
-    spoil(&cluster, 1, 700_000)?;
+    // In another segment, since a block can be as long as one, and neither could mend a block that both have lost.
+    let later = segments(&cluster, 1)?.into_iter().skip(1).take(4);
+    let longest = later.max_by_key(|path| path.metadata().map_or(0, |it| it.len()));
+    spoil_file(longest.context("no second segment")?, 100_000)?;
 
     cluster.start(0, &[])?;
     cluster.start(1, &[])?;

@@ -29,6 +29,7 @@ const MODEST: [&str; 7] = [
 ];
 
 #[test]
+#[ignore = "a long run with Apache's servers"]
 fn kerolox_takes_over_under_apaches_name_server_and_then_replaces_that() -> Result<()> {
     let site = Site::new()?;
     let mut name_server = site.launch(0, ApacheHome::NAME_SERVER, "")?;
@@ -47,6 +48,7 @@ fn kerolox_takes_over_under_apaches_name_server_and_then_replaces_that() -> Resu
 }
 
 #[test]
+#[ignore = "a long run with Apache's servers"]
 fn kerolox_takes_over_from_an_apache_broker_that_uses_our_name_server() -> Result<()> {
     let site = Site::new()?;
     let _name_server = site.start_our_name_server()?;

@@ -32,6 +32,7 @@ fn failovers_on_kerolox() -> Result<()> {
 }
 
 #[test]
+#[ignore = "a long run with Apache's servers"]
 fn failovers_on_apache() -> Result<()> {
     let (jvm, settings) = (JVM.map(str::to_owned), ApacheHome::RARE_TIMER_FLUSHES);
     as_root(|| outages::failovers(&Trio::apache(java_classpath()?, &jvm, settings)?))
