@@ -1,6 +1,6 @@
 //! Kafka's protocol, beside Apache Kafka on its defaults, which acknowledge before the disk has a message.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use kerolox_loadgen::kafka::{Batching, Stream};
@@ -17,8 +17,6 @@ const EQUAL: [Setup; 2] = [Setup { flush: Flush::Async, ..DURABLE[0] }, DURABLE[
 const LARGE: Batching = Batching { body_bytes: 1_024, records: 15 };
 const SMALL: Batching = Batching { body_bytes: 100, records: 149 };
 const SINGLE: Batching = Batching { body_bytes: 1_024, records: 1 };
-/// Kerolox would otherwise serve again what it has just checked, without checking it.
-const VERIFIED_FOR: Duration = Duration::from_millis(5_200);
 const HALF: Goal = Goal::TimesBetter(2.0);
 const NO_MORE: Goal = Goal::TimesBetter(1.0);
 
@@ -98,9 +96,7 @@ fn backlog(trial: &Trial) -> Result<Stream> {
 fn warm_fetches(trial: &Trial) -> Result<Vec<Figure>> {
     let mut stream = backlog(trial)?;
     let figures = per_cpu_second(trial, |meter| {
-        if !trial.product.runs_on_vm() {
-            std::thread::sleep(VERIFIED_FOR);
-        }
+        trial.outlast_verification();
         let count = meter.time(|| stream.read_all())?;
         meter.count_messages(count);
         Ok(())

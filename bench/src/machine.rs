@@ -10,13 +10,12 @@ use crate::brokers::rabbitmq::{ERLANG_VERSION, VERSION};
 use crate::suites::Peer;
 
 /// For the docs.
-pub fn describe(peer: Option<Peer>) -> Result<String> {
+pub fn describe() -> Result<String> {
     let kernel_setting = |name| std::fs::read_to_string(format!("/proc/sys/{name}"));
     let cpus = CpuInfo::current()?;
     let mounts = run(Command::new("findmnt").args(["-n", "-o", "FSTYPE", "-T"]).arg(scratch()?))?;
-    let peer = peer.map(describe_peer).unwrap_or_default();
     Ok(format!(
-        "Measured on {} ({} CPUs, {:.0} GiB), Linux {}, {}, TCP congestion control {}.{peer}",
+        "Measured on {} ({} CPUs, {:.0} GiB), Linux {}, {}, TCP congestion control {}.",
         cpus.model_name(0).unwrap_or(std::env::consts::ARCH),
         cpus.num_cores(),
         Meminfo::current()?.mem_total as f64 / f64::from(1 << 30),
@@ -26,13 +25,13 @@ pub fn describe(peer: Option<Peer>) -> Result<String> {
     ))
 }
 
-fn describe_peer(peer: Peer) -> String {
+pub fn describe_peer(peer: Peer) -> String {
     let Peer::Apache { name, version, .. } = peer else {
-        return format!(" RabbitMQ is {VERSION} on Erlang {ERLANG_VERSION}.");
+        return format!("RabbitMQ {VERSION} on Erlang {ERLANG_VERSION}");
     };
     let java = run(Command::new("java").arg("--version")).unwrap_or_default();
-    let java = java.lines().next().unwrap_or("no Java");
-    format!(" Apache is {name} {version} on {java}.")
+    let java = Vec::from_iter(java.split_whitespace().take(2)).join(" ");
+    format!("Apache {name} {version} on {java}")
 }
 
 /// Brokers take CPUs from the front of those we may use, and the load takes the last.

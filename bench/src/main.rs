@@ -1,4 +1,4 @@
-//! Measures Kerolox beside Apache RocketMQ or at scale, and writes the results into the docs.
+//! Measures Kerolox beside its peers or at scale, and writes the results into the docs.
 //!
 //! To add a row, add an entry to [`scenarios::COMPARISON`] and, if none fits, a function to
 //! [`measure`] or [`features`]. The rows that Kerolox has to itself are in [`scale`].
@@ -17,11 +17,13 @@ mod machine;
 mod measure;
 mod meter;
 mod observed;
+mod outside;
 mod report;
 mod runner;
 mod scale;
 mod scenarios;
 mod security;
+mod shapes;
 mod store_files;
 mod suites;
 mod toolkit;
@@ -29,55 +31,32 @@ mod trial;
 mod usage;
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use brokers::Product;
 use runner::Runner;
 use scenarios::Scenario;
-use suites::Suite;
+use suites::{Peer, Suite};
 use toolkit::Toolkit;
 use trial::Effort;
 
-/// Runs each broker in turn on one CPU, with the load on another. Without options it runs the
-/// whole comparison, and updates docs/benchmarks.md and docs/benchmarks.svg.
+/// Runs each broker in turn on one CPU, with the load on another. Without options it measures every
+/// shape beside its peer, and updates docs/benchmarks.md and docs/benchmarks.svg.
 #[derive(Parser)]
 struct Options {
     /// Run only these
     #[arg(value_parser = scenario_names())]
     scenarios: Vec<String>,
-    /// Measure Kerolox alone at scale, and update those results instead
-    #[arg(long, group = "suite", conflicts_with = "only")]
-    scale: bool,
-    /// Soak Kerolox with retention running, and update those results instead
-    #[arg(long, group = "suite", conflicts_with = "only")]
-    soak: bool,
-    /// Measure replication, failover and scaling, and update those results instead
-    #[arg(long, group = "suite")]
-    cluster: bool,
-    /// Compare the Rust client with Java's, and update those results instead
-    #[arg(long, group = "suite", conflicts_with = "only")]
-    clients: bool,
-    /// Compare sends under ACL and under TLS, and update those results instead
-    #[arg(long, group = "suite")]
-    security: bool,
-    /// Measure what scrapes and an open console cost, and update those results instead
-    #[arg(long, group = "suite", conflicts_with = "only")]
-    observed: bool,
-    /// Compare gRPC with Apache's broker and proxy, and update those results instead
-    #[arg(long, group = "suite")]
-    grpc: bool,
-    /// Compare Kafka's protocol with Apache Kafka, and update those results instead
-    #[arg(long, group = "suite")]
-    kafka: bool,
-    /// Compare AMQP with RabbitMQ, and update those results instead
-    #[arg(long, group = "suite")]
-    amqp: bool,
+    /// Run only this suite, and update only its results
+    #[arg(long, value_parser = PossibleValuesParser::new(suites::ALL.iter().map(|it| it.name)))]
+    suite: Option<String>,
     /// Soak for this long rather than 20 minutes
-    #[arg(long, requires = "soak")]
+    #[arg(long, requires = "suite")]
     minutes: Option<u32>,
     /// Run only this broker
     #[arg(long)]
@@ -91,37 +70,31 @@ struct Options {
 }
 
 impl Options {
-    fn suite(&self) -> &'static Suite {
-        let is_named = |suite: &&Suite| suite.scenarios.iter().any(|it| self.names(it.name));
-        match (self.scale, self.soak) {
-            _ if self.cluster => &suites::CLUSTER,
-            _ if self.clients => &suites::CLIENTS,
-            _ if self.security => &suites::SECURITY,
-            _ if self.observed => &suites::OBSERVED,
-            _ if self.grpc => &suites::GRPC,
-            _ if self.kafka => &suites::KAFKA,
-            _ if self.amqp => &suites::AMQP,
-            (true, _) => &suites::SCALE,
-            (_, true) => &suites::SOAK,
-            _ => suites::ALL.into_iter().find(is_named).unwrap_or(&suites::COMPARISON),
-        }
+    fn suite(&self) -> Option<&'static Suite> {
+        suites::ALL.iter().find(|suite| match &self.suite {
+            Some(name) => name == suite.name,
+            None => suite.scenarios.iter().any(|it| self.names(it.name)),
+        })
     }
 
     fn names(&self, scenario: &str) -> bool {
         self.scenarios.iter().any(|named| named == scenario)
     }
 
-    fn chosen(&self) -> Result<Vec<&'static Scenario>> {
-        let all = self.suite().scenarios;
+    fn chosen(&self, suite: &Suite) -> Result<Vec<&'static Scenario>> {
+        let all = suite.scenarios;
         let stranger = self.scenarios.iter().find(|&name| all.iter().all(|it| it.name != name));
         if let Some(name) = stranger {
-            bail!("{name} is from another table of results, and needs a run of its own");
+            bail!("{name} is not in the suite {}, and needs a run of its own", suite.name);
         }
-        let products = [Product::Kerolox, self.suite().peer().product()];
-        if let Some(product) = self.only.filter(|it| !products.contains(it)) {
-            bail!("{product:?} is not in this table of results");
+        if let Some(product) = self.only.filter(|_| !self.has_a_broker_for(suite)) {
+            bail!("{product:?} is not in the suite {}", suite.name);
         }
         Ok(all.iter().filter(|it| self.scenarios.is_empty() || self.names(it.name)).collect())
+    }
+
+    fn has_a_broker_for(&self, suite: &Suite) -> bool {
+        [None, Some(Product::Kerolox), suite.peer.map(Peer::product)].contains(&self.only)
     }
 
     fn effort(&self) -> Effort {
@@ -143,29 +116,33 @@ fn scenario_names() -> PossibleValuesParser {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let (suite, chosen) = (options.suite(), options.chosen()?);
+    if let Some(suite) = options.suite() {
+        return run(suite, &options);
+    }
+    // Each has a process, and so a namespace, of its own.
+    for suite in
+        suites::ALL.iter().filter(|it| it.heading.is_some() && options.has_a_broker_for(it))
+    {
+        let mut again = Command::new(std::env::current_exe()?);
+        let status =
+            again.args(std::env::args_os().skip(1)).args(["--suite", suite.name]).status()?;
+        ensure!(status.success(), "the suite {} failed", suite.name);
+    }
+    Ok(())
+}
+
+fn run(suite: &'static Suite, options: &Options) -> Result<()> {
+    let chosen = options.chosen(suite)?;
     let Some(toolkit) = isolation::entered()? else {
-        let only = options.only.or((!suite.compares).then_some(Product::Kerolox));
-        let java_client = suite.block == suites::CLIENTS.block
-            || chosen.iter().any(|it| {
-                it.name == scenarios::JAVA_CLIENT || cluster::JAVA_VIEWS.contains(&it.name)
-            });
-        let toolkit =
-            Toolkit::prepare(only, options.kerolox.as_deref(), java_client, suite.peer())?;
+        let toolkit = Toolkit::prepare(suite, &chosen, options.only, options.kerolox.as_deref())?;
         match isolation::enter(&toolkit)? {}
     };
     // Now, rather than find after ten minutes that there is nowhere to put the results.
-    let page = options.is_full_run().then(|| report::Page::open(suite.block)).transpose()?;
+    let page = options.is_full_run().then(|| report::Page::open(suite)).transpose()?;
 
-    let machine = machine::describe(suite.compares.then(|| suite.peer()))?;
+    let (machine, peer) = (machine::describe()?, suite.peer.map(machine::describe_peer));
     let outcomes = Runner::new(toolkit, options.effort())?.run(chosen, options.only)?;
-
-    let table = match suite.compares {
-        true => report::table(&outcomes, suite.peer().product()),
-        false => report::solo_table(&outcomes),
-    };
-    let results = format!("{table}\n{machine}\n");
-    print!("{results}");
-    let chart = (suite.block == suites::COMPARISON.block).then(|| report::chart(&outcomes));
-    page.map_or(Ok(()), |page| page.update(&results, chart.as_deref()))
+    let results = report::Results { outcomes, machine, peer };
+    print!("{}", results.table());
+    page.map_or(Ok(()), |page| page.update(&results))
 }

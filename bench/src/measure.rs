@@ -1,7 +1,7 @@
 //! The measurements. Each returns its figures in the order of its scenario's rows.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kerolox_loadgen::{
@@ -24,29 +24,33 @@ pub fn first_warm_up(trial: &Trial) -> Result<()> {
 }
 
 pub fn sends(trial: &Trial, body_bytes: usize, in_flight: usize) -> Result<Vec<Figure>> {
-    let target = trial.topic("load")?;
+    sends_to(trial, &trial.topic("load")?, body_bytes, in_flight)
+}
+
+pub fn sends_to(
+    trial: &Trial,
+    target: &Target,
+    body_bytes: usize,
+    in_flight: usize,
+) -> Result<Vec<Figure>> {
     let load = |duration| trial.load(body_bytes, Pace::InFlight(in_flight), duration);
-    let runs = trial.warm_runs(|duration| Ok(send(&target, &load(duration))?.report))?;
+    let runs = trial.warm_runs(|duration| Ok(send(target, &load(duration))?.report))?;
     Ok(vec![fastest(&runs)?])
 }
 
 pub fn backlog(trial: &Trial) -> Result<Vec<Figure>> {
     // The warm-up reads another topic, so that the first pass finds what the sends left behind.
     let (target, receipt) = fill(trial, "warm-up", trial.effort.backlog_messages / 10)?;
-    let deadline = Instant::now() + trial.warm_up_time();
-    while Instant::now() < deadline {
-        read_back(&target, PER_PULL, &receipt)?;
-    }
+    trial.warm_by(|| read_back(&target, PER_PULL, &receipt))?;
     let (target, receipt) = fill(trial, "backlog", trial.effort.backlog_messages)?;
     let runs = trial.runs(|| read_back(&target, PER_PULL, &receipt))?;
     Ok(vec![fastest(&runs)?, runs[0].rate()])
 }
 
-pub fn delivery_latency(trial: &Trial, per_second: u64) -> Result<Vec<Figure>> {
-    let target = trial.topic("load")?;
+pub fn delivery_latency(trial: &Trial, target: &Target, per_second: u64) -> Result<Vec<Figure>> {
     let runs = trial.warm_runs(|duration| {
         let load = trial.load(BODY_BYTES, Pace::PerSecond(per_second), duration);
-        let mut delivered = deliver(&target, &load, PER_PULL)?;
+        let mut delivered = deliver(target, &load, PER_PULL)?;
         // A broker that sheds load is not carrying the rate that the row names.
         delivered.deliveries.refusals.append(&mut delivered.sends.refusals);
         Ok(delivered.deliveries)
@@ -151,7 +155,7 @@ pub fn fill_with(
     Ok((target, sent.receipt))
 }
 
-fn fastest(runs: &[Run]) -> Result<Figure> {
+pub fn fastest(runs: &[Run]) -> Result<Figure> {
     Ok(lowest(runs, |run| -run.report.messages_per_second)?.rate())
 }
 

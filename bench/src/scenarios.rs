@@ -61,7 +61,7 @@ pub const fn ratio(label: &'static str, at_most: f64) -> Row {
     Row { label, unit: Unit::Ratio, goal: Goal::AtMost(at_most) }
 }
 
-const fn against_apache(cpus: usize, kerolox: Flush, apache: Flush) -> [Setup; 2] {
+pub const fn against_apache(cpus: usize, kerolox: Flush, apache: Flush) -> [Setup; 2] {
     [
         Setup { product: Product::Kerolox, cpus, flush: kerolox, shape: Shape::Alone },
         Setup { product: Product::Apache, cpus, flush: apache, shape: Shape::Alone },
@@ -135,7 +135,7 @@ pub const COMPARISON: &[Scenario] = &[
             cost("Producer to consumer at 10,000/s, p99", "ms", Goal::TimesBetter(4.0)),
             cost("Producer to consumer at 10,000/s, p50", "ms", Goal::None),
         ],
-        measure: |trial| measure::delivery_latency(trial, 10_000),
+        measure: |trial| measure::delivery_latency(trial, &trial.topic("load")?, 10_000),
     },
     Scenario {
         name: JAVA_CLIENT,

@@ -1,30 +1,16 @@
-//! The groups of scenarios. Each has its own command, and its own block of results in the docs.
+//! The groups of scenarios. Each can be run by itself, and has its own place in the docs.
 
 use crate::brokers::Product;
 use crate::scenarios::{self, Scenario};
 use crate::toolkit::ROCKETMQ_VERSION;
-use crate::{amqp, clients, cluster, grpc, kafka, observed, scale, security};
+use crate::{amqp, clients, cluster, grpc, kafka, observed, outside, scale, security, shapes};
 
 pub struct Suite {
+    pub name: &'static str,
     pub scenarios: &'static [Scenario],
-    /// The name in the markers around its results.
-    pub block: &'static str,
-    /// Whether a peer is measured too.
-    pub compares: bool,
-}
-
-impl Suite {
-    pub fn peer(&self) -> Peer {
-        let rocketmq = |pom| Peer::Apache { name: "RocketMQ", version: ROCKETMQ_VERSION, pom };
-        match self.block {
-            block if block == KAFKA.block => {
-                Peer::Apache { name: "Kafka", version: "4.4.0", pom: "tests/kafka/java" }
-            }
-            block if block == AMQP.block => Peer::RabbitMQ,
-            block if block == GRPC.block => rocketmq("bench/proxy"),
-            _ => rocketmq("bench/apache"),
-        }
-    }
+    pub peer: Option<Peer>,
+    /// Its heading in the table of shapes. A suite with none has a table to itself.
+    pub heading: Option<&'static str>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,26 +33,40 @@ impl Peer {
     }
 }
 
-pub const COMPARISON: Suite =
-    Suite { scenarios: scenarios::COMPARISON, block: "results", compares: true };
-pub const SCALE: Suite =
-    Suite { scenarios: scale::SCENARIOS, block: "scale results", compares: false };
-pub const SOAK: Suite = Suite { scenarios: &[scale::SOAK], block: "soak results", compares: false };
+const ROCKETMQ: Peer = rocketmq("bench/apache");
+const KAFKA: Peer = Peer::Apache { name: "Kafka", version: "4.4.0", pom: "tests/kafka/java" };
 
-pub const CLUSTER: Suite =
-    Suite { scenarios: cluster::SCENARIOS, block: "cluster results", compares: true };
+const fn rocketmq(pom: &'static str) -> Peer {
+    Peer::Apache { name: "RocketMQ", version: ROCKETMQ_VERSION, pom }
+}
 
-pub const CLIENTS: Suite =
-    Suite { scenarios: clients::SCENARIOS, block: "client results", compares: false };
+const fn section(
+    (name, heading): (&'static str, &'static str),
+    scenarios: &'static [Scenario],
+    peer: Peer,
+) -> Suite {
+    Suite { name, scenarios, peer: Some(peer), heading: Some(heading) }
+}
 
-pub const SECURITY: Suite =
-    Suite { scenarios: security::SCENARIOS, block: "security results", compares: true };
-pub const OBSERVED: Suite =
-    Suite { scenarios: &[observed::SCENARIO], block: "observed results", compares: false };
+const fn apart(name: &'static str, scenarios: &'static [Scenario], peer: Option<Peer>) -> Suite {
+    Suite { name, scenarios, peer, heading: None }
+}
 
-pub const GRPC: Suite = Suite { scenarios: grpc::SCENARIOS, block: "gRPC results", compares: true };
-pub const KAFKA: Suite =
-    Suite { scenarios: kafka::SCENARIOS, block: "Kafka results", compares: true };
-pub const AMQP: Suite = Suite { scenarios: amqp::SCENARIOS, block: "AMQP results", compares: true };
-pub const ALL: [&Suite; 10] =
-    [&COMPARISON, &GRPC, &KAFKA, &AMQP, &SCALE, &SOAK, &CLUSTER, &CLIENTS, &SECURITY, &OBSERVED];
+/// The one that has a chart.
+pub const DEFAULTS: &str = "defaults";
+pub const CLIENTS: &str = "clients";
+
+pub const ALL: &[Suite] = &[
+    section((DEFAULTS, "On their defaults"), scenarios::COMPARISON, ROCKETMQ),
+    section(("durable", "Both durable"), shapes::SCENARIOS, ROCKETMQ),
+    section(("outside", "Under Apache's own load tool"), outside::SCENARIOS, ROCKETMQ),
+    section(("security", "Access control and TLS"), security::SCENARIOS, ROCKETMQ),
+    section(("grpc", "gRPC"), grpc::SCENARIOS, rocketmq("bench/proxy")),
+    section(("kafka", "Kafka's protocol, per CPU second"), kafka::SCENARIOS, KAFKA),
+    section(("amqp", "AMQP, per CPU second"), amqp::SCENARIOS, Peer::RabbitMQ),
+    apart("scale", scale::SCENARIOS, None),
+    apart("soak", &[scale::SOAK], None),
+    apart("cluster", cluster::SCENARIOS, Some(ROCKETMQ)),
+    apart(CLIENTS, clients::SCENARIOS, None),
+    apart("observed", &[observed::SCENARIO], None),
+];

@@ -7,7 +7,10 @@ use kerolox_harness::{build_kerolox, classpath};
 use serde::{Deserialize, Serialize};
 
 use crate::brokers::{Product, rabbitmq};
-use crate::suites::Peer;
+use crate::cluster::JAVA_VIEWS;
+use crate::outside;
+use crate::scenarios::{JAVA_CLIENT, Scenario};
+use crate::suites::{self, Peer, Suite};
 
 pub const ROCKETMQ_VERSION: &str = "5.5.1";
 
@@ -23,13 +26,13 @@ pub struct Toolkit {
 
 impl Toolkit {
     pub fn prepare(
+        suite: &Suite,
+        chosen: &[&Scenario],
         only: Option<Product>,
         kerolox: Option<&Path>,
-        java_client: bool,
-        peer: Peer,
     ) -> Result<Self> {
         let mut toolkit = Self::default();
-        if only != Some(peer.product()) {
+        if only.is_none_or(|it| it == Product::Kerolox) {
             toolkit.kerolox = match kerolox {
                 Some(path) => {
                     path.canonicalize().with_context(|| format!("cannot find {path:?}"))?
@@ -37,18 +40,22 @@ impl Toolkit {
                 None => build_kerolox("release")?,
             };
         }
-        match peer {
-            _ if only == Some(Product::Kerolox) => {}
-            Peer::Apache { name, version, pom } => {
+        match suite.peer.filter(|_| only != Some(Product::Kerolox)) {
+            None => {}
+            Some(Peer::Apache { name, version, pom }) => {
                 eprintln!("Fetching Apache {name} {version}");
                 toolkit.apache_classpath = classpath(pom, version)?;
             }
-            Peer::RabbitMQ => {
+            Some(Peer::RabbitMQ) => {
                 eprintln!("Fetching RabbitMQ {}", rabbitmq::VERSION);
                 toolkit.rabbitmq = rabbitmq::install()?;
             }
         }
-        if java_client {
+        let has_any = |names: &[&str]| chosen.iter().any(|it| names.contains(&it.name));
+        if has_any(&outside::NAMES) {
+            eprintln!("Fetching Apache's load tool");
+            toolkit.client_classpath = classpath("bench/outside", outside::VERSION)?;
+        } else if suite.name == suites::CLIENTS || has_any(&[JAVA_CLIENT]) || has_any(&JAVA_VIEWS) {
             eprintln!("Fetching the Java client");
             toolkit.client_classpath = classpath("tests/clients/java", ROCKETMQ_VERSION)?;
         }

@@ -148,9 +148,13 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     /// Creates a topic of this trial's own.
     pub fn topic(&self, purpose: &str) -> Result<Target> {
+        self.topic_like(purpose, |usual| usual)
+    }
+
+    /// The same, with another number of queues, connections or groups.
+    pub fn topic_like(&self, purpose: &str, vary: impl FnOnce(Target) -> Target) -> Result<Target> {
         let address = self.broker.address().parse()?;
-        let target = Target::new(address, &format!("{}-{purpose}", self.name));
-        self.broker.guard().admit(target)
+        self.broker.guard().admit(vary(Target::new(address, &format!("{}-{purpose}", self.name))))
     }
 
     /// So that no round has to work on what the last one left.
@@ -185,9 +189,28 @@ impl Trial<'_> {
         self.runs(|| load(self.effort.run))
     }
 
+    /// Repeats a load of a fixed size for as long as a warm-up takes.
+    pub fn warm_by(&self, load: impl Fn() -> Result<Report>) -> Result<()> {
+        let deadline = Instant::now() + self.warm_up_time();
+        while Instant::now() < deadline {
+            load()?;
+        }
+        Ok(())
+    }
+
     pub fn runs(&self, load: impl Fn() -> Result<Report>) -> Result<Vec<Run>> {
+        self.runs_after(|| Ok(()), load)
+    }
+
+    /// Like [`Trial::runs`], with something to do before each that is not measured.
+    pub fn runs_after(
+        &self,
+        prepare: impl Fn() -> Result<()>,
+        load: impl Fn() -> Result<Report>,
+    ) -> Result<Vec<Run>> {
         let run = |_| {
             self.settle()?;
+            prepare()?;
             let before = self.cpu_seconds()?;
             let report = load()?;
             ensure!(report.messages > 0, "every request was refused: {:?}", report.refusals);
@@ -203,6 +226,13 @@ impl Trial<'_> {
         while self.cpu_share(interval)? >= quiet_share && Instant::now() < deadline {}
         self.interruption.check()?;
         usage::sync_stores()
+    }
+
+    /// Kerolox would otherwise serve again what it has just read and checked, without doing either.
+    pub fn outlast_verification(&self) {
+        if self.product == Product::Kerolox {
+            sleep(Duration::from_millis(5_200));
+        }
     }
 
     pub fn cpu_seconds(&self) -> Result<f64> {

@@ -4,12 +4,27 @@ mod chart;
 mod page;
 mod table;
 
-pub use chart::chart;
 pub use page::Page;
-pub use table::{solo_table, table};
 
 use crate::scenarios::{Goal, Row, Unit};
 use crate::trial::Figure;
+
+/// Of one suite.
+pub struct Results {
+    pub outcomes: Vec<Outcome>,
+    pub machine: String,
+    pub peer: Option<String>,
+}
+
+impl Results {
+    /// With what it was measured on.
+    pub fn table(&self) -> String {
+        let columns = if self.peer.is_some() { table::ALL } else { table::SOLO };
+        let (head, rows) = (table::head(columns), table::rows(&self.outcomes, columns));
+        let peer = self.peer.as_ref().map(|peer| format!(" The peer is {peer}."));
+        format!("{head}{rows}\n{}{}\n", self.machine, peer.unwrap_or_default())
+    }
+}
 
 pub struct Outcome {
     pub row: &'static Row,
@@ -67,7 +82,6 @@ fn number(value: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::brokers::Product;
 
     const RATE: Row =
         Row { label: "a < b", unit: Unit::MessagesPerSecond, goal: Goal::TimesBetter(10.0) };
@@ -92,11 +106,11 @@ mod tests {
             (outcome(&RATE, 999.0, Some(100.0)), "| 999/s | 100/s | 9.9× | 10× | **no** |"),
             (outcome(&RATE, 999.0, None), "| 999/s |  |  | 10× |  |"),
             (outcome(&DELAY, 1.0, Some(5.0)), "| 1 ms | 5 ms | 5.0× | 4× | yes |"),
-            (outcome(&DELAY, 5.0, Some(1.0)), "| 5 ms | 1 ms | 0.2× | 4× | **no** |"),
+            (outcome(&DELAY, 5.0, Some(1.0)), "| 5 ms | 1 ms | **0.2×, loses** | 4× | **no** |"),
             (outcome(&SIZE, 0.0, Some(9.0)), "| 0 MB | 9 MB |  | ≤ 64 MB | yes |"),
             (outcome(&SIZE, 65.0, None), "| 65 MB |  |  | ≤ 64 MB | **no** |"),
         ] {
-            let table = table(&[outcome], Product::Apache);
+            let table = table::rows(&[outcome], table::ALL);
             assert!(table.contains(expected), "{table}");
         }
     }
@@ -105,21 +119,23 @@ mod tests {
     fn a_solo_table_has_no_columns_for_a_peer() {
         const GROWTH: Row = Row { label: "growth", unit: Unit::Ratio, goal: Goal::AtMost(2.0) };
         let expected = "|  | Kerolox | Target | Met |\n|---|--:|--:|---|\n\
-                        | growth | 2.5× | ≤ 2× | **no** |\n";
-        assert_eq!(solo_table(&[outcome(&GROWTH, 2.5, None)]), expected);
+                        | growth | 2.5× | ≤ 2× | **no** |\n\nHere.\n";
+        let outcomes = vec![outcome(&GROWTH, 2.5, None)];
+        assert_eq!(Results { outcomes, machine: "Here.".into(), peer: None }.table(), expected);
     }
 
     #[test]
     fn refusals_are_shown_beside_their_figure() {
         let refusing = Figure { refused: 7, ..Figure::plain(100.0) };
         let table =
-            table(&[Outcome { row: &RATE, figures: [None, Some(refusing)] }], Product::Apache);
+            table::rows(&[Outcome { row: &RATE, figures: [None, Some(refusing)] }], table::ALL);
         assert!(table.contains("| 100/s (7 refused) |"), "{table}");
     }
 
     #[test]
     fn the_chart_draws_the_rows_that_aim_at_a_ratio() {
-        let chart = chart(&[outcome(&RATE, 1000.0, Some(50.0)), outcome(&SIZE, 1.0, Some(2.0))]);
+        let chart =
+            chart::chart(&[outcome(&RATE, 1000.0, Some(50.0)), outcome(&SIZE, 1.0, Some(2.0))]);
         assert!(chart.contains("a &lt; b") && chart.contains("20.0×"), "{chart}");
         assert!(!chart.contains(" MB"), "{chart}");
     }

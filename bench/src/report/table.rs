@@ -1,32 +1,33 @@
 //! The results in Markdown.
 
 use super::{Outcome, quantity};
-use crate::brokers::Product;
 use crate::scenarios::{Goal, Unit};
 use crate::trial::Figure;
 
 const COLUMNS: usize = 8;
 const RULES: [&str; COLUMNS] = ["---", "--:", "--:", "--:", "--:", "---", "--:", "--:"];
 
-pub fn table(outcomes: &[Outcome], peer: Product) -> String {
-    with_columns(outcomes, &format!("{peer:?}"), &Vec::from_iter(0..COLUMNS))
-}
-
+/// A table of shapes beside a peer has all the columns.
+pub const ALL: &[usize] = &[0, 1, 2, 3, 4, 5, 6, 7];
 /// For rows that have only Kerolox's figure and its goal.
-pub fn solo_table(outcomes: &[Outcome]) -> String {
-    with_columns(outcomes, "", &[0, 1, 4, 5])
+pub const SOLO: &[usize] = &[0, 1, 4, 5];
+
+pub fn head(columns: &[usize]) -> String {
+    let headings =
+        ["", "Kerolox", "Peer", "Times better", "Target", "Met", "Our CPU a message", "The peer's"];
+    format!("{}|{}|\n", line(headings, columns), join(RULES, columns, "|"))
 }
 
-fn with_columns(outcomes: &[Outcome], theirs: &str, columns: &[usize]) -> String {
-    let ours = "Kerolox";
-    let [our_cpu, their_cpu] = [ours, theirs].map(|side| format!("{side} CPU per message"));
-    let headings = ["", ours, theirs, "Times better", "Target", "Met", &our_cpu, &their_cpu];
-    let join = |cells: [&str; COLUMNS], between| {
-        columns.iter().map(|&column| cells[column]).collect::<Vec<_>>().join(between)
-    };
-    let line = |cells: [&str; COLUMNS]| format!("| {} |\n", join(cells, " | "));
-    let rows = outcomes.iter().map(|outcome| line(cells(outcome).each_ref().map(String::as_str)));
-    format!("{}|{}|\n{}", line(headings), join(RULES, "|"), rows.collect::<String>())
+pub fn rows(outcomes: &[Outcome], columns: &[usize]) -> String {
+    outcomes.iter().map(|it| line(cells(it).each_ref().map(String::as_str), columns)).collect()
+}
+
+fn line(cells: [&str; COLUMNS], columns: &[usize]) -> String {
+    format!("| {} |\n", join(cells, columns, " | "))
+}
+
+fn join(cells: [&str; COLUMNS], columns: &[usize], between: &str) -> String {
+    Vec::from_iter(columns.iter().map(|&column| cells[column])).join(between)
 }
 
 fn cells(outcome: &Outcome) -> [String; COLUMNS] {
@@ -42,7 +43,10 @@ fn cells(outcome: &Outcome) -> [String; COLUMNS] {
         Some(outcome.row.label.to_owned()),
         ours.map(value),
         theirs.map(value),
-        outcome.ratio_text(),
+        outcome.ratio_text().map(|text| match outcome.ratio() < Some(1.0) {
+            true => format!("**{text}, loses**"),
+            false => text,
+        }),
         match outcome.row.goal {
             Goal::TimesBetter(ratio) => Some(format!("{ratio}×")),
             Goal::AtMost(limit) => Some(format!("≤ {}", quantity(limit, unit))),

@@ -48,6 +48,7 @@ pub(crate) fn long_poll(
     }
 }
 
+/// As one group sees it.
 struct Queue {
     /// The offsets still to be read.
     unread: Range<u64>,
@@ -55,10 +56,16 @@ struct Queue {
     pulled_at: Option<u64>,
 }
 
+struct Group<'a> {
+    name: String,
+    queues: Vec<Queue>,
+    verifier: Verifier<'a>,
+}
+
 pub(crate) struct Consumer<'a> {
     target: &'a Target,
     messages_per_pull: u32,
-    queues: Vec<Queue>,
+    groups: Vec<Group<'a>>,
     /// The run whose messages are timed from send to arrival. Without one, pulls are timed.
     live_run: Option<u64>,
     /// How long the live run's messages are meant to take, which their latency leaves out.
@@ -71,7 +78,6 @@ pub(crate) struct Consumer<'a> {
     pub listed: Option<Vec<Listed>>,
     /// When the last message arrived or, if later, when the end of the queues became known.
     advanced_at: u64,
-    verifier: Verifier<'a>,
     tally: Tally,
 }
 
@@ -84,17 +90,21 @@ impl<'a> Consumer<'a> {
         target.check()?;
         ensure!(messages_per_pull > 0, "a pull must ask for at least one message");
         let queue = |unread: &Range<u64>| Queue { unread: unread.clone(), pulled_at: None };
+        let group = |number| Group {
+            name: if number == 0 { GROUP.into() } else { format!("{GROUP}-{number}") },
+            queues: offsets.iter().map(queue).collect(),
+            verifier: Verifier::new(target),
+        };
         Ok(Self {
             target,
             messages_per_pull,
-            queues: offsets.iter().map(queue).collect(),
+            groups: (0..target.groups).map(group).collect(),
             live_run: None,
             delay: 0,
             early: 0,
             selection: None,
             listed: None,
             advanced_at: 0,
-            verifier: Verifier::new(target),
             tally: Tally::new(),
         })
     }
@@ -115,7 +125,10 @@ impl<'a> Consumer<'a> {
     }
 
     pub fn stop_after(&mut self, receipt: &Receipt, now: u64) {
-        for (queue, acknowledged) in self.queues.iter_mut().zip(receipt.offsets()) {
+        let groups = self.groups.iter_mut();
+        for (queue, acknowledged) in
+            groups.flat_map(|it| it.queues.iter_mut().zip(receipt.offsets()))
+        {
             queue.unread.end = acknowledged.end;
         }
         self.advanced_at = now;
@@ -125,7 +138,11 @@ impl<'a> Consumer<'a> {
         let (count, report) = (self.unread(), self.tally.report());
         let mut outcome = if count > 0 { Err(Fault::Missing { count }) } else { Ok(()) };
         if let Some(receipt) = receipt {
-            outcome = self.verifier.check_complete(receipt).and(outcome);
+            outcome = self
+                .groups
+                .into_iter()
+                .try_for_each(|it| it.verifier.check_complete(receipt))
+                .and(outcome);
         }
         match report.refusals.first_key_value() {
             Some((code, refusal)) => outcome.with_context(|| {
@@ -137,17 +154,31 @@ impl<'a> Consumer<'a> {
     }
 
     fn unread(&self) -> u64 {
-        self.queues.iter().map(|queue| queue.unread.end.saturating_sub(queue.unread.start)).sum()
+        self.queues().map(|queue| queue.unread.end.saturating_sub(queue.unread.start)).sum()
     }
 
-    fn take_records(&mut self, queue: u32, now: u64, records: &[u8]) -> Result<(), Fault> {
-        let next = &mut self.queues[queue as usize].unread.start;
+    fn queues(&self) -> impl Iterator<Item = &Queue> {
+        self.groups.iter().flat_map(|group| &group.queues)
+    }
+
+    fn connections_per_group(&self) -> usize {
+        self.target.connections.min(self.groups[0].queues.len())
+    }
+
+    fn take_records(
+        &mut self,
+        (group, queue): (usize, u32),
+        now: u64,
+        records: &[u8],
+    ) -> Result<(), Fault> {
+        let Group { queues, verifier, .. } = &mut self.groups[group];
+        let next = &mut queues[queue as usize].unread.start;
         for record in record::iter(records) {
             let record = record.ok_or(Fault::Corrupt { queue, offset: *next })?;
             if self.selection.is_some() {
                 *next = record.queue_offset.max(*next);
             }
-            let stamp = self.verifier.check(queue, *next, &record)?;
+            let stamp = verifier.check(queue, *next, &record)?;
             if self
                 .selection
                 .is_some_and(|(_, kind)| !kind.matches(stamp.sequence, self.target.queues))
@@ -176,20 +207,21 @@ impl<'a> Consumer<'a> {
 
 impl Workload for Consumer<'_> {
     fn connections(&self) -> usize {
-        self.target.connections.min(self.queues.len())
+        self.groups.len() * self.connections_per_group()
     }
 
     fn write_requests(&mut self, connection: usize, now: u64, out: &mut Vec<u8>) {
-        let connections = self.connections();
-        for (id, queue) in self.queues.iter_mut().enumerate().skip(connection).step_by(connections)
-        {
+        let each = self.connections_per_group();
+        let Group { name, queues, .. } = &mut self.groups[connection / each];
+        for (id, queue) in queues.iter_mut().enumerate().skip(connection % each).step_by(each) {
             if queue.pulled_at.is_some() || queue.unread.is_empty() {
                 continue;
             }
             queue.pulled_at = Some(now);
             let Range { start, end } = queue.unread;
             let max_messages = (end - start).min(self.messages_per_pull.into()) as u32;
-            let mut pull = long_poll(&self.target.topic, id as u32, start, max_messages);
+            let usual = long_poll(&self.target.topic, id as u32, start, max_messages);
+            let mut pull = PullRequest { group: name, ..usual };
             // A filter goes by heartbeat, or Apache would compile it for every pull.
             if let Some((member, _)) = self.selection {
                 (pull.group, pull.expression) = (&member.group, None);
@@ -201,15 +233,17 @@ impl Workload for Consumer<'_> {
         }
     }
 
-    fn handle_reply(&mut self, _connection: usize, now: u64, reply: &Frame) -> Result<()> {
-        let queue = reply.head.opaque as u32;
-        let pulled_at =
-            self.queues.get_mut(queue as usize).and_then(|queue| queue.pulled_at.take());
+    fn handle_reply(&mut self, connection: usize, now: u64, reply: &Frame) -> Result<()> {
+        let (group, queue) = (connection / self.connections_per_group(), reply.head.opaque as u32);
+        let pulled_at = self.groups[group]
+            .queues
+            .get_mut(queue as usize)
+            .and_then(|queue| queue.pulled_at.take());
         let pulled_at =
             pulled_at.context("the broker answered a pull that was not awaiting an answer")?;
         match reply.head.code {
             response::SUCCESS => {
-                self.take_records(queue, now, reply.body)?;
+                self.take_records((group, queue), now, reply.body)?;
                 if self.live_run.is_none() {
                     self.tally.add_latency(pulled_at, now);
                 }
@@ -223,7 +257,7 @@ impl Workload for Consumer<'_> {
             }
         }
         // Real clients go on from the broker's figure, so a wrong one skips or repeats messages.
-        let next = &mut self.queues[queue as usize].unread.start;
+        let next = &mut self.groups[group].queues[queue as usize].unread.start;
         let found = PullReply::parse(reply.fields)?.next_offset;
         if self.selection.is_some() {
             *next = found.max(*next);
@@ -235,7 +269,8 @@ impl Workload for Consumer<'_> {
 
     /// Gives up quietly, and leaves it to [`Consumer::finish`] to say what is missing.
     fn poll_finished(&mut self, now: u64) -> Result<bool> {
-        Ok(self.unread() == 0 || now - self.advanced_at >= nanoseconds(self.target.timeout))
+        let is_all_read = self.queues().all(|queue| queue.unread.is_empty());
+        Ok(is_all_read || now - self.advanced_at >= nanoseconds(self.target.timeout))
     }
 
     fn progress(&self) -> (u64, u64) {

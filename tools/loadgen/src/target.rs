@@ -28,6 +28,8 @@ pub struct Target {
     pub queues: u32,
     /// For producers, and as many again for consumers.
     pub connections: usize,
+    /// Each reads every message, on connections of its own.
+    pub groups: usize,
     pub encoding: Encoding,
     /// How long to wait for a reply, or for a message that should be there.
     pub timeout: Duration,
@@ -42,13 +44,14 @@ pub struct Target {
 }
 
 impl Target {
-    /// 16 queues, 4 connections and JSON headers.
+    /// 16 queues, 4 connections, one group and JSON headers.
     pub fn new(address: SocketAddr, topic: &str) -> Self {
         Self {
             address,
             topic: topic.to_owned(),
             queues: 16,
             connections: 4,
+            groups: 1,
             encoding: Encoding::Json,
             timeout: Duration::from_secs(30),
             spins: true,
@@ -132,6 +135,7 @@ impl Target {
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(self.queues > 0, "there must be at least one queue");
         ensure!(self.connections > 0, "there must be at least one connection");
+        ensure!(self.groups > 0, "there must be at least one group");
         Ok(names::check_topic(&self.topic)?)
     }
 
