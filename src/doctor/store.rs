@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use indicatif::BinaryBytes;
 use kerolox_broker::DiskPolicy;
 use kerolox_runtime::Shard;
-use kerolox_runtime::disk::{Disk, PAGE_BYTES, RealDisk, Route, SegmentWriter};
+use kerolox_runtime::disk::{Disk, PAGE_BYTES, RealDisk, Route, SegmentWriter, copy_to_pages};
 use rustix::fs::Access;
 use rustix::process::geteuid;
 
@@ -174,7 +174,7 @@ fn check_direct_io(report: &mut Report, trial: Option<File>, executor: Option<Sh
     let writing = executor.run(async move || {
         let writer = SegmentWriter::open(&path, true, || false).await?;
         for route in [Route::Ring, Route::Helper] {
-            writer.write(route, 0, PAGE_BYTES as usize, |page| page.fill(0)).await?;
+            writer.write(route, 0, copy_to_pages(&[], PAGE_BYTES as usize)).await?;
         }
         writer.sync().await
     });

@@ -208,6 +208,8 @@ pub struct BlockBuilder {
     lineage: u64,
     position: u64,
     bytes: Vec<u8>,
+    /// Where in them the block starts.
+    start: usize,
     /// The run being written, and where it starts.
     open: Option<(RunHeader, usize)>,
     runs: u32,
@@ -215,10 +217,27 @@ pub struct BlockBuilder {
 }
 
 impl BlockBuilder {
-    pub fn new(&Tip { lineage, position, .. }: &Tip, capacity: usize) -> Self {
-        let mut bytes = Vec::with_capacity(capacity);
-        bytes.resize(BLOCK_HEADER_BYTES, 0);
-        Self { lineage, position, bytes, open: None, runs: 0, checksums: crc32fast::Hasher::new() }
+    pub fn new(tip: &Tip, capacity: usize) -> Self {
+        Self::after(Vec::with_capacity(capacity), tip)
+    }
+
+    /// Leaves what `bytes` has before the block.
+    pub fn after(mut bytes: Vec<u8>, &Tip { lineage, position, .. }: &Tip) -> Self {
+        let start = bytes.len();
+        bytes.resize(start + BLOCK_HEADER_BYTES, 0);
+        Self {
+            lineage,
+            position,
+            bytes,
+            start,
+            open: None,
+            runs: 0,
+            checksums: crc32fast::Hasher::new(),
+        }
+    }
+
+    fn position_of(&self, at: usize) -> u64 {
+        self.position + (at - self.start) as u64
     }
 
     /// The most bytes that a block can take for `appends` appends of `length` bytes in all.
@@ -249,24 +268,24 @@ impl BlockBuilder {
         let (run, start) = self.open.as_mut().expect("a run has been started");
         let at = self.bytes.len();
         self.bytes.extend_from_slice(record);
-        let (run_position, distance) = (self.position + *start as u64, at - *start);
+        let (run_position, distance) = (self.position + (*start - self.start) as u64, at - *start);
         Pushed { run, run_position, distance, record: &mut self.bytes[at..] }
     }
 
     fn end_run(&mut self) {
         let Some((mut header, start)) = self.open.take() else { return };
-        let run = &mut self.bytes[start..];
+        let (position, run) = (self.position_of(start), &mut self.bytes[start..]);
         header.length.set((run.len() - RUN_HEADER_BYTES) as u32);
         run[..RUN_HEADER_BYTES].copy_from_slice(header.as_bytes());
-        let checksum = run_checksum(self.lineage, self.position + start as u64, run).to_le_bytes();
+        let checksum = run_checksum(self.lineage, position, run).to_le_bytes();
         run[..4].copy_from_slice(&checksum);
         self.checksums.update(&checksum);
         self.runs += 1;
     }
 
-    /// Returns the block, and moves `tip` past it.
+    /// Returns the bytes, which end with the block, and moves `tip` past it.
     pub fn seal(self, tip: &mut Tip, durable: u64, uptime_ms: u64) -> Vec<u8> {
-        let is_large = self.bytes.len() >= LARGE_BLOCK_BYTES;
+        let is_large = self.bytes.len() - self.start >= LARGE_BLOCK_BYTES;
         self.finish(tip, durable, uptime_ms, is_large)
     }
 
@@ -283,8 +302,8 @@ impl BlockBuilder {
     fn finish(mut self, tip: &mut Tip, durable: u64, uptime_ms: u64, is_padded: bool) -> Vec<u8> {
         self.end_run();
         if is_padded {
-            let end = (self.position + self.bytes.len() as u64).next_multiple_of(PAGE_BYTES);
-            self.bytes.resize((end - self.position) as usize, 0);
+            let end = self.position_of(self.bytes.len()).next_multiple_of(PAGE_BYTES);
+            self.bytes.resize(self.start + (end - self.position) as usize, 0);
         }
         let mut header = BlockHeader {
             magic: MAGIC,
@@ -295,15 +314,15 @@ impl BlockBuilder {
             durable: durable.into(),
             uptime_ms: uptime_ms.into(),
             epoch: tip.epoch.into(),
-            length: (self.bytes.len() as u32).into(),
+            length: ((self.bytes.len() - self.start) as u32).into(),
             runs: self.runs.into(),
             runs_checksum: self.checksums.finalize().into(),
             previous_checksum: tip.checksum.into(),
             checksum: 0.into(),
         };
         header.checksum.set(header.expected_checksum());
-        self.bytes[..BLOCK_HEADER_BYTES].copy_from_slice(header.as_bytes());
-        tip.position = self.position + self.bytes.len() as u64;
+        self.bytes[self.start..][..BLOCK_HEADER_BYTES].copy_from_slice(header.as_bytes());
+        tip.position = header.end();
         tip.checksum = header.checksum.get();
         self.bytes
     }

@@ -39,8 +39,7 @@ pub async fn drive(owner: impl LogOwner, wake: &Signal) {
                     owner.block_sealed();
                     let end_position = write.end_position;
                     let written = async move {
-                        let fill = |pages: &mut [u8]| write.fill(pages);
-                        writer?.write(write.route, write.offset, write.length, fill).await
+                        writer?.write(write.route, write.offset, write.pages()).await
                     };
                     report(&owner, written, move |log, result| {
                         log.handle_written(end_position, result, Now::read());

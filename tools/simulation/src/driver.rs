@@ -92,8 +92,10 @@ impl Driver {
 fn perform(write: &Write, disk: &MemoryDisk, durable: bool) -> io::Result<()> {
     let file = disk.open(write.path())?;
     assert!(write.offset + write.length as u64 <= file.length()?, "a write has no space allocated");
-    let mut pages = vec![0xBB; write.length];
-    write.fill(&mut pages);
+    let pages = write.pages();
+    assert!(
+        pages.len() == write.length && pages.as_ptr().addr().is_multiple_of(PAGE_BYTES as usize)
+    );
     if durable {
         disk.write_durably(write.path(), &pages, write.offset)
     } else {

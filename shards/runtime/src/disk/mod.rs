@@ -4,7 +4,9 @@
 
 mod courtesy;
 mod mapped;
+mod pages;
 mod real;
+mod ring;
 mod segment_writer;
 
 use std::io;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use courtesy::give_way_to_helpers;
 pub use courtesy::{PIECE_BYTES, give_way};
+pub use pages::{buffer_at_page, copy_to_pages};
 pub use real::RealDisk;
 pub use segment_writer::{Route, SegmentWriter};
 

@@ -7,12 +7,14 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use glommio::GlommioError;
 use glommio::io::{DmaFile, OpenOptions};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::{PAGE_BYTES, courtesy};
+use super::courtesy;
+use super::ring::Ring;
 use crate::{Now, next_tick, on_helper};
 
 /// How a write gets to the file.
@@ -28,11 +30,12 @@ pub enum Route {
     Cache,
 }
 
-/// Offsets and lengths are multiples of [`PAGE_BYTES`]. Writes that are under way together must not
+/// Offsets and lengths are multiples of [`super::PAGE_BYTES`]. Writes that are under way together must not
 /// share a page, and one through the cache must be the only one.
 pub struct SegmentWriter {
-    ring: DmaFile,
-    /// The same open file as `ring`.
+    ring: Ring,
+    file: DmaFile,
+    /// The same open file as `file`.
     direct: Arc<fs::File>,
     cached: fs::File,
 }
@@ -57,47 +60,35 @@ impl SegmentWriter {
         let cached = on_helper(move || fs::File::options().write(true).open(owned)).await?;
         let flags = if durable { OFlags::DSYNC } else { OFlags::empty() };
         let mut options = OpenOptions::new();
-        let ring = options.write(true).custom_flags(flags.bits() as i32).dma_open(path).await;
-        let ring = ring.map_err(os_error)?;
-        let direct = fs::File::from(ring.as_fd().try_clone_to_owned()?);
+        let file = options.write(true).custom_flags(flags.bits() as i32).dma_open(path).await;
+        let file = file.map_err(os_error)?;
+        let direct = fs::File::from(file.as_fd().try_clone_to_owned()?);
         // For `File::settle` to wait on.
         direct.lock_shared()?;
-        Ok(Self { ring, direct: Arc::new(direct), cached })
+        Ok(Self { ring: Ring::new()?, file, direct: Arc::new(direct), cached })
     }
 
-    /// Writes what `fill` puts in a buffer of `length` bytes.
-    pub async fn write(
-        &self,
-        route: Route,
-        offset: u64,
-        length: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> io::Result<()> {
+    /// The pages start on a page boundary in memory too.
+    pub async fn write(&self, route: Route, offset: u64, pages: Bytes) -> io::Result<()> {
+        let length = pages.len();
         courtesy::note_write(length, Now::read());
-        if route == Route::Ring {
-            let mut buffer = self.ring.alloc_dma_buffer(length);
-            fill(buffer.as_bytes_mut());
-            let whole = self.ring.write_at(buffer, offset).await? == length;
-            return whole
+        match route {
+            Route::Ring => (self.ring.write(self.direct.as_fd(), pages, offset).await? == length)
                 .then_some(())
-                .ok_or_else(|| io::Error::other("the disk took only part of a write"));
+                .ok_or_else(|| io::Error::other("the disk took only part of a write")),
+            Route::Cache => self.cached.write_all_at(&pages, offset),
+            Route::Helper => {
+                let file = self.direct.clone();
+                courtesy::HELPER_WRITES.set(courtesy::HELPER_WRITES.get() + 1);
+                let written = on_helper(move || file.write_all_at(&pages, offset)).await;
+                courtesy::HELPER_WRITES.set(courtesy::HELPER_WRITES.get() - 1);
+                written
+            }
         }
-        let mut buffer = vec![0; length + PAGE_BYTES as usize];
-        let start = buffer.as_ptr().align_offset(PAGE_BYTES as usize);
-        let aligned = start..start + length;
-        fill(&mut buffer[aligned.clone()]);
-        if route == Route::Cache {
-            return self.cached.write_all_at(&buffer[aligned], offset);
-        }
-        let file = self.direct.clone();
-        courtesy::HELPER_WRITES.set(courtesy::HELPER_WRITES.get() + 1);
-        let written = on_helper(move || file.write_all_at(&buffer[aligned], offset)).await;
-        courtesy::HELPER_WRITES.set(courtesy::HELPER_WRITES.get() - 1);
-        written
     }
 
     pub async fn sync(&self) -> io::Result<()> {
-        Ok(self.ring.fdatasync().await?)
+        Ok(self.file.fdatasync().await?)
     }
 }
 

@@ -13,6 +13,7 @@ mod relay;
 mod seat;
 mod server;
 mod session;
+mod splicing;
 mod unsent;
 
 pub use connection::Connection;

@@ -12,13 +12,16 @@ use bytes::{Buf, Bytes};
 use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg};
 
 use super::session::Session;
+use super::splicing;
 use crate::disk::Mapping;
 
 /// Below this, copying a part beside its neighbours beats giving it a slice of its own.
 const GATHERED_BYTES: usize = 4 << 10;
-/// From this length sendfile beats a write from the mapping. The two tie at 32 KiB, or at 64 KiB for bytes that
-/// are still in the CPU's cache.
-const SENDFILE_BYTES: usize = 48 << 10;
+/// From this length a range is worth a sendfile of its own.
+const SENDFILE_BYTES: usize = 256 << 10;
+/// Splicing shorter ones beats copying them if there is this much, and so much for each call that it takes.
+const SPLICED_BYTES: usize = 48 << 10;
+const SPLICED_PER_CALL_BYTES: usize = 8 << 10;
 const SLICES_PER_WRITE: usize = 64;
 const KEPT_BUFFER_BYTES: usize = 128 << 10;
 /// What a quiet connection keeps, which is room for its usual replies.
@@ -47,6 +50,10 @@ impl Part {
                 Self::File(mapping.clone(), range.start + within.start..range.start + within.end)
             }
         }
+    }
+
+    pub(super) fn is_file(&self) -> bool {
+        matches!(self, Self::File(..))
     }
 
     fn for_sendfile(&self) -> Option<(BorrowedFd<'_>, Range<usize>)> {
@@ -113,7 +120,7 @@ impl Outbox {
         self.buffer.shrink_to(KEPT_BUFFER_BYTES);
     }
 
-    /// Makes one call, and returns how many bytes it sent.
+    /// Writes to the socket once, and returns how many bytes it sent.
     pub fn write_to(
         &mut self,
         socket: &TcpStream,
@@ -124,7 +131,9 @@ impl Outbox {
             (None, Some((file, range))) => {
                 rustix::fs::sendfile(socket, file, Some(&mut (range.start as u64)), range.len())?
             }
-            (None, None) => self.write_gathered(socket)?,
+            (None, None) => {
+                self.write_spliced(socket).unwrap_or_else(|| self.write_gathered(socket))?
+            }
         };
         self.advance(sent);
         self.sent_lately = true;
@@ -135,6 +144,19 @@ impl Outbox {
     fn write_encrypted(&self, socket: &TcpStream, session: &mut Session) -> io::Result<usize> {
         let pieces = self.parts.iter().map(Part::bytes).chain([&self.buffer[..]]);
         session.write(socket, pieces)
+    }
+
+    /// `None` if it would not pay.
+    fn write_spliced(&mut self, socket: &TcpStream) -> Option<io::Result<usize>> {
+        (self.parts_length >= SPLICED_BYTES).then_some(())?;
+        let is_cheap = |part: &&Part| part.is_file() || part.bytes().len() < GATHERED_BYTES;
+        let all = &*self.parts.make_contiguous();
+        let parts = &all[..all.iter().take(SLICES_PER_WRITE).take_while(is_cheap).count()];
+        let bytes = parts.iter().map(|part| part.bytes().len()).sum::<usize>();
+        let calls = 2 * parts.iter().filter(|part| !part.is_file()).count();
+        let is_last = parts.len() == all.len() && self.buffer.len() < GATHERED_BYTES;
+        (bytes >= SPLICED_BYTES.max(calls * SPLICED_PER_CALL_BYTES))
+            .then(|| splicing::send(socket, parts, if is_last { &self.buffer } else { &[] }))?
     }
 
     fn write_gathered(&self, socket: &TcpStream) -> io::Result<usize> {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kerolox_runtime::disk::{PAGE_BYTES, Route};
+use kerolox_runtime::disk::{PAGE_BYTES, Route, buffer_at_page, copy_to_pages};
 
 use super::Flush;
 use crate::block::{LARGE_BLOCK_BYTES, Tip};
@@ -34,6 +34,7 @@ pub struct Write {
     pub end_position: u64,
     leading: Vec<u8>,
     block: Bytes,
+    in_place: Option<Bytes>,
 }
 
 impl Write {
@@ -41,13 +42,19 @@ impl Write {
         &self.segment.path
     }
 
-    /// Fills a buffer of `self.length` bytes.
-    pub fn fill(&self, buffer: &mut [u8]) {
-        let (leading, rest) = buffer.split_at_mut(self.leading.len());
-        let (block, zeros) = rest.split_at_mut(self.block.len());
-        leading.copy_from_slice(&self.leading);
-        block.copy_from_slice(&self.block);
-        zeros.fill(0);
+    /// Its `length` bytes, from a page boundary in memory.
+    pub fn pages(&self) -> Bytes {
+        let copy = || copy_to_pages(&[&self.leading, &self.block], self.length);
+        self.in_place.clone().unwrap_or_else(copy)
+    }
+
+    /// Spares it a copy, if the [buffer](TailEnd::buffer) that its block was built in is all of it.
+    pub(super) fn built_in(mut self, buffer: &Bytes) -> Self {
+        let is_whole = self.length == self.leading.len() + self.block.len();
+        let start = buffer.len().checked_sub(self.length).filter(|_| is_whole);
+        let is_aligned = |pages: &Bytes| pages.as_ptr().addr().is_multiple_of(PAGE_BYTES as usize);
+        self.in_place = start.map(|start| buffer.slice(start..)).filter(is_aligned);
+        self
     }
 }
 
@@ -116,6 +123,16 @@ impl TailEnd {
         *self = Self { writes_are_large: self.writes_are_large, ..new };
     }
 
+    /// For the next block, of up to so many bytes. A large one follows what is already in its first page.
+    pub fn buffer(&self, block_bytes: usize) -> Vec<u8> {
+        if block_bytes < LARGE_BLOCK_BYTES {
+            return Vec::with_capacity(block_bytes);
+        }
+        let mut buffer = buffer_at_page(self.last_page.len() + block_bytes);
+        buffer.extend_from_slice(&self.last_page);
+        buffer
+    }
+
     /// Adds sealed blocks that have `keys` keys and end at `tip`. The file has space up to the position
     /// `allocated_to`.
     pub fn append(&mut self, block: Bytes, tip: Tip, keys: usize, allocated_to: u64) -> Write {
@@ -149,6 +166,7 @@ impl TailEnd {
             end_position: self.tip.position,
             leading,
             block,
+            in_place: None,
         }
     }
 }

@@ -112,15 +112,19 @@ impl<T> Log<T> {
         may_start.then(|| Action::Write(self.seal(count, bound, is_snapshot, now)))
     }
 
-    fn seal(&mut self, count: usize, capacity: usize, is_snapshot: bool, now: Now) -> Write {
+    fn seal(&mut self, count: usize, bound: usize, is_snapshot: bool, now: Now) -> Write {
         let mut batches: Vec<_> = self.pending.drain(..count).collect();
         let (position, uptime_ms) = (self.end.tip.position, self.uptime_ms(now));
-        let mut block = BlockBuilder::new(&self.end.tip, capacity);
+        let buffer = self.end.buffer(bound);
+        let (start, capacity) = (buffer.len(), buffer.capacity());
+        let mut block = BlockBuilder::after(buffer, &self.end.tip);
         let index = (&mut self.queues, self.usage.at(position));
         let grown = self.sealer.fill(&mut block, &mut batches, index, now.wall_ms);
         let (mut tip, keys) = (self.end.tip, self.sealer.keys.len());
-        let block = Bytes::from(block.seal(&mut tip, self.durability.durable, uptime_ms));
-        let write = self.end.append(block.clone(), tip, keys, self.room.allocated_to);
+        let buffer = Bytes::from(block.seal(&mut tip, self.durability.durable, uptime_ms));
+        let block = buffer.slice(start..);
+        let write =
+            self.end.append(block.clone(), tip, keys, self.room.allocated_to).built_in(&buffer);
 
         self.feeds.handle_sealed(position, &block);
         self.durability.handle_sealed(tip.position, count > 0, now.steady_ms);
