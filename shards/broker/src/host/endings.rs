@@ -1,17 +1,15 @@
-//! Writes the end of a transaction that spans queues, in those of one log, and answers those who
-//! need more than the flush mode promises.
+//! Writes the end of a transaction that spans queues, in those of one log.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
 use kerolox_store::{Batch, Mark, Purpose};
 
 use super::ledger::Note;
-use super::{Forwarded, Host, Waiting};
+use super::syncing::Asker;
+use super::{Host, Waiting};
 use crate::atomic::Phase;
-use crate::core::owner;
-use crate::message::{CONTROL_CORE, Command, Message, Outbox, Reply};
+use crate::message::{CONTROL_CORE, Command, Message, Outbox};
 use crate::{Catalog, Error};
 
 pub(crate) struct Ending {
@@ -21,19 +19,6 @@ pub(crate) struct Ending {
     must_be_durable: bool,
     /// The numbers of the staged messages that have yet to be released.
     staged: Vec<u64>,
-}
-
-enum Asker {
-    Coordinator(Arc<str>),
-    Undertaker(Forwarded, Batch),
-    Other(Reply<()>),
-}
-
-#[derive(Default)]
-pub(super) struct Endings {
-    releasing: Vec<Ending>,
-    /// Each with the position that must be durable.
-    syncing: VecDeque<(Asker, u64)>,
 }
 
 impl Host {
@@ -96,56 +81,20 @@ impl Host {
             return report(ending.name, written, out);
         }
         self.releases.ready.extend(&ending.staged);
-        self.endings.releasing.push(ending);
+        self.endings.push(ending);
     }
 
-    /// Their originals may have been durable for long, so the copies must be before those are finished.
-    pub(super) fn handle_dead_letters_written(
-        &mut self,
-        from: Forwarded,
-        batch: Batch,
-        is_written: bool,
-        out: &mut Outbox,
-    ) {
-        match is_written {
-            true => self
-                .endings
-                .syncing
-                .push_back((Asker::Undertaker(from, batch), self.log.hasten_sync())),
-            false => out.send(
-                owner(from.log, self.cores),
-                Message::Forwarded(from, Some((self.id, batch))),
-            ),
-        }
-    }
-
-    pub fn answer_once_durable(&mut self, reply: Reply<()>) {
-        self.endings.syncing.push_back((Asker::Other(reply), self.log.hasten_sync()));
-    }
-
+    /// Those whose staged messages have all been released go on to be synced.
     pub(super) fn advance_endings(&mut self, out: &mut Outbox) {
-        let (log, Endings { releasing, syncing }) = (&mut self.log, &mut self.endings);
-        let has_failed = log.failure().is_some();
+        let failure = self.log.failure();
         let is_over = |Ending { staged, .. }: &mut Ending| {
             while staged.pop_if(|number| !self.ledger.staged.contains(*number)).is_some() {}
-            staged.is_empty() || has_failed
+            staged.is_empty() || failure.is_some()
         };
-        for Ending { name, staged, .. } in releasing.extract_if(.., is_over) {
-            let position = if staged.is_empty() { log.hasten_sync() } else { u64::MAX };
-            syncing.push_back((Asker::Coordinator(name), position));
-        }
-        while let Some((asker, position)) =
-            syncing.pop_front_if(|it| has_failed || log.is_durable_to(it.1))
-        {
-            let failure = log.failure().filter(|_| !log.is_durable_to(position));
-            let result = failure.map_or(Ok(()), |error| Err(error.into()));
-            match asker {
-                Asker::Coordinator(name) => report(name, result, out),
-                Asker::Undertaker(from, batch) => {
-                    let failed = result.is_err().then_some((self.id, batch));
-                    out.send(owner(from.log, self.cores), Message::Forwarded(from, failed))
-                }
-                Asker::Other(reply) => out.answer(reply, result),
+        for Ending { name, staged, .. } in Vec::from_iter(self.endings.extract_if(.., is_over)) {
+            match failure.clone().filter(|_| !staged.is_empty()) {
+                Some(error) => report(name, Err(error.into()), out),
+                None => self.sync_for(Asker::Coordinator(name)),
             }
         }
     }
@@ -171,6 +120,6 @@ impl Host {
     }
 }
 
-fn report(name: Arc<str>, result: Result<(), Error>, out: &mut Outbox) {
+pub(super) fn report(name: Arc<str>, result: Result<(), Error>, out: &mut Outbox) {
     out.send(CONTROL_CORE, Message::Control(Command::Ended(name, result)));
 }

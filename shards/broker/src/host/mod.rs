@@ -13,6 +13,7 @@ mod offsets;
 mod releases;
 mod requests;
 mod standing;
+mod syncing;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 use kerolox_runtime::Now;
 use kerolox_store::{Batch, Committed, IdMap, Log, LogId, QueueId, Role};
 
-use endings::{Ending, Endings};
+use endings::Ending;
 use fetching::Watchers;
 pub use fetching::{Catch, Fetch, Fetched, Want};
 pub use leases::{Borrow, Lent, Start};
@@ -43,6 +44,7 @@ pub(crate) use mail::{Forwarded, MailRequest};
 pub use offsets::Bookmark;
 use releases::Releases;
 pub use standing::{Fate, Standing};
+use syncing::{Asker, Syncing};
 pub use transactions::CheckPolicy;
 use waits::Waits;
 pub use waits::{MAX_WAIT_MS, Pull, Pulled};
@@ -87,7 +89,9 @@ pub(crate) struct Host {
     pub received_in_all: Tally,
     waits: Waits,
     watchers: Watchers,
-    endings: Endings,
+    /// Those that are written, and wait for their staged messages to be released.
+    endings: Vec<Ending>,
+    syncing: Syncing,
     mail: Mail,
     releases: Releases,
     lending: Lending,
@@ -118,7 +122,8 @@ impl Host {
             received_in_all,
             waits,
             watchers: Watchers::default(),
-            endings: Endings::default(),
+            endings: Vec::new(),
+            syncing: Syncing::default(),
             mail: Mail::default(),
             releases,
             lending,
@@ -217,6 +222,7 @@ impl Host {
             self.handle_committed(committed, now, out);
         }
         self.advance_endings(out);
+        self.answer_synced(out);
         if self.may_deliver {
             self.release(now, out);
         }
@@ -264,7 +270,10 @@ impl Host {
             }
             Waiting::Forwarded(from) => {
                 self.take_stock(&mut batch, written.is_ok(), now);
-                self.handle_dead_letters_written(from, batch, written.is_ok(), out);
+                match written {
+                    Ok(()) => self.sync_for(Asker::Mailbox(from, batch)),
+                    Err(_) => self.answer_forward(from, Some(batch), out),
+                }
             }
             Waiting::Purge(count, reply) => out.answer(reply, written.map(|()| count)),
             Waiting::Unstaged(numbers) => numbers

@@ -30,6 +30,7 @@ pub use staging::Parcel;
 
 use super::ledger::Note;
 use super::{Host, Waiting};
+use crate::core::owner;
 use crate::message::{CONTROL_CORE, Command, Message, Outbox};
 use crate::post::{LETTER, Letter, Mailbox, PostFormat, Revision};
 use crate::{Catalog, Error};
@@ -166,7 +167,7 @@ impl Host {
             self.waits.handouts.total += postbox.tend(&mut shelf, out);
             for (log, batch) in postbox.bury(&mut shelf, catalog, format) {
                 out.send(
-                    crate::core::owner(log, self.cores),
+                    owner(log, self.cores),
                     Message::Forward(log, batch, Forwarded { log: self.id, id }),
                 );
             }
@@ -185,6 +186,11 @@ impl Host {
     pub fn handle_forward(&mut self, mut batch: Batch, from: Forwarded, now: Now) {
         self.screen_letters(&mut batch, now);
         self.log.submit(batch, Waiting::Forwarded(from));
+    }
+
+    pub(super) fn answer_forward(&self, from: Forwarded, failed: Option<Batch>, out: &mut Outbox) {
+        let failed = failed.map(|batch| (self.id, batch));
+        out.send(owner(from.log, self.cores), Message::Forwarded(from, failed));
     }
 
     /// The batch comes back if it could not be stored.
