@@ -1,5 +1,6 @@
 //! One log of messages with all that belongs to its queues, on the core that owns it.
 
+mod arrivals;
 mod endings;
 mod fetching;
 mod handouts;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use kerolox_runtime::Now;
 use kerolox_store::{Batch, Committed, IdMap, Log, LogId, QueueId, Role};
 
+use arrivals::Arrivals;
 use endings::Ending;
 use fetching::Watchers;
 pub use fetching::{Catch, Fetch, Fetched, Want};
@@ -44,7 +46,7 @@ pub(crate) use mail::{Forwarded, MailRequest};
 pub use offsets::Bookmark;
 use releases::Releases;
 pub use standing::{Fate, Standing};
-use syncing::{Asker, Syncing};
+use syncing::Syncing;
 pub use transactions::CheckPolicy;
 use waits::Waits;
 pub use waits::{MAX_WAIT_MS, Pull, Pulled};
@@ -56,7 +58,8 @@ const LOCK_EXPIRY_CHECK_MS: u64 = 250;
 
 /// What to do once a batch is committed.
 pub(crate) enum Waiting {
-    Origin(usize),
+    /// With its number among them.
+    Arrival(u64),
     Reply(Option<Reply<()>>),
     Lock(LockKey, Arc<str>, Reply<bool>),
     Leases(Vec<Owed>),
@@ -64,8 +67,6 @@ pub(crate) enum Waiting {
     Delivery(Vec<u64>),
     Discard(u64, Option<Reply<bool>>),
     Ending(Ending),
-    /// Dead letters.
-    Forwarded(Forwarded),
     /// With how many letters it has dropped.
     Purge(u64, Reply<u64>),
     Unstaged(Vec<u64>),
@@ -87,6 +88,7 @@ pub(crate) struct Host {
     pub retention: RetentionPolicy,
     received: IdMap<QueueId, Tally>,
     pub received_in_all: Tally,
+    arrivals: Arrivals,
     waits: Waits,
     watchers: Watchers,
     /// Those that are written, and wait for their staged messages to be released.
@@ -120,6 +122,7 @@ impl Host {
             retention: policies.retention,
             received,
             received_in_all,
+            arrivals: Arrivals::default(),
             waits,
             watchers: Watchers::default(),
             endings: Vec::new(),
@@ -131,11 +134,6 @@ impl Host {
             lock_check_ms: 0,
             stopping: false,
         }
-    }
-
-    pub fn handle_append(&mut self, origin: usize, mut batch: Batch, now: Now) {
-        self.screen_letters(&mut batch, now);
-        self.log.submit(batch, Waiting::Origin(origin));
     }
 
     pub fn handle_change(&mut self, change: &Change, now: Now, out: &mut Outbox) {
@@ -258,22 +256,14 @@ impl Host {
 
     fn handle_committed(
         &mut self,
-        Committed { token, mut batch, result }: Committed<Waiting>,
+        Committed { token, batch, result }: Committed<Waiting>,
         now: Now,
         out: &mut Outbox,
     ) {
         let written = result.clone().map_err(Error::Write);
         match token {
-            Waiting::Origin(core) => {
-                self.take_stock(&mut batch, written.is_ok(), now);
-                out.send(core, Message::Appended { log: self.id, batch, result });
-            }
-            Waiting::Forwarded(from) => {
-                self.take_stock(&mut batch, written.is_ok(), now);
-                match written {
-                    Ok(()) => self.sync_for(Asker::Mailbox(from, batch)),
-                    Err(_) => self.answer_forward(from, Some(batch), out),
-                }
+            Waiting::Arrival(number) => {
+                self.handle_arrival_committed(number, (batch, result), now, out)
             }
             Waiting::Purge(count, reply) => out.answer(reply, written.map(|()| count)),
             Waiting::Unstaged(numbers) => numbers
@@ -292,21 +282,6 @@ impl Host {
                 self.handle_discarded(number, &written, out);
                 out.answer_if_asked(reply, written.map(|()| true));
             }
-        }
-    }
-
-    /// Of a batch of messages from elsewhere.
-    fn take_stock(&mut self, batch: &mut Batch, is_written: bool, now: Now) {
-        self.release_admissions(batch);
-        if !is_written {
-            return;
-        }
-        let uptime_ms = self.log.uptime_ms(now);
-        batch.held().for_each(|(value, number)| self.ledger.add(value, number, uptime_ms));
-        for (queue, messages, bytes) in batch.stored() {
-            let tally = Tally { messages: messages.into(), bytes: bytes as u64 };
-            *self.received.entry(queue).or_default() += tally;
-            self.received_in_all += tally;
         }
     }
 

@@ -23,6 +23,37 @@ struct Envelope {
     has_died: u8,
 }
 
+impl Envelope {
+    #[inline]
+    fn ttl_ms(&self) -> Option<u64> {
+        Some(self.ttl_ms.get()).filter(|&ms| ms != NO_TTL)
+    }
+}
+
+/// What a mailbox needs to know of a letter, all of which is in its envelope.
+#[derive(Clone, Copy)]
+pub(crate) struct Outline {
+    pub stored_ms: u64,
+    pub ttl_ms: Option<u64>,
+    pub body_bytes: u32,
+}
+
+impl Outline {
+    /// Of a record that [`Letter::of`] would take.
+    #[inline]
+    pub fn of(record: &[u8]) -> Self {
+        let (envelope, _) = Envelope::ref_from_prefix(record).expect("it is a whole record");
+        let name_bytes = u32::from(envelope.exchange_bytes) + u32::from(envelope.key_bytes);
+        let head_bytes =
+            size_of::<Envelope>() as u32 + name_bytes + envelope.properties_bytes.get();
+        Self {
+            stored_ms: envelope.stored_ms.get(),
+            ttl_ms: envelope.ttl_ms(),
+            body_bytes: envelope.length.get() - head_bytes,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Letter<'a> {
     /// Each has at most 255 bytes.
@@ -82,7 +113,7 @@ impl<'a> Letter<'a> {
             exchange,
             key,
             priority: envelope.priority,
-            ttl_ms: Some(envelope.ttl_ms.get()).filter(|&ms| ms != NO_TTL),
+            ttl_ms: envelope.ttl_ms(),
             has_died: envelope.has_died != 0,
             stored_ms: envelope.stored_ms.get(),
             properties,

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use kerolox_store::{LogId, QueueId};
 use rkyv::{Archive, Deserialize, Serialize};
 
+pub(crate) use letter::Outline;
 pub use letter::{Buried, Death, LETTER, Letter, LetterFormat, PostFormat, Reason};
 pub use routing::Outlet;
 pub use topology::{Amendment, Post, Revision};

@@ -10,7 +10,7 @@ use roaring::RoaringTreemap;
 use super::deadlines::{Deadlines, due_ms};
 use super::{Finished, Ticket};
 use crate::host::Waiting;
-use crate::post::{Letter, MailboxSettings};
+use crate::post::{MailboxSettings, Outline};
 
 const SURVEYED_AT_ONCE: Limits = Limits { records: 2_048, bytes: 2 << 20 };
 
@@ -128,7 +128,7 @@ impl Lane {
                 };
                 for (offset, record) in records {
                     self.put(
-                        Ticket::of(0, offset, &Letter::of(record.bytes()), settings),
+                        Ticket::of(0, offset, Outline::of(record.bytes()), settings),
                         settings,
                     );
                     wanted.remove(offset);
@@ -198,12 +198,12 @@ impl Ticket {
     pub(super) fn of(
         priority: u8,
         offset: u64,
-        letter: &Letter,
+        letter: Outline,
         settings: &MailboxSettings,
     ) -> Self {
         let ttl_ms = letter.ttl_ms.into_iter().chain(settings.ttl_ms).min();
         let due_ms = ttl_ms.map_or(u64::MAX, |ttl_ms| due_ms(letter.stored_ms, ttl_ms));
-        Self { priority, offset, due_ms, body_bytes: letter.body.len() as u32 }
+        Self { priority, offset, due_ms, body_bytes: letter.body_bytes }
     }
 
     fn due_ms(self) -> Option<u64> {

@@ -4,6 +4,7 @@
 //! consumer's connection, which holds its [`Ticket`] and always gives that back. So a delivery waits for no write,
 //! and whatever is unfinished is ready again when the store is next opened.
 
+mod admitting;
 mod burying;
 mod consumers;
 mod deadlines;
@@ -13,11 +14,11 @@ mod postbox;
 mod requests;
 mod staging;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, QueueId, Rejection, Replicated, Retention, Role};
+use kerolox_store::{Batch, QueueId, Replicated, Retention, Role};
 
 pub(crate) use burying::Forwarded;
 pub use consumers::{Consumer, Delivery, Settlement, Ticket};
@@ -28,11 +29,10 @@ pub use requests::Depth;
 pub(crate) use requests::MailRequest;
 pub use staging::Parcel;
 
-use super::ledger::Note;
 use super::{Host, Waiting};
 use crate::core::owner;
 use crate::message::{CONTROL_CORE, Command, Message, Outbox};
-use crate::post::{LETTER, Letter, Mailbox, PostFormat, Revision};
+use crate::post::{Mailbox, PostFormat, Revision};
 use crate::{Catalog, Error};
 
 /// After a crash, what was finished within this time comes again.
@@ -46,6 +46,8 @@ pub(super) struct Mail {
     due: BTreeSet<QueueId>,
     alarms: BTreeSet<(u64, QueueId)>,
     write_ms: u64,
+    /// Oldest first.
+    admissions: VecDeque<admitting::Admission>,
     unsettled: staging::Unsettled,
 }
 
@@ -95,33 +97,6 @@ impl Host {
             }
             _ => {}
         }
-    }
-
-    /// Comes before a batch is submitted.
-    pub(super) fn screen_letters(&mut self, batch: &mut Batch, now: Now) {
-        // Their senders are told of a full disk by being made to wait, which cannot stop what is on its way.
-        batch.is_promised |= batch.has_only(LETTER);
-        batch.screen(LETTER, |lane, is_held, record| {
-            let letter = Letter::of(record);
-            if letter.ttl_ms.is_some() && self.ledger.finished.date(lane) {
-                self.log.submit(Note::Dated(lane).into_batch(), Waiting::Reply(None));
-            }
-            let postbox = self.mail.of_lane(lane).filter(|it| it.refuses_overflow())?;
-            let shelf = Shelf { log: &mut self.log, finished: &mut self.ledger.finished, now };
-            let (is_admitted, id) =
-                (postbox.admit((record, is_held), &shelf), postbox.mailbox.id());
-            self.mail.due.insert(id);
-            (!is_admitted).then_some(Rejection::Overflow)
-        });
-    }
-
-    /// Follows its commit, or its failure.
-    pub(super) fn release_admissions(&mut self, batch: &mut Batch) {
-        batch.screen(LETTER, |lane, is_held, record| {
-            let postbox = self.mail.of_lane(lane).filter(|it| it.refuses_overflow() && !is_held)?;
-            postbox.release_admission(record);
-            None
-        });
     }
 
     pub(super) fn tick_mail(&mut self, now: Now) {
@@ -180,12 +155,6 @@ impl Host {
             }
             self.mail.alarms.extend(alarm_ms.map(|ms| (ms, id)));
         }
-    }
-
-    /// Another mailbox's dead letters.
-    pub fn handle_forward(&mut self, mut batch: Batch, from: Forwarded, now: Now) {
-        self.screen_letters(&mut batch, now);
-        self.log.submit(batch, Waiting::Forwarded(from));
     }
 
     pub(super) fn answer_forward(&self, from: Forwarded, failed: Option<Batch>, out: &mut Outbox) {

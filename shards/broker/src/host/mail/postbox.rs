@@ -11,7 +11,7 @@ use super::burying::Burial;
 use super::consumers::{Consumers, Delivery, Ticket};
 use super::lane::{Lane, Shelf};
 use crate::message::{Message, Outbox, Reply};
-use crate::post::{Letter, Mailbox, Overflow, Reason};
+use crate::post::{Mailbox, Outline, Overflow, Reason};
 use crate::{Error, Notice, Tally};
 
 const DEALT_AT_ONCE: Limits = Limits { records: 1_024, bytes: 512 << 10 };
@@ -31,7 +31,7 @@ pub(super) struct Postbox {
     pub getters: VecDeque<Getter>,
     pub burial: Burial,
     /// How many letters it has let in that are still being written, and their bodies' bytes.
-    admitted: (u64, u64),
+    pub admitted: (u64, u64),
     pub given: Tally,
     /// By the steady clock.
     pub used_ms: u64,
@@ -63,7 +63,7 @@ impl Postbox {
         self.lanes.iter().map(|lane| lane.ready.len() + lane.unknown(shelf)).sum()
     }
 
-    fn is_over_limit(&self, letters: u64, more_bytes: u64) -> bool {
+    pub fn is_over_limit(&self, letters: u64, more_bytes: u64) -> bool {
         let settings = &self.mailbox.settings;
         let bytes = || more_bytes + self.lanes.iter().map(|lane| lane.ready_bytes).sum::<u64>();
         settings.most_letters.is_some_and(|most| letters > most)
@@ -72,33 +72,6 @@ impl Postbox {
 
     pub fn refuses_overflow(&self) -> bool {
         self.mailbox.settings.overflow != Overflow::BuryOldest
-    }
-
-    /// A letter that is held takes no room until it is released, and is then let in whatever the limits.
-    pub fn admit(&mut self, (record, is_held): (&[u8], bool), shelf: &Shelf) -> bool {
-        let (letters, bytes) =
-            (self.admitted.0 + 1, self.admitted.1 + Letter::of(record).body.len() as u64);
-        // What consumers are waiting for does not stay.
-        let waiting = self.depth(shelf) + letters;
-        let staying =
-            waiting - u64::from(self.consumers.demand(waiting.min(u32::MAX.into()) as u32));
-        let is_admitted = staying == 0 || !self.is_over_limit(staying, bytes);
-        let settings = &self.mailbox.settings;
-        if is_admitted && !is_held {
-            self.admitted = (letters, bytes);
-        } else if !is_held
-            && settings.overflow == Overflow::RefuseAndBury
-            && settings.dead_letter_exchange.is_some()
-        {
-            self.burial.add_refused(record);
-        }
-        is_admitted
-    }
-
-    /// One that came before the mailbox was known here has not been counted.
-    pub fn release_admission(&mut self, record: &[u8]) {
-        let bytes = Letter::of(record).body.len() as u64;
-        self.admitted = (self.admitted.0.saturating_sub(1), self.admitted.1.saturating_sub(bytes));
     }
 
     /// For letters that are neither ready nor out any longer.
@@ -154,7 +127,8 @@ impl Postbox {
 
     /// Drops from the head, which is what would be delivered next.
     fn shed(&mut self, shelf: &mut Shelf) {
-        if !self.is_over_limit(u64::MAX, u64::MAX / 2) {
+        let settings = &self.mailbox.settings;
+        if settings.most_letters.or(settings.most_bytes).is_none() {
             return;
         }
         let mut letters = self.lanes.iter().map(|lane| lane.ready.len()).sum();
@@ -194,7 +168,7 @@ impl Postbox {
                     let ticket = Ticket::of(
                         priority as u8,
                         offset,
-                        &Letter::of(record.bytes()),
+                        Outline::of(record.bytes()),
                         &self.mailbox.settings,
                     );
                     let delivery = Delivery {

@@ -1,5 +1,6 @@
 //! A host on a simulated disk, with a clock that jumps.
 
+mod arrivals;
 mod holds;
 mod leases;
 mod locks;
