@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use kerolox_broker::post::{self, Amendment, Mailbox, Target, rights_name};
-use kerolox_broker::{Actions, Caller, Denied, Depth, Error, Kind, Role};
+use kerolox_broker::post::{self, Mailbox, Target, rights_name};
+use kerolox_broker::{Actions, Caller, Denied, Depth, Error, Kind, Proviso};
 use kerolox_runtime::{next_moment, on_helper};
 use kerolox_wire::operation::{
     AmqpListing, AmqpName, AmqpQueue, AmqpQueueRow, Binding, Dropped, Exchange, ExchangeRow, Page,
@@ -70,9 +70,7 @@ impl Operator {
         id: &AmqpName,
     ) -> Result<Dropped, Failure> {
         let mailbox = self.changeable_mailbox(caller, id)?;
-        self.broker.await_dead_letters(&mailbox).await;
-        let depth = self.broker.depth(&mailbox).await?;
-        self.broker.amend(Amendment::DeleteMailbox(mailbox)).await?;
+        let depth = self.broker.delete_mailbox(&mailbox, Proviso::default()).await?;
         Ok(Dropped { messages: depth.ready + depth.unacknowledged })
     }
 
@@ -158,11 +156,8 @@ impl Operator {
             check(caller, Actions::DELETE, id)?;
         }
         // A purge would wait until there are writes again, and then drop what has come since.
-        match self.broker.role() {
-            _ if self.broker.is_writable() => Ok(mailbox),
-            Role::Slave => Err(Error::Slave.into()),
-            _ => Err(Error::TooFewReplicas.into()),
-        }
+        self.broker.check_writable()?;
+        Ok(mailbox)
     }
 }
 

@@ -19,8 +19,23 @@ pub struct Confirms {
     pub is_on: Cell<bool>,
     /// The number of the last that has been answered.
     answered: Cell<u64>,
-    /// For each of the others, how many copies are under way, and whether all have been stored so far.
-    open: RefCell<VecDeque<(u32, bool)>>,
+    /// The others.
+    open: RefCell<VecDeque<Unanswered>>,
+}
+
+struct Unanswered {
+    /// How many are under way.
+    copies: u32,
+    has_failed: bool,
+    /// It is mandatory, has not been returned, and is in no queue yet.
+    needs_a_queue: bool,
+}
+
+impl Unanswered {
+    /// Whether it gets an ack, once that is known.
+    fn outcome(&self) -> Option<bool> {
+        (self.copies == 0).then_some(!self.has_failed && !self.needs_a_queue)
+    }
 }
 
 impl Confirms {
@@ -37,13 +52,13 @@ impl Confirms {
     /// Returns the message's number, or 0 if it needs none. It counts as a copy itself, so that it is not answered
     /// before all have been added.
     #[inline]
-    pub fn begin(&self) -> u64 {
+    pub fn begin(&self, needs_a_queue: bool) -> u64 {
         self.bell.storing.update(|count| count + 1);
         if !self.is_on.get() {
             return 0;
         }
         let mut open = self.open.borrow_mut();
-        open.push_back((1, true));
+        open.push_back(Unanswered { copies: 1, has_failed: false, needs_a_queue });
         self.answered.get() + open.len() as u64
     }
 
@@ -51,18 +66,25 @@ impl Confirms {
     #[inline]
     pub fn add_copy(&self) {
         self.bell.storing.update(|count| count + 1);
-        self.open.borrow_mut().back_mut().into_iter().for_each(|(copies, _)| *copies += 1);
+        self.open.borrow_mut().back_mut().into_iter().for_each(|it| it.copies += 1);
+    }
+
+    /// Once all of a message's copies have been added, or one could not be.
+    #[inline]
+    pub fn end(&self, number: u64, failure: Option<&Error>) {
+        self.end_copy(number, false, failure);
     }
 
     #[inline]
-    pub fn end_copy(&self, number: u64, result: Result<(), &Error>) {
-        // A queue that has been deleted meanwhile is as if it had not been there.
-        let failure = result.err().filter(|error| !matches!(error, Error::Deleted));
+    fn end_copy(&self, number: u64, is_stored: bool, failure: Option<&Error>) {
         if number > 0 {
             let (mut open, index) =
                 (self.open.borrow_mut(), (number - self.answered.get() - 1) as usize);
-            open[index] = (open[index].0 - 1, open[index].1 && failure.is_none());
-            if index == 0 && open[0].0 == 0 {
+            let message = &mut open[index];
+            message.copies -= 1;
+            message.has_failed |= failure.is_some();
+            message.needs_a_queue &= !is_stored;
+            if index == 0 && message.copies == 0 {
                 self.bell.ring_for(self.channel);
             }
         } else if let Some(error) =
@@ -79,9 +101,10 @@ impl Confirms {
 
     pub fn write(&self, writer: Writer) {
         let mut open = self.open.borrow_mut();
-        while let Some(&(0, is_stored)) = open.front() {
+        while let Some(is_stored) = open.front().and_then(Unanswered::outcome) {
             let count =
-                std::iter::from_fn(|| open.pop_front_if(|it| *it == (0, is_stored))).count();
+                std::iter::from_fn(|| open.pop_front_if(|it| it.outcome() == Some(is_stored)))
+                    .count();
             self.answered.update(|number| number + count as u64);
             let (delivery_tag, multiple) = (self.answered.get(), count > 1);
             writer.method(match is_stored {
@@ -94,7 +117,9 @@ impl Confirms {
 
 impl Sender for Confirms {
     fn appended(&self, request: u64, result: Result<Placed, &Error>) {
-        self.end_copy(request, result.map(drop));
+        // A queue that has been deleted meanwhile is as if it had not been there.
+        let failure = result.err().filter(|error| !matches!(error, Error::Deleted));
+        self.end_copy(request, result.is_ok(), failure);
     }
 }
 

@@ -90,7 +90,7 @@ impl Session {
         requester
             .into_iter()
             .for_each(|it| self.broker.pass_on(it.peer, it.secret, letter.to_vec()));
-        let request = channel.confirms.begin();
+        let request = channel.confirms.begin(publish.mandatory && !outlets.is_empty());
         let mut result = Ok(());
         for outlet in outlets {
             // One message may have very many copies.
@@ -105,7 +105,7 @@ impl Session {
             }
             channel.confirms.add_copy();
         }
-        channel.confirms.end_copy(request, result.as_ref().copied());
+        channel.confirms.end(request, result.as_ref().err());
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use amq_protocol::protocol::AMQPClass;
 use amq_protocol::protocol::queue::{Declare, Delete, Purge};
 use amq_protocol::types::ShortString;
 use kerolox_broker::post::{Amendment, Mailbox, MailboxSettings, Mishap};
-use kerolox_broker::{Actions, Error, Kind};
+use kerolox_broker::{Actions, Error, Kind, Proviso};
 
 use crate::arguments::{self, check_same};
 use crate::channel::Channel;
@@ -42,6 +42,12 @@ impl Session {
             }
             Error::Mishap(Mishap::Taken(name)) => {
                 of(Code::AccessRefused, "queue", &name, "in exclusive use")
+            }
+            Error::Mishap(Mishap::InUse(name)) => {
+                of(Code::PreconditionFailed, "queue", &name, "in use")
+            }
+            Error::Mishap(Mishap::NotEmpty(name)) => {
+                of(Code::PreconditionFailed, "queue", &name, "not empty")
             }
             error => error.into(),
         }
@@ -209,24 +215,9 @@ impl Session {
     ) -> Result<AMQPClass, Fault> {
         let (name, mut message_count) = (self.queue_name(channel, &request.queue)?, 0);
         if let Some(mailbox) = self.find_mailbox(&name, Actions::SUB | Actions::DELETE)? {
-            self.broker.await_dead_letters(&mailbox).await;
-            let depth = match self.broker.visit(&mailbox).await {
-                Err(Error::Deleted) => Default::default(),
-                depth => depth?,
-            };
-            let subject = self.describe("queue", &name);
-            require(
-                !request.if_unused || depth.consumers == 0,
-                Code::PreconditionFailed,
-                format_args!("{subject} in use"),
-            )?;
-            require(
-                !request.if_empty || depth.ready == 0,
-                Code::PreconditionFailed,
-                format_args!("{subject} not empty"),
-            )?;
-            self.broker.amend(Amendment::DeleteMailbox(mailbox)).await?;
-            message_count = count(depth.ready);
+            let proviso = Proviso { if_unused: request.if_unused, if_empty: request.if_empty };
+            let deleted = self.broker.delete_mailbox(&mailbox, proviso).await;
+            message_count = count(deleted.map_err(|error| self.fault_of(error, &name))?.ready);
         }
         Ok(method!(queue::DeleteOk { message_count }))
     }

@@ -53,8 +53,8 @@ pub use filter::Filter;
 pub use hold::{Hold, Outcome, StoredMessage};
 pub use host::{
     Bookmark, Borrow, Catch, CheckPolicy, Claimant, Consumer, Delivery, Depth, Extension, Fate,
-    Fetch, Fetched, Lent, MAX_WAIT_MS, Parcel, Policies, Pull, Pulled, Settlement, Standing, Start,
-    Ticket, Want,
+    Fetch, Fetched, Lent, MAX_WAIT_MS, Parcel, Policies, Proviso, Pull, Pulled, Settlement,
+    Standing, Start, Ticket, Want,
 };
 pub use in_sync::InSync;
 pub use kerolox_selector::Selector;

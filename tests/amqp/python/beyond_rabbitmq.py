@@ -3,9 +3,12 @@
 import socket
 import struct
 
-from pika import spec
-from raw import BODY, HEADER, METHOD, closes_only_itself, framed, method
-from stage import LONG_MS, Stage, dead_letters_to, equal, x
+from pika import frame, spec
+from pika.exceptions import NackError
+from raw import BODY, HEADER, METHOD, Raw, closes_only_itself, framed, method
+from stage import LONG_MS, Stage, dead_letters_to, equal, raises, x
+
+RACES = 20
 
 
 def a_message_expires_wherever_it_stands(stage: Stage) -> None:
@@ -74,3 +77,40 @@ def a_table_nested_ten_thousand_deep(stage: Stage) -> None:
     header = framed(HEADER, struct.pack(">HHQH", 60, 0, 1, spec.BasicProperties.FLAG_HEADERS) + table)
     closes_only_itself(stage, method(spec.Basic.Publish(exchange=exchange)) + header + framed(BODY, b"m"))
     stage.holds(queue, "")
+
+
+def a_deletion_if_empty_takes_no_confirmed_message(stage: Stage) -> None:
+    publisher, deleter = Raw(stage.url), Raw(stage.url)
+    publisher.call(method(spec.Confirm.Select()))
+    for _ in range(RACES):
+        queue = stage.queue()
+        deleter.send(method(spec.Queue.Delete(queue=queue, if_empty=True)))
+        header = frame.Header(1, 0, spec.BasicProperties()).marshal()
+        answer = publisher.call(method(spec.Basic.Publish(routing_key=queue, mandatory=True)) + header)
+        if isinstance(answer, spec.Basic.Return):
+            equal(publisher.call(b"").NAME, "Basic.Ack")
+        if isinstance(deleter.call(b""), spec.Queue.DeleteOk):
+            assert not isinstance(answer, spec.Basic.Ack), "a message was confirmed, and deleted with its queue"
+        else:
+            equal((answer.NAME, stage.depth(queue)), ("Basic.Ack", 1))
+            deleter.call(method(spec.Channel.CloseOk()) + method(spec.Channel.Open()))
+
+
+def a_deletion_if_unused_takes_no_consumer(stage: Stage) -> None:
+    for _ in range(RACES):
+        queue, consumer, deleter = stage.queue(), Raw(stage.url), Raw(stage.url)
+        with consumer.socket, deleter.socket:
+            deleter.send(method(spec.Queue.Delete(queue=queue, if_unused=True)))
+            is_consuming = isinstance(consumer.call(method(spec.Basic.Consume(queue=queue))), spec.Basic.ConsumeOk)
+            equal(isinstance(deleter.call(b""), spec.Queue.DeleteOk), not is_consuming)
+
+
+def a_queue_that_goes_sends_what_it_has_refused_first(stage: Stage) -> None:
+    exchange = stage.exchange("fanout")
+    dead = [stage.bound(exchange) for _ in range(16)]
+    queue = stage.queue(x(dead_letter_exchange=exchange, max_length=0, overflow="reject-publish-dlx"))
+    # Each copy of so long a message has a write to itself, so together they outlast the deletion's.
+    with raises(NackError):
+        stage.publish("", queue, bytes(1 << 20))
+    stage.channel.queue_delete(queue)
+    equal([stage.depth(it) for it in dead], [1] * len(dead))

@@ -10,8 +10,10 @@ use kerolox_store::{LogId, WriteError};
 use crate::core::owner;
 use crate::host::MailRequest;
 use crate::message::{Edit, Message, Reply};
-use crate::post::{Amendment, Mailbox};
-use crate::{Broker, Consumer, Delivery, Depth, Error, Intent, Notice, Parcel, PeerId, Settlement};
+use crate::post::{Amendment, Mailbox, Mishap};
+use crate::{
+    Broker, Consumer, Delivery, Depth, Error, Intent, Notice, Parcel, PeerId, Proviso, Settlement,
+};
 
 const BURIAL_PATIENCE_MS: u64 = 10_000;
 
@@ -30,27 +32,38 @@ impl Broker {
         self.edit(Edit::Post(amendment)).await
     }
 
+    /// Returns how it last stood. It first waits a while for its dead letters to be stored elsewhere.
+    pub async fn delete_mailbox(
+        &self,
+        mailbox: &Arc<Mailbox>,
+        proviso: Proviso,
+    ) -> Result<Depth, Error> {
+        self.check_writable()?;
+        let deadline_ms = Now::read().steady_ms + BURIAL_PATIENCE_MS;
+        let close = |reply| {
+            let awaits_dead_letters = Now::read().steady_ms < deadline_ms;
+            MailRequest::Close { proviso, awaits_dead_letters, reply }
+        };
+        let depth = match self.ask_mailbox(mailbox, close).await {
+            // The amendment still waits until every core has that deletion.
+            Err(Error::Deleted) => Depth::default(),
+            closed => closed?,
+        };
+        if let Err(error) = self.amend(Amendment::DeleteMailbox(mailbox.clone())).await {
+            self.post(mailbox.log(), Message::Mail(mailbox.place, MailRequest::Reopen));
+            return Err(error);
+        }
+        if depth.dying > 0 {
+            tracing::warn!(queue = ?mailbox.name, dying = depth.dying, "deleted a queue whose dead letters could not all be stored");
+        }
+        Ok(depth)
+    }
+
     /// Deletes a mailbox that nobody is left to ask about, however long the store takes no writes, unless it gains a
     /// consumer meanwhile.
     pub async fn discard(&self, mailbox: &Arc<Mailbox>) {
-        self.await_dead_letters(mailbox).await;
-        while self.depth(mailbox).await.is_ok_and(|it| it.consumers == 0)
-            && self
-                .amend(Amendment::DeleteMailbox(mailbox.clone()))
-                .await
-                .is_err_and(|it| is_passing(&it))
-        {
-            next_tick().await;
-        }
-    }
-
-    /// Comes before a deletion, which drops those that have not been stored elsewhere.
-    pub async fn await_dead_letters(&self, mailbox: &Arc<Mailbox>) {
-        let deadline_ms = Now::read().steady_ms + BURIAL_PATIENCE_MS;
-        while let Ok(Depth { dying: dying @ 1.., .. }) = self.depth(mailbox).await {
-            if Now::read().steady_ms >= deadline_ms {
-                return tracing::warn!(queue = ?mailbox.name, dying, "deleting a queue whose dead letters could not all be stored");
-            }
+        let proviso = Proviso { if_unused: true, if_empty: false };
+        while self.delete_mailbox(mailbox, proviso).await.is_err_and(|it| is_passing(&it)) {
             next_tick().await;
         }
     }
@@ -159,7 +172,7 @@ impl Broker {
             .for_each(|(log, parcel)| self.post(log, Message::Unstage(log, parcel.into_staged())));
     }
 
-    /// Clients of mailboxes do not try again, so it waits for a log that is catching up.
+    /// Clients of mailboxes do not try again, so it waits for a log that is catching up, or a deletion under way.
     async fn ask_mailbox<T: 'static>(
         &self,
         mailbox: &Mailbox,
@@ -168,7 +181,9 @@ impl Broker {
         let core = owner(mailbox.log(), self.mesh.cores());
         loop {
             match self.ask(core, |reply| Message::Mail(mailbox.place, request(reply))).await {
-                Err(Error::CatchingUp | Error::TooFewReplicas) => next_tick().await,
+                Err(
+                    Error::CatchingUp | Error::TooFewReplicas | Error::Mishap(Mishap::Going(_)),
+                ) => next_tick().await,
                 answer => return answer,
             }
         }

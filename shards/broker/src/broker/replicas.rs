@@ -74,7 +74,7 @@ impl Broker {
     }
 
     #[inline]
-    pub(super) fn check_writable(&self) -> Result<(), Error> {
+    pub fn check_writable(&self) -> Result<(), Error> {
         self.check_running()?;
         match self.role {
             _ if self.is_writable.get() => Ok(()),

@@ -41,7 +41,7 @@ pub use locks::Claimant;
 use locks::LockKey;
 use lookups::Errand;
 use mail::Mail;
-pub use mail::{Consumer, Delivery, Depth, Parcel, Settlement, Ticket};
+pub use mail::{Consumer, Delivery, Depth, Parcel, Proviso, Settlement, Ticket};
 pub(crate) use mail::{Forwarded, MailRequest};
 pub use offsets::Bookmark;
 use releases::Releases;

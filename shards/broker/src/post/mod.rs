@@ -141,6 +141,13 @@ pub enum Mishap {
     Bound(Arc<str>),
     #[error("the queue {0} is in exclusive use")]
     Taken(Arc<str>),
+    #[error("the queue {0} has consumers")]
+    InUse(Arc<str>),
+    #[error("the queue {0} is not empty")]
+    NotEmpty(Arc<str>),
+    /// The request is made again until that has ended, one way or the other.
+    #[error("the queue {0} is being deleted")]
+    Going(Arc<str>),
 }
 
 impl Matching {

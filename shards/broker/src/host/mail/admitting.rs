@@ -30,6 +30,9 @@ impl Host {
             }
             let postbox = self.mail.of_lane(lane)?;
             let (mailbox, body_bytes) = (postbox.mailbox.id(), body_bytes.into());
+            if postbox.must_stay_empty() {
+                return Some(Rejection::Overflow);
+            }
             let shelf = Shelf { log: &mut self.log, finished: &mut self.ledger.finished, now };
             if !postbox.has_room_for(body_bytes, &shelf) {
                 if !is_held && postbox.buries_refused() {

@@ -33,7 +33,9 @@ pub(super) struct Burial {
     doomed: VecDeque<(QueueId, Reason, RoaringTreemap)>,
     /// Records that were never stored, and their bytes.
     refused: (VecDeque<Vec<u8>>, usize),
-    /// The lot: its originals, each letter with the outlets that have yet to be sent it, and its batches.
+    /// The lot: how many of those it has, its originals, each letter with the outlets that have yet to be sent it, and
+    /// its batches.
+    refused_in_lot: usize,
     originals: Option<(QueueId, RoaringTreemap)>,
     unsent: VecDeque<(Vec<u8>, Vec<Outlet>)>,
     pub away: usize,
@@ -57,8 +59,13 @@ impl Burial {
         }
     }
 
-    /// How many stored letters are dead, and not yet finished.
+    /// How many letters are dead, and not yet stored elsewhere.
     pub fn count(&self) -> u64 {
+        self.count_stored() + (self.refused.0.len() + self.refused_in_lot) as u64
+    }
+
+    /// How many of those are in the mailbox's lanes.
+    pub fn count_stored(&self) -> u64 {
         self.doomed
             .iter()
             .map(|it| &it.2)
@@ -81,15 +88,16 @@ impl Burial {
     }
 
     fn finish_if_stored(&mut self, finished: &mut Finished) {
-        let is_stored = self.away == 0 && self.failed.is_empty() && self.unsent.is_empty();
-        if let Some((lane, offsets)) = self.originals.take_if(|_| is_stored) {
-            finished.finish(lane, offsets);
+        if self.away == 0 && self.failed.is_empty() && self.unsent.is_empty() {
+            self.refused_in_lot = 0;
+            self.originals.take().into_iter().for_each(|(lane, all)| finished.finish(lane, all));
         }
     }
 
     /// Returns whether there may be more to do at once.
     fn start_lot(&mut self, shelf: &mut Shelf, undertaker: &Undertaker) -> Result<bool, Error> {
         let refused = std::mem::take(&mut self.refused).0;
+        self.refused_in_lot = refused.len();
         self.unsent
             .extend(refused.iter().filter_map(|it| undertaker.prepare(it, Reason::Overflow).ok()));
         self.doomed.retain(|it| !it.2.is_empty());

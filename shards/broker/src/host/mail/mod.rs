@@ -6,6 +6,7 @@
 
 mod admitting;
 mod burying;
+mod closing;
 mod consumers;
 mod deadlines;
 mod finished;
@@ -21,6 +22,7 @@ use kerolox_runtime::Now;
 use kerolox_store::{Batch, QueueId, Replicated, Retention, Role};
 
 pub(crate) use burying::Forwarded;
+pub use closing::Proviso;
 pub use consumers::{Consumer, Delivery, Settlement, Ticket};
 pub(super) use finished::{Finished, Progress};
 use lane::Shelf;
@@ -93,7 +95,7 @@ impl Host {
                     .boxes
                     .remove(&mailbox.id())
                     .into_iter()
-                    .for_each(|postbox| postbox.close(out));
+                    .for_each(|postbox| postbox.dismiss_all(out));
             }
             _ => {}
         }

@@ -8,6 +8,7 @@ use kerolox_store::{Limits, QueueId, ReadError};
 use roaring::RoaringTreemap;
 
 use super::burying::Burial;
+use super::closing::Proviso;
 use super::consumers::{Consumers, Delivery, Ticket};
 use super::lane::{Lane, Shelf};
 use crate::message::{Message, Outbox, Reply};
@@ -32,6 +33,8 @@ pub(super) struct Postbox {
     pub burial: Burial,
     /// How many letters it has let in that are still being written, and their bodies' bytes.
     pub admitted: (u64, u64),
+    /// It is being deleted.
+    pub closed: Option<Proviso>,
     pub given: Tally,
     /// By the steady clock.
     pub used_ms: u64,
@@ -51,6 +54,7 @@ impl Postbox {
             getters: VecDeque::new(),
             burial: Burial::default(),
             admitted: (0, 0),
+            closed: None,
             given: Tally::default(),
             used_ms: now.steady_ms,
             alarm_ms: None,
@@ -224,7 +228,7 @@ impl Postbox {
     }
 
     /// It has been deleted.
-    pub fn close(mut self, out: &mut Outbox) {
+    pub fn dismiss_all(mut self, out: &mut Outbox) {
         self.refuse_getters(&Error::Deleted, out);
         for consumer in self.consumers.seats.into_iter().map(|seat| seat.consumer) {
             let (peer, notice) = (consumer.peer, Notice::Dismissed(consumer.number));

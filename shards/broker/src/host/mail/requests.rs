@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use kerolox_runtime::Now;
-use kerolox_store::{Batch, QueueId, Replicated};
+use kerolox_store::{Batch, IdMap, QueueId, Replicated};
 use roaring::RoaringTreemap;
 
 use super::lane::Shelf;
-use super::postbox::Getter;
-use super::{Consumer, Settlement, Ticket};
+use super::postbox::{Getter, Postbox};
+use super::{Consumer, Proviso, Settlement, Ticket};
 use crate::host::{Host, Waiting};
 use crate::message::{Outbox, Reply};
 use crate::post::{Mishap, Reason};
@@ -26,6 +26,13 @@ pub(crate) enum MailRequest {
     Settle((PeerId, u64), Settlement),
     /// The answer says how many letters that has dropped.
     Purge(Reply<u64>),
+    /// Comes before a deletion. If that then fails, `Reopen` follows.
+    Close {
+        proviso: Proviso,
+        awaits_dead_letters: bool,
+        reply: Reply<Depth>,
+    },
+    Reopen,
 }
 
 /// How a mailbox stands. One that has been deleted is an empty one.
@@ -46,12 +53,12 @@ pub struct Depth {
 impl MailRequest {
     fn refuse(self, error: Error, out: &mut Outbox) {
         match self {
-            Self::Visit(reply) => out.answer(reply, Err(error)),
+            Self::Visit(reply) | Self::Close { reply, .. } => out.answer(reply, Err(error)),
             Self::Consume(_, reply) | Self::Halt(_, reply) => out.answer(reply, Err(error)),
             Self::Cancel(_, reply) => out.answer(reply, Err(error)),
             Self::Get(reply) => out.answer(reply, Err(error)),
             Self::Purge(reply) => out.answer(reply, Err(error)),
-            Self::Settle(..) => {}
+            Self::Settle(..) | Self::Reopen => {}
         }
     }
 }
@@ -84,6 +91,17 @@ impl Host {
             postbox.used_ms = now.steady_ms;
         }
         match request {
+            MailRequest::Visit(_) | MailRequest::Consume(..) | MailRequest::Close { .. }
+                if postbox.closed.is_some() =>
+            {
+                request.refuse(Mishap::Going(postbox.mailbox.name.clone()).into(), out)
+            }
+            MailRequest::Close { proviso, awaits_dead_letters, reply } => {
+                let depth = postbox.standing(&shelf, &self.received);
+                let closed = postbox.close(proviso, awaits_dead_letters, depth);
+                out.answer(reply, closed.map(|()| depth).map_err(Error::from))
+            }
+            MailRequest::Reopen => postbox.closed = None,
             MailRequest::Visit(reply) => out.answer(reply, Ok(self.depth(id, now))),
             MailRequest::Consume(consumer, reply) => {
                 let taken = || Mishap::Taken(postbox.mailbox.name.clone()).into();
@@ -130,7 +148,10 @@ impl Host {
 
     fn hindrance_to(&self, request: &MailRequest) -> Option<Error> {
         match request {
-            MailRequest::Halt(..) | MailRequest::Cancel(..) | MailRequest::Settle(..) => None,
+            MailRequest::Halt(..)
+            | MailRequest::Cancel(..)
+            | MailRequest::Settle(..)
+            | MailRequest::Reopen => None,
             _ if self.stopping => Some(Error::Stopping),
             _ if !self.log.is_confirmed() => Some(Error::CatchingUp),
             MailRequest::Get(_) | MailRequest::Purge(_) if !self.may_deliver => {
@@ -144,15 +165,22 @@ impl Host {
     pub fn depth(&mut self, id: QueueId, now: Now) -> Depth {
         let Some(postbox) = self.mail.boxes.get(&id) else { return Depth::default() };
         let shelf = Shelf { log: &mut self.log, finished: &mut self.ledger.finished, now };
+        postbox.standing(&shelf, &self.received)
+    }
+}
+
+impl Postbox {
+    /// `received` is by lane.
+    fn standing(&self, shelf: &Shelf, received: &IdMap<QueueId, Tally>) -> Depth {
         let mut depth = Depth {
-            dying: postbox.burial.count(),
-            consumers: postbox.consumers.seats.len() as u64,
-            given: postbox.given,
-            ready: postbox.depth(&shelf),
+            dying: self.burial.count(),
+            consumers: self.consumers.seats.len() as u64,
+            given: self.given,
+            ready: self.depth(shelf),
             ..Depth::default()
         };
         let mut unfinished = 0;
-        for lane in &postbox.lanes {
+        for lane in &self.lanes {
             let (span, progress) =
                 (shelf.log.span(lane.queue).unwrap_or_default(), shelf.finished.of(lane.queue));
             unfinished += span
@@ -160,8 +188,9 @@ impl Host {
                 .end
                 .saturating_sub(progress.floor.max(span.offsets.start) + progress.above.len());
             depth.stored_bytes += span.bytes;
-            depth.received += self.received.get(&lane.queue).copied().unwrap_or_default();
+            depth.received += received.get(&lane.queue).copied().unwrap_or_default();
         }
-        Depth { unacknowledged: unfinished.saturating_sub(depth.ready + depth.dying), ..depth }
+        let unacknowledged = unfinished.saturating_sub(depth.ready + self.burial.count_stored());
+        Depth { unacknowledged, ..depth }
     }
 }
