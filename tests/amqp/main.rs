@@ -7,5 +7,6 @@ mod access;
 mod bridge;
 mod clients;
 mod durability;
+mod limits;
 mod operating;
 mod rig;

@@ -1,17 +1,13 @@
 //! Gathers a message from its method, its header and its body's frames.
 
-use std::cell::Cell;
-use std::rc::Rc;
-
 use amq_protocol::protocol::basic::Publish;
 
 use crate::channel::Channel;
+use crate::claims::Claim;
 use crate::fault::{Code, Fault, require};
 use crate::frames::Payload;
 use crate::session::Session;
 
-/// Of the messages that have come in part, on one connection and on one core.
-const MOST_GATHERED_BYTES: [usize; 2] = [64 << 20, 1 << 30];
 /// What a channel keeps for its next message's properties, without counting it.
 const KEPT_BYTES: usize = 1 << 10;
 
@@ -22,16 +18,7 @@ pub struct Incoming {
     body_bytes: Option<usize>,
     properties: Vec<u8>,
     body: Vec<u8>,
-    claim: Option<Claim>,
-}
-
-/// Bytes that count towards a connection's total, and its core's.
-struct Claim(usize, [Rc<Cell<usize>>; 2]);
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.1.iter().for_each(|total| total.update(|bytes| bytes - self.0));
-    }
+    pub claim: Option<Claim>,
 }
 
 impl Incoming {
@@ -45,21 +32,6 @@ impl Incoming {
 }
 
 impl Session {
-    fn claim(&self, claim: &mut Option<Claim>, more: usize) -> Result<(), Fault> {
-        let new = || Claim(0, [self.gathered_bytes.clone(), self.front.gathered_bytes.clone()]);
-        let Claim(own, totals) = claim.get_or_insert_with(new);
-        let has_room =
-            totals.iter().zip(MOST_GATHERED_BYTES).all(|(total, most)| total.get() < most);
-        require(
-            has_room,
-            Code::ResourceError,
-            "too many long messages are on their way in at once",
-        )?;
-        *own += more;
-        totals.iter().for_each(|total| total.update(|bytes| bytes + more));
-        Ok(())
-    }
-
     #[inline]
     pub async fn handle_content(
         &self,

@@ -8,6 +8,7 @@ mod acknowledging;
 mod arguments;
 mod bridge;
 mod channel;
+mod claims;
 mod confirms;
 mod consuming;
 mod content;

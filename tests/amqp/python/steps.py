@@ -9,7 +9,9 @@ from contextlib import suppress
 from itertools import count, islice
 
 import pika
+from pika import spec
 from pika.exceptions import AMQPConnectionError
+from raw import BODY, Raw, framed, method, publish_head
 from stage import PATIENCE_S, Pipeline, Stage, dead_letters_to, equal, raises, texts, x
 
 # The other steps start sooner without it.
@@ -249,6 +251,22 @@ def bridge(stage: Stage, kafka: str) -> None:
     consumer.close()
     equal([it.value.decode() for it in records], bodies)
     assert {("TAGS", b"shipped"), ("colour", b"blue")} <= set(records[2].headers), records[2]
+
+
+def stalled_messages_keep_out_no_other(stage: Stage) -> None:
+    """Between them, sixteen connections leave unfinished all that one core may hold."""
+    queue, stalled = stage.queue(), [Raw(stage.url) for _ in range(16)]
+    channels = range(2, 34)
+    halves = b"".join(publish_head(queue, 4 << 20, it) + framed(BODY, bytes(64 << 10), it) * 32 for it in channels)
+    for raw in stalled:
+        for channel in channels:
+            raw.call(method(spec.Channel.Open(), channel))
+        raw.send(halves)
+        equal(raw.call(method(spec.Basic.Qos())).NAME, "Basic.QosOk")
+    long = "m" * 1_000_000
+    stage.holds(stage.fill(queue, [long]), [long])
+    equal(stalled[0].call(b"").reply_code, 506)
+    equal(stalled[1].call(method(spec.Basic.Qos())).NAME, "Basic.QosOk")
 
 
 if __name__ == "__main__":
