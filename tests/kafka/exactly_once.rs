@@ -99,3 +99,24 @@ fn a_transaction_takes_only_its_partitions_and_is_aborted_when_its_time_is_up() 
     assert_eq!(connection.produce("t", &batch(producer, 2, TRANSACTIONAL))?, (47, -1));
     Ok(())
 }
+
+#[test]
+fn a_late_request_to_end_a_transaction_does_not_end_the_next() -> Result<()> {
+    let (server, mut abandoned) = connected(&[])?;
+    let producer = abandoned.start_producer(Some(("id", 60_000)))?.context("no id")?;
+    let request = |key| Fields::of(key, 1).text("id").i64(producer.producer_id).i16(producer.epoch);
+    let add = || request(24).i32(1).text("t").i32(1).i32(0);
+    let end = |connection: &mut Connection, commits: bool| {
+        let mut reply = connection.call(request(26).raw(&[commits.into()]))?;
+        reply.i32().and(reply.i16()).context("no code")
+    };
+    abandoned.call(add())?;
+    // Its commit is held up, so the client repeats that on a new connection and goes on there.
+    let mut current = Connection::open(&server.ports.kafka_address())?;
+    assert_eq!(end(&mut current, true)?, 0);
+    current.call(add())?;
+    assert_eq!(end(&mut abandoned, true)?, 16);
+    assert!(abandoned.reply().is_err());
+    assert_eq!(end(&mut current, false)?, 0);
+    Ok(())
+}

@@ -41,7 +41,7 @@ pub use assembly::{
     Allotted, Beat, Blob, Discord, Item, Join, Joined, Method, Minutes, Offer, Seat, Share, Stage,
     Supply, Wish,
 };
-pub use atomic::{Intent, Misstep, Phase, Transaction};
+pub use atomic::{ConnectionNumber, Intent, Misstep, Phase, Transaction};
 pub use audit::Audit;
 pub use broker::{Broker, Notice, Parcels, Peer, Surveyed, Turn, Vitals};
 pub use catalog::{

@@ -64,6 +64,7 @@ pub fn code_of(error: &Error) -> Code {
             Code::InvalidTxnState
         }
         Error::Misstep(Misstep::Stranger) => Code::InvalidProducerIdMapping,
+        Error::Misstep(Misstep::Overtaken) => Code::NotCoordinator,
         Error::Misstep(Misstep::Busy) => Code::ConcurrentTransactions,
         Error::Discord(Discord::Stranger) => Code::UnknownMemberId,
         Error::Discord(Discord::Stale) => Code::IllegalGeneration,

@@ -4,8 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use kerolox_broker::{Actions, Caller, Kind, Notice, Peer, PeerId, Place, Role, Topic};
+use kerolox_broker::{
+    Actions, Caller, ConnectionNumber, Kind, Notice, Peer, PeerId, Place, Role, Topic,
+};
 use kerolox_messaging::Messaging;
 use kerolox_runtime::Signal;
 use kerolox_runtime::net::{Connection, Inbox};
@@ -27,6 +30,9 @@ const MAX_STRANGERS_BYTES: usize = 8 << 10;
 pub const SILENCE_SECONDS: u32 = 600;
 const MAX_TOPIC_BYTES: usize = 249;
 
+/// How many there have been, on all cores.
+static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+
 /// Why a connection is being closed, if that is worth a line in the log.
 pub(crate) struct Closing(pub Option<String>);
 
@@ -40,6 +46,7 @@ pub(crate) struct Session {
     pub front: Rc<FrontEnd>,
     pub messaging: Rc<Messaging>,
     pub connection: Rc<Connection>,
+    pub number: ConnectionNumber,
     pub peer: PeerId,
     pub login: RefCell<Login>,
     pub produces: Produces,
@@ -73,6 +80,7 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
     }
     let readable = Rc::<Readable>::default();
     let session = Rc::new(Session {
+        number: ConnectionNumber(CONNECTIONS.fetch_add(1, Relaxed)),
         peer: messaging.broker.attach(readable.clone()),
         login: RefCell::new(if messaging.settings.access.is_open() {
             Login::Done(Caller::ANYONE)

@@ -7,7 +7,7 @@ use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
 use kafka_protocol::messages::*;
-use kerolox_broker::{Actions, Intent, Kind, Producer};
+use kerolox_broker::{Actions, Error, Intent, Kind, Misstep, Producer};
 
 use crate::fault::{Code, Fault, Outcome, require};
 use crate::groups::{is_name, seat};
@@ -41,6 +41,10 @@ impl Call<'_> {
     ) -> Result<Producer, Fault> {
         self.check_transactional_id(name)?;
         self.messaging.broker.transact(name, intent).await.map_err(|error| {
+            // A client that still wants it asks again, on a connection that is newer than any.
+            if matches!(error, Error::Misstep(Misstep::Overtaken)) {
+                self.connection.finish();
+            }
             match Fault::of_coordinator(error) {
                 fault
                     if fault.code == Code::InvalidProducerEpoch && self.version >= fenced_from =>
@@ -91,8 +95,12 @@ impl Call<'_> {
         };
         let added = match places.iter().flatten().cloned().collect() {
             Ok(all) => {
-                self.transact(&request.v3_and_below_transactional_id, Intent::Add(producer, all), 2)
-                    .await
+                self.transact(
+                    &request.v3_and_below_transactional_id,
+                    Intent::Add(producer, all, self.number),
+                    2,
+                )
+                .await
             }
             Err(_) => Err(Fault::new(Code::OperationNotAttempted, "")),
         };
@@ -115,7 +123,12 @@ impl Call<'_> {
         let adding = async {
             self.consuming_group(&request.group_id).await?;
             let producer = Producer { id: *request.producer_id, epoch: request.producer_epoch };
-            self.transact(&request.transactional_id, Intent::Add(producer, Vec::new()), 2).await
+            self.transact(
+                &request.transactional_id,
+                Intent::Add(producer, Vec::new(), self.number),
+                2,
+            )
+            .await
         };
         AddOffsetsToTxnResponse::default().with_error_code(adding.await.code())
     }
@@ -168,7 +181,7 @@ impl Call<'_> {
         let ended = self
             .transact(
                 &request.transactional_id,
-                Intent::End { producer, commits: request.committed },
+                Intent::End { producer, commits: request.committed, connection: self.number },
                 2,
             )
             .await;

@@ -16,6 +16,10 @@ const MAX_PARTS: usize = 200_000;
 const MAX_WAITING: usize = 8;
 const UNUSED_LIFE_MS: u64 = 7 * 24 * 3_600_000;
 
+/// A client's connection has a higher one than any before it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ConnectionNumber(pub u64);
+
 pub enum Intent {
     /// Takes the name from whichever producer had it, and aborts what that had open. One that has an epoch
     /// already says so, and is refused if it has been shut out.
@@ -24,12 +28,13 @@ pub enum Intent {
         unused_id: i64,
         current: Option<Producer>,
     },
-    Add(Producer, Vec<Place>),
+    Add(Producer, Vec<Place>, ConnectionNumber),
     /// They are the group's once it commits. A member says which it is.
     AddOffsets(Producer, (GroupId, Option<Seat>), Vec<(Place, Bookmark)>),
     End {
         producer: Producer,
         commits: bool,
+        connection: ConnectionNumber,
     },
     /// A whole transaction, under a name that is used once. Each connection has one at a time, which bounds them.
     Commit {
@@ -48,6 +53,8 @@ pub enum Misstep {
     NotOpen,
     #[error("the last transaction is still ending; try again")]
     Busy,
+    #[error("the producer has used a newer connection since; ask again on a new one")]
+    Overtaken,
 }
 
 /// What a request comes to.
@@ -65,6 +72,8 @@ pub(crate) struct Coordinator {
     waiting: BTreeMap<Arc<str>, Waiting>,
     /// How many logs have yet to say that they have written its end, and whether one could not.
     ending: BTreeMap<Arc<str>, (usize, Option<Error>)>,
+    /// For each open transaction, the newest connection that has added to it. None outlasts the store's being open.
+    newest: BTreeMap<Arc<str>, ConnectionNumber>,
 }
 
 impl Transaction {
@@ -106,13 +115,13 @@ impl Transactions {
             Intent::Start { timeout_ms, unused_id, current } => {
                 self.plan_start(name, (timeout_ms, unused_id, current), now)
             }
-            Intent::Add(producer, ref places) => add(producer, places.clone(), Vec::new()),
+            Intent::Add(producer, ref places, _) => add(producer, places.clone(), Vec::new()),
             Intent::AddOffsets(producer, (group, _), ref offsets) => add(
                 producer,
                 Vec::new(),
                 offsets.iter().map(|(at, it)| (group, *at, it.clone())).collect(),
             ),
-            Intent::End { producer, commits } => match own(producer)?.phase {
+            Intent::End { producer, commits, .. } => match own(producer)?.phase {
                 Phase::Open => Ok(Move::Wait(Some(Step::Decide { commits, fences: false }))),
                 phase if phase == Phase::Decided { commits } => Ok(Move::Wait(None)),
                 phase if phase == Phase::Ended { commits } => Ok(Move::Answer(None, producer)),
@@ -186,6 +195,24 @@ impl Transactions {
 }
 
 impl Coordinator {
+    /// A request to end does not say which transaction it means. One that its client has given up on, and repeated
+    /// on a new connection, could come late and end the next.
+    pub fn check_order(&self, name: &str, intent: &Intent) -> Result<(), Misstep> {
+        match (intent, self.newest.get(name)) {
+            (Intent::End { connection, .. }, Some(newest)) if connection < newest => {
+                Err(Misstep::Overtaken)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn handle_accepted(&mut self, name: &Arc<str>, intent: &Intent) {
+        if let &Intent::Add(.., connection) = intent {
+            let newest = self.newest.entry(name.clone()).or_default();
+            *newest = connection.max(*newest);
+        }
+    }
+
     /// Gives the reply back if too many are waiting.
     pub fn wait(
         &mut self,
@@ -215,6 +242,7 @@ impl Coordinator {
         if self.ending.contains_key(name) {
             return Vec::new();
         }
+        self.newest.remove(name);
         let mut logs = Vec::from_iter(transaction.logs());
         logs.extend(logs.is_empty().then_some(LogId(1)));
         self.ending.insert(name.clone(), (logs.len(), None));

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use kerolox_store::{LogId, Mark, Producer, Purpose, QueueId, Rejection};
 use rkyv::{Archive, Deserialize, Serialize};
 
+pub use coordinator::{ConnectionNumber, Intent, Misstep};
 pub(crate) use coordinator::{Coordinator, Move};
-pub use coordinator::{Intent, Misstep};
 
 use crate::{Bookmark, GroupId, Parcels, Place};
 

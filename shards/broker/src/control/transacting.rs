@@ -22,22 +22,21 @@ impl Control {
         out: &mut Outbox,
     ) {
         // Here, so that no rebalance can come between the check and the step.
-        let is_seated = match &intent {
+        let is_in_turn = match &intent {
             Intent::AddOffsets(_, (group, Some(seat)), _) => {
-                self.assemblies.check_seat(*group, seat)
+                self.assemblies.check_seat(*group, seat).map_err(Error::from)
             }
-            _ => Ok(()),
+            _ => self.coordinator.check_order(&name, &intent).map_err(Error::from),
         };
         let planned = match self.hindrance() {
             _ if self.log.is_stopping() => Err(Error::Stopping),
             Some(error) => Err(error.into()),
-            None => is_seated
-                .map_err(Error::from)
-                .and_then(|()| self.catalog.transactions.plan(&name, &intent, now)),
+            None => is_in_turn.and_then(|()| self.catalog.transactions.plan(&name, &intent, now)),
         };
         let change = |step| Change::Transaction(name.clone(), step);
         match planned {
             Ok(Move::Answer(step, producer)) => {
+                self.coordinator.handle_accepted(&name, &intent);
                 self.write(step.map(change), Some(Asker::Producer(reply, producer)))
             }
             Ok(Move::Wait(step)) => match self.coordinator.wait(&name, intent, reply) {

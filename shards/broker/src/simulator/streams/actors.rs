@@ -216,12 +216,14 @@ impl World {
                 (own.number, own.parcels, own.stage) = (number, parcels, Stage::Adding);
                 self.transact(index);
             }
-            Stage::Adding => {
-                self.request(index, Intent::Add(producer, places), |world, index, _| {
+            Stage::Adding => self.request(
+                index,
+                Intent::Add(producer, places, Default::default()),
+                |world, index, _| {
                     world.streams().transactors[index].stage = Stage::Sending;
                     world.transact(index);
-                })
-            }
+                },
+            ),
             Stage::Sending => {
                 let mut parcels = self.streams().transactors[index].parcels.clone();
                 parcels.retain(|it| !self.is_answered(it));
@@ -244,7 +246,8 @@ impl World {
                 let transaction = &mut self.streams().transactions[number];
                 std::mem::replace(&mut transaction.may_commit, commits)
                     .then(|| self.count("ends in doubt"));
-                self.request(index, Intent::End { producer, commits }, move |world, index, _| {
+                let end = Intent::End { producer, commits, connection: Default::default() };
+                self.request(index, end, move |world, index, _| {
                     world.count(if commits { "commits" } else { "aborts" });
                     world.streams().transactions[number].has_committed |= commits;
                     world.streams().transactors[index].stage = Stage::Idle;
