@@ -1,7 +1,7 @@
 //! One socket, shared by any number of calls at once.
 
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,15 +11,16 @@ use kerolox_wire::signature::Credentials;
 use kerolox_wire::{
     Decoder, Encoding, Frame, FrameWriter, Head, MAX_FRAME_BYTES, Refusal, frame_length,
 };
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, oneshot};
 use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 
+use crate::Error;
 use crate::access::Access;
 use crate::input::Input;
-use crate::{Error, lock};
 
 /// What a burst of large requests left allocated is not kept.
 const KEPT_OUTPUT_BYTES: usize = 4 << 20;
@@ -81,7 +82,7 @@ struct Waiting<'a>(&'a Shared, i32);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        lock(&self.0.state).waiting.remove(&self.1);
+        self.0.state.lock().waiting.remove(&self.1);
     }
 }
 
@@ -108,7 +109,7 @@ impl Connection {
     }
 
     pub fn is_closed(&self) -> bool {
-        lock(&self.shared.state).is_closed
+        self.shared.state.lock().is_closed
     }
 
     /// Every call that is waiting finds out.
@@ -132,7 +133,7 @@ impl Connection {
         let _waiting = Waiting(&self.shared, opaque);
         let answer = tokio::time::timeout(patience, replied).await;
         // A peer that is frozen or cut off never closes it.
-        if answer.is_err() && lock(&self.shared.state).reads == reads {
+        if answer.is_err() && self.shared.state.lock().reads == reads {
             self.close();
         }
         answer.ok().and_then(Result::ok).ok_or_else(|| {
@@ -152,7 +153,7 @@ impl Connection {
         reply: Option<oneshot::Sender<Received>>,
         write: impl FnOnce(FrameWriter),
     ) -> Result<(i32, u64), Error> {
-        let state = &mut *lock(&self.shared.state);
+        let state = &mut *self.shared.state.lock();
         if state.is_closed {
             let unconnected =
                 || Error::connecting(&self.address, io::ErrorKind::NotConnected.into());
@@ -186,7 +187,7 @@ impl Drop for Connection {
 
 impl Shared {
     fn close(&self) {
-        *lock(&self.state) = State { is_closed: true, ..State::default() };
+        *self.state.lock() = State { is_closed: true, ..State::default() };
         self.closed.cancel();
     }
 
@@ -222,7 +223,7 @@ impl Shared {
         let mut output = Vec::new();
         loop {
             self.output_ready.notified().await;
-            std::mem::swap(&mut output, &mut lock(&self.state).output);
+            std::mem::swap(&mut output, &mut self.state.lock().output);
             writer.write_all(&output).await?;
             writer.flush().await?;
             output.clear();
@@ -241,7 +242,7 @@ impl Shared {
             if reader.read_buf(&mut input.bytes).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            lock(&self.state).reads += 1;
+            self.state.lock().reads += 1;
             while let Some(Frame { head, length, .. }) =
                 decoder.decode(&input.bytes).map_err(io::Error::other)?
             {
@@ -253,7 +254,7 @@ impl Shared {
     fn handle_frame(&self, head: Head, frame: Received, (address, listener): (&str, &Listener)) {
         if head.is_reply() {
             // The caller may have given up.
-            let _ = lock(&self.state).waiting.remove(&head.opaque).map(|reply| reply.send(frame));
+            let _ = self.state.lock().waiting.remove(&head.opaque).map(|reply| reply.send(frame));
             return;
         }
         let answer = if listener(Question { code: head.code, address: address.to_owned(), frame }) {
@@ -261,7 +262,7 @@ impl Shared {
         } else {
             Refusal::unsupported(head)
         };
-        answer.write(&mut lock(&self.state).output, head);
+        answer.write(&mut self.state.lock().output, head);
         self.output_ready.notify_one();
     }
 }

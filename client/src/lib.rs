@@ -53,7 +53,6 @@ mod reader;
 mod route;
 mod source;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 pub use admin::Admin;
@@ -74,11 +73,6 @@ pub use producer::{
 pub use reader::Reader;
 pub use route::Queue;
 pub use source::Position;
-
-/// No user's code runs under these locks.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn epoch_ms(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64

@@ -1,8 +1,8 @@
 //! Asks the name servers for routes, and remembers them. A route outlasts the name servers.
 
 use std::mem::replace;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -10,11 +10,12 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kerolox_wire::code::{request, response};
 use kerolox_wire::names::AUTO_CREATE_TOPIC;
+use parking_lot::Mutex;
 
+use crate::Error;
 use crate::access::Access;
 use crate::pool::Pool;
 use crate::route::{Route, Told};
-use crate::{Error, lock};
 
 const MAX_AGE: Duration = Duration::from_secs(30);
 /// A topic that a send is creating will soon have a route of its own.
@@ -53,7 +54,7 @@ impl NameServers {
 
     /// Waits only the first time. After that, an old route is renewed in the background.
     pub async fn route(self: &Arc<Self>, name: &str) -> Result<Arc<Route>, Error> {
-        let known = lock(&self.topics).get(name).and_then(|topic| topic.known.clone());
+        let known = self.topics.lock().get(name).and_then(|topic| topic.known.clone());
         let Some((Ok(route), asked)) = known else {
             return Box::pin(self.renew(name)).await;
         };
@@ -142,6 +143,6 @@ impl NameServers {
     }
 
     fn with_topic<T>(&self, name: &str, action: impl FnOnce(&mut Topic) -> T) -> T {
-        action(lock(&self.topics).entry(name.to_owned()).or_default())
+        action(self.topics.lock().entry(name.to_owned()).or_default())
     }
 }

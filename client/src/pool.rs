@@ -4,16 +4,17 @@
 //! must not hold up a consumer's heartbeats.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use kerolox_wire::FrameWriter;
 use kerolox_wire::code::request;
+use parking_lot::Mutex;
 
+use crate::Error;
 use crate::access::Access;
 use crate::connection::{Connection, Listener, Received};
-use crate::{Error, lock};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -25,7 +26,7 @@ struct Slot {
 
 impl Slot {
     fn open_connection(&self) -> Option<Arc<Connection>> {
-        lock(&self.connection).clone().filter(|connection| !connection.is_closed())
+        self.connection.lock().clone().filter(|connection| !connection.is_closed())
     }
 }
 
@@ -71,9 +72,9 @@ impl Pool {
     }
 
     pub async fn connect(&self, address: &str) -> Result<Arc<Connection>, Error> {
-        let slot = lock(&self.slots).get(address).cloned();
+        let slot = self.slots.lock().get(address).cloned();
         let slot = slot
-            .unwrap_or_else(|| lock(&self.slots).entry(address.to_owned()).or_default().clone());
+            .unwrap_or_else(|| self.slots.lock().entry(address.to_owned()).or_default().clone());
         if let Some(connection) = slot.open_connection() {
             return Ok(connection);
         }
@@ -102,24 +103,25 @@ impl Pool {
             })?;
             tokio::spawn(keep_beating(&connection, heartbeat));
         }
-        *lock(&slot.connection) = Some(connection.clone());
+        *slot.connection.lock() = Some(connection.clone());
         Ok(connection)
     }
 
     pub fn is_connected(&self, address: &str) -> bool {
-        lock(&self.slots).get(address).is_some_and(|slot| slot.open_connection().is_some())
+        self.slots.lock().get(address).is_some_and(|slot| slot.open_connection().is_some())
     }
 
     /// Ends the calls that are waiting on it too.
     pub fn hang_up(&self, address: &str) {
-        lock(&self.slots)
+        self.slots
+            .lock()
             .remove(address)
             .and_then(|slot| slot.open_connection())
             .inspect(|it| it.close());
     }
 
     pub fn open_connections(&self) -> Vec<Arc<Connection>> {
-        lock(&self.slots).values().filter_map(|slot| slot.open_connection()).collect()
+        self.slots.lock().values().filter_map(|slot| slot.open_connection()).collect()
     }
 }
 

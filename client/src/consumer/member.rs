@@ -1,7 +1,7 @@
 //! One member of a group: finds out which queues are its own, and keeps a task running for each.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::{join_all, try_join_all};
@@ -10,6 +10,7 @@ use kerolox_wire::body::{self, ConsumerList};
 use kerolox_wire::code::{request, response};
 use kerolox_wire::names::RETRY_PREFIX;
 use kerolox_wire::pull::SQL_EXPRESSION;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
@@ -22,7 +23,7 @@ use crate::connection::Question;
 use crate::ids::client_id;
 use crate::pool::Pool;
 use crate::route::Route;
-use crate::{Client, Error, Filter, Position, Queue, epoch_ms, lock};
+use crate::{Client, Error, Filter, Position, Queue, epoch_ms};
 
 const REBALANCE_INTERVAL: Duration = Duration::from_secs(20);
 /// How soon a new master is noticed if the old one says nothing.
@@ -156,11 +157,11 @@ impl Member {
     }
 
     pub fn queues(&self) -> Vec<Queue> {
-        lock(&self.claims).keys().cloned().collect()
+        self.claims.lock().keys().cloned().collect()
     }
 
     pub fn claim(&self, queue: &Queue) -> Option<Arc<Claim>> {
-        lock(&self.claims).get(queue).cloned()
+        self.claims.lock().get(queue).cloned()
     }
 
     /// For how long, if the topic is popped. As in Java the retry topic is always pulled. Re-driven dead letters
@@ -191,7 +192,7 @@ impl Member {
         self.stopping.run_until_cancelled(self.keep_rebalancing(&mut tasks, run_queue)).await;
         let ended = join_all(tasks.into_values()).await;
         // Each holds this member.
-        lock(&self.claims).clear();
+        self.claims.lock().clear();
         let saved = match &self.local_offsets {
             Some(offsets) => offsets.save().await,
             None => Ok(()),
@@ -308,7 +309,7 @@ impl Member {
     ) where
         F: Future<Output = Result<(), Error>> + Send + 'static,
     {
-        let (share, mut claims) = (BTreeSet::from_iter(share), lock(&self.claims));
+        let (share, mut claims) = (BTreeSet::from_iter(share), self.claims.lock());
         for (queue, claim) in
             claims.extract_if(.., |queue, _| *queue.topic == *topic && !share.contains(queue))
         {

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use crate::{Error, Queue, lock};
+use parking_lot::Mutex;
+
+use crate::{Error, Queue};
 
 /// By topic, broker and queue id, which is also the file's JSON.
 type Offsets = BTreeMap<Arc<str>, BTreeMap<Arc<str>, BTreeMap<u32, u64>>>;
@@ -35,11 +37,12 @@ impl LocalOffsets {
     }
 
     pub fn get(&self, queue: &Queue) -> Option<u64> {
-        lock(&self.offsets).get(&queue.topic)?.get(&queue.broker)?.get(&queue.id).copied()
+        self.offsets.lock().get(&queue.topic)?.get(&queue.broker)?.get(&queue.id).copied()
     }
 
     pub fn set(&self, Queue { topic, broker, id }: &Queue, offset: u64) {
-        lock(&self.offsets)
+        self.offsets
+            .lock()
             .entry(topic.clone())
             .or_default()
             .entry(broker.clone())
@@ -51,8 +54,8 @@ impl LocalOffsets {
         let Some(file) = self.file.clone() else { return Ok(()) };
         let offsets = self.offsets.clone();
         blocking(move || {
-            let (path, saved) = &mut *lock(&file);
-            let offsets = lock(&offsets).clone();
+            let (path, saved) = &mut *file.lock();
+            let offsets = offsets.lock().clone();
             if offsets != *saved {
                 write(path, &offsets)?;
                 *saved = offsets;

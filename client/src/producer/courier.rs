@@ -1,6 +1,6 @@
 //! Takes a send to a broker, and to another if that fails.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -8,11 +8,12 @@ use kerolox_wire::code::request;
 use kerolox_wire::names::{self, AUTO_CREATE_TOPIC};
 use kerolox_wire::send::{SendReply, SendRequest};
 use kerolox_wire::{Frame, FrameWriter, batch};
+use parking_lot::Mutex;
 
 use super::outgoing::Outgoing;
 use crate::pool::Pool;
 use crate::route::{NEW_TOPIC_QUEUES, Route};
-use crate::{Client, Error, Queue, Receipt, SendError, lock};
+use crate::{Client, Error, Queue, Receipt, SendError};
 
 /// How long a broker is passed over, unless there is no other or it has since answered well.
 const AVOIDED_AFTER_FAILURE: Duration = Duration::from_secs(30);
@@ -121,7 +122,7 @@ impl Courier {
     }
 
     fn is_sound(&self, route: &Route, queue: &Queue) -> bool {
-        let mut avoided = lock(&self.avoided_until);
+        let mut avoided = self.avoided_until.lock();
         if !avoided.is_empty() {
             let now = Instant::now();
             avoided.retain(|_, until| *until > now);
@@ -187,7 +188,7 @@ impl Courier {
             .call(address, request.code, |frame| request.write(frame, &self.group, queue))
             .await;
         let receipts = reply.and_then(|reply| reply.success(|reply| request.read(reply, queue)));
-        let (now, mut avoided) = (Instant::now(), lock(&self.avoided_until));
+        let (now, mut avoided) = (Instant::now(), self.avoided_until.lock());
         match &receipts {
             Err(error) if error.is_passing() => {
                 avoided.insert(address.to_owned(), now + AVOIDED_AFTER_FAILURE)

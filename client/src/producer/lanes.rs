@@ -6,14 +6,15 @@
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::courier::{Courier, Request};
 use super::outgoing::Outgoing;
-use crate::{Error, Queue, Receipt, SendError, lock};
+use crate::{Error, Queue, Receipt, SendError};
 
 const BATCH_BYTES: usize = 512 << 10;
 /// Far fewer than make Apache's broker say that it is busy.
@@ -91,7 +92,7 @@ impl Lanes {
     }
 
     fn join(self: &Arc<Self>, queue: Queue, next: Waiting) {
-        match lock(&self.waiting).entry(queue) {
+        match self.waiting.lock().entry(queue) {
             Entry::Occupied(lane) => lane.into_mut().push_back(next),
             Entry::Vacant(lane) => {
                 tokio::spawn(self.clone().drain(lane.key().clone()));
@@ -117,7 +118,7 @@ impl Lanes {
     }
 
     fn next_or_end(&self, queue: &Queue) -> Option<Waiting> {
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = self.waiting.lock();
         waiting.get_mut(queue)?.pop_front().or_else(|| waiting.remove(queue).and(None))
     }
 
@@ -129,7 +130,7 @@ impl Lanes {
     ) -> (Vec<Outgoing>, Vec<Ticket>) {
         let (mut bytes, mut messages, mut tickets) =
             (first.buffered_bytes(), vec![first], vec![ticket]);
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = self.waiting.lock();
         let Some(lane) = waiting.get_mut(queue) else { return (messages, tickets) };
         while let Some(Waiting::Message(next, ticket, own_room)) = lane.pop_front_if(|next| {
             matches!(next, Waiting::Message(next, ..) if bytes + next.buffered_bytes() <= BATCH_BYTES && next.can_go_with(&messages[0]))
@@ -177,7 +178,7 @@ impl Lanes {
     /// would wait as long again.
     fn fail_waiting(&self, queue: &Queue, cause: &Error) {
         let unsent = || SendError { cause: cause.clone(), may_have_been_stored: false };
-        let lane = lock(&self.waiting).get_mut(queue).map(std::mem::take);
+        let lane = self.waiting.lock().get_mut(queue).map(std::mem::take);
         for waiting in lane.into_iter().flatten() {
             match waiting {
                 Waiting::Message(_, ticket, _room) => ticket.end(Err(unsent())),

@@ -1,12 +1,13 @@
 //! Request-reply: a message whose consumer answers its sender.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use kerolox_wire::code::request;
 use kerolox_wire::properties::{CLUSTER, CORRELATION_ID, MSG_TYPE, REPLY_TO_CLIENT, TTL};
 use kerolox_wire::send::SendRequest;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::courier::Request;
@@ -15,7 +16,7 @@ use crate::client::Namespace;
 use crate::connection::Received;
 use crate::delivery::{Origin, Sealed};
 use crate::ids::unique_id;
-use crate::{Client, Delivery, Error, Message, Producer, Queue, SendError, lock};
+use crate::{Client, Delivery, Error, Message, Producer, Queue, SendError};
 
 /// Those that are waiting for replies, by correlation id.
 pub(super) struct Requests {
@@ -28,7 +29,7 @@ struct Waiting<'a>(&'a Requests, String);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        lock(&self.0.waiting).remove(&self.1);
+        self.0.waiting.lock().remove(&self.1);
     }
 }
 
@@ -45,7 +46,7 @@ impl Requests {
             let stored_ms = frame.fields.value("storeTimestamp")?;
             let reply = Sealed::of_reply(origin, &header, stored_ms, frame.body);
             let sender =
-                reply.delivery.get(CORRELATION_ID).and_then(|id| lock(&self.waiting).remove(id));
+                reply.delivery.get(CORRELATION_ID).and_then(|id| self.waiting.lock().remove(id));
             // Its sender may have given up.
             let _ = sender.map(|sender| sender.send(reply));
             Ok(())
@@ -68,7 +69,7 @@ impl Producer {
             .with(REPLY_TO_CLIENT, &self.0.id)
             .with(TTL, &timeout.as_millis().to_string());
         let (sender, reply) = oneshot::channel();
-        lock(&requests.waiting).insert(id.clone(), sender);
+        requests.waiting.lock().insert(id.clone(), sender);
         let _waiting = Waiting(requests, id);
         let unanswered = |cause| SendError { cause, may_have_been_stored: true };
         let exchange = async {
@@ -117,7 +118,7 @@ impl Producer {
 fn a_reply_has_the_time_at_which_the_broker_took_it() {
     use kerolox_wire::{Encoding, FrameWriter, Head};
     let (requests, (sender, mut reply)) = (Requests::new(&Client::new("")), oneshot::channel());
-    lock(&requests.waiting).insert("7".into(), sender);
+    requests.waiting.lock().insert("7".into(), sender);
     let properties = b"CORRELATION_ID\x017\x02";
     let header = SendRequest { topic: "t", born_ms: 1_000, properties, ..SendRequest::default() };
     let (mut bytes, code) = (Vec::new(), request::PUSH_REPLY_MESSAGE_TO_CLIENT);

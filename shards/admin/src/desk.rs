@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use futures_channel::mpsc::{UnboundedSender, unbounded};
 use futures_channel::oneshot;
@@ -11,6 +11,7 @@ use kerolox_broker::{Access, Caller, Users};
 use kerolox_runtime::spawn;
 use kerolox_wire::operation::{Answer, Operation};
 use kerolox_wire::signature::Key;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{Failure, History, Operator};
 
@@ -71,23 +72,23 @@ impl Desk {
         if access.is_open() {
             return Some(Caller::ANYONE);
         }
-        let user = access.user(&lock(&self.0.users), name)?.clone();
+        let user = access.user(&self.0.users.lock(), name)?.clone();
         knows(&Key::new(&user.secret)).then(|| access.caller(user, address))
     }
 
     pub fn history(&self) -> MutexGuard<'_, History> {
-        lock(&self.0.history)
+        self.0.history.lock()
     }
 
     /// One core does this. It goes on until [`Desk::close`].
     pub fn attend(&self, operator: Rc<Operator>) {
         let (sender, mut errands) = unbounded();
-        *lock(&self.0.errands) = Some(sender);
-        *lock(&self.0.users) = operator.broker.catalog().users.clone();
+        *self.0.errands.lock() = Some(sender);
+        *self.0.users.lock() = operator.broker.catalog().users.clone();
         let desk = self.clone();
         operator.broker.watch_catalog(move |change| {
             if let kerolox_broker::Change::SetUser(name, user) = change {
-                lock(&desk.0.users).set(name, user.clone());
+                desk.0.users.lock().set(name, user.clone());
             }
         });
         spawn(operator.clone().keep_sampling());
@@ -99,7 +100,7 @@ impl Desk {
     }
 
     pub fn close(&self) {
-        lock(&self.0.errands).take();
+        self.0.errands.lock().take();
     }
 
     fn log_in(&self, Visitor { address, login }: Visitor) -> Result<Caller, Failure> {
@@ -114,7 +115,7 @@ impl Desk {
         let (reply, replied) = oneshot::channel();
         // An errand that nobody takes is dropped, and its reply with it.
         let errand = errand(reply);
-        lock(&self.0.errands).as_ref().and_then(move |errands| errands.unbounded_send(errand).ok());
+        self.0.errands.lock().as_ref().and_then(move |errands| errands.unbounded_send(errand).ok());
         let closed = "the store is not open: the broker is starting, stopping or changing its role";
         replied.await.unwrap_or_else(|_| Err(Failure::Unavailable(closed.into())))
     }
@@ -134,8 +135,4 @@ impl Operator {
             Errand::CheckReady(reply) => _ = reply.send(self.check_ready().await),
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics while it holds this lock")
 }

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard};
 
 use kerolox_runtime::Now;
 use kerolox_store::LogId;
+use parking_lot::Mutex;
 
 use crate::Place;
 
@@ -41,31 +41,27 @@ impl Whereabouts {
 
     /// The master, while this slave is following it.
     pub fn master(&self) -> Option<Master> {
-        self.lock().master
+        self.0.lock().master
     }
 
     pub fn set_master(&self, master: Option<Master>, now: Now) {
-        let mut state = self.lock();
+        let mut state = self.0.lock();
         (state.master, state.changed_ms) = (master, now.steady_ms);
     }
 
     /// Whether roles have changed so lately that a write had better wait than be refused.
     pub fn is_settling(&self, now: Now) -> bool {
-        now.steady_ms < self.lock().changed_ms + MASTER_PATIENCE_MS
+        now.steady_ms < self.0.lock().changed_ms + MASTER_PATIENCE_MS
     }
 
     /// The broker id of a replica that should serve the queue's backlog.
     pub fn reader(&self, place: Place) -> Option<u64> {
-        self.lock().readers.get(&place.log).copied()
+        self.0.lock().readers.get(&place.log).copied()
     }
 
     pub fn set_reader(&self, log: LogId, reader: Option<u64>) {
-        let readers = &mut self.lock().readers;
+        let readers = &mut self.0.lock().readers;
         readers.remove(&log);
         readers.extend(reader.map(|reader| (log, reader)));
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("nothing panics while it holds this lock")
     }
 }

@@ -3,12 +3,10 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use kerolox_controller::replace_file;
-
-use crate::lock;
+use parking_lot::Mutex;
 
 const FILE: &str = "behind";
 
@@ -29,7 +27,7 @@ impl Behind {
 
     /// It blocks.
     pub fn set(&self) -> io::Result<()> {
-        let path = lock(&self.path);
+        let path = self.path.lock();
         if !self.is_set() {
             replace_file(&path, &[])?;
             self.is_set.store(true, SeqCst);
@@ -44,7 +42,7 @@ impl Behind {
 
     /// It blocks. If it fails, the next run only has to catch up again.
     pub fn tidy(&self) {
-        let path = lock(&self.path);
+        let path = self.path.lock();
         if !self.is_set() {
             let _ = std::fs::remove_file(&*path);
         }

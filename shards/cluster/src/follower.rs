@@ -10,7 +10,7 @@ use kerolox_store::{LogId, Verdict, Wish};
 use crate::node::Master;
 use crate::protocol::{Line, Welcome, receive_encoded};
 use crate::remedy::Remedy;
-use crate::{Replication, gateway, lock};
+use crate::{Replication, gateway};
 
 const RETRY_MS: u64 = 200;
 
@@ -73,7 +73,7 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
     let (stream, Welcome { logs, client_port, grpc_port, kafka_port, amqp_port }, verdict) =
         answer??;
     let missing = (tenure.message_logs() + 1..=logs).map(|id| (LogId(id), Remedy::Replace));
-    lock(&tenure.remedies).extend(missing);
+    tenure.remedies.lock().extend(missing);
     match verdict {
         Verdict::Follow(end) if logs <= tenure.message_logs() => {
             // One of the logs speaks for all.
@@ -86,8 +86,8 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
             return copied;
         }
         Verdict::Follow(_) => {}
-        Verdict::CutAt(position) => _ = lock(&tenure.remedies).insert(log, Remedy::CutAt(position)),
-        Verdict::Replace => _ = lock(&tenure.remedies).insert(log, Remedy::Replace),
+        Verdict::CutAt(position) => _ = tenure.remedies.lock().insert(log, Remedy::CutAt(position)),
+        Verdict::Replace => _ = tenure.remedies.lock().insert(log, Remedy::Replace),
         Verdict::Unrelated => tenure.refuse_as_unrelated(master, log),
         Verdict::DivergedAt(position) => tenure.refuse(master, format!(
             "log-{} has diverged at position {position}, and has acknowledged messages that the master lacks",

@@ -10,7 +10,7 @@ use kerolox_store::{LogId, ReplicaId, Wish, codec};
 
 use crate::node::{Duty, Master};
 use crate::protocol::{Greeting, Welcome, receive_encoded};
-use crate::{Node, Tenure, lock};
+use crate::{Node, Tenure};
 
 /// A slave may hear of an election a moment before the new master has opened its store.
 const OPENING_POLL: Duration = Duration::from_millis(2);
@@ -50,7 +50,7 @@ pub async fn admit(node: Arc<Node>, mut channel: Channel) -> io::Result<()> {
 
 async fn leading_in(node: &Node, epoch: u64) -> Option<Arc<Tenure>> {
     for _ in 0..OPENING_POLLS {
-        let tenure = lock(&node.tenure).upgrade();
+        let tenure = node.tenure.lock().upgrade();
         if let Some(tenure) =
             tenure.filter(|tenure| tenure.duty == Duty::Lead { epoch } && !tenure.is_over())
         {

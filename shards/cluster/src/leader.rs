@@ -8,11 +8,11 @@ use kerolox_runtime::{Now, next_moment, next_tick, on_helper};
 use kerolox_store::{FeedId, LogId, ReadError, SeedPiece, Verdict, Wish};
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use crate::Replication;
 use crate::gateway::Arrival;
 use crate::node::Duty;
 use crate::pace::Pace;
 use crate::protocol::Line;
-use crate::{Replication, lock};
 
 pub async fn take_slaves(
     replication: Rc<Replication>,
@@ -133,7 +133,7 @@ fn note_damage(
 ) -> io::Error {
     if let ReadError::Damaged(damage) = &error {
         tracing::error!("cannot give a slave a copy: {damage}");
-        lock(&tenure.node.damages).handle_found(log, damage, Now::read().steady_ms);
+        tenure.node.damages.lock().handle_found(log, damage, Now::read().steady_ms);
     }
     io::Error::other(error)
 }
@@ -153,7 +153,7 @@ pub async fn keep_in_sync(replication: Rc<Replication>) {
 
 fn review(Replication { tenure, broker, .. }: &Replication) {
     let (node, now) = (&tenure.node, Now::read());
-    let (Duty::Lead { epoch }, Some(in_sync)) = (tenure.duty, &mut *lock(&tenure.in_sync)) else {
+    let (Duty::Lead { epoch }, Some(in_sync)) = (tenure.duty, &mut *tenure.in_sync.lock()) else {
         return;
     };
     let is_elected = node.is_elected();

@@ -25,7 +25,3 @@ pub use identity::{ID_FILE, VOTER_FILE, forget_if_copied};
 pub use kerolox_controller::{Secret, Voter, Voters};
 pub use node::{Mode, Node, Settings};
 pub use tenure::{Refusal, Replication, Tenure};
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics while it holds this lock")
-}

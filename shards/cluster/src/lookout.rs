@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use kerolox_runtime::{Now, next_tick};
 use kerolox_store::LogId;
 
+use crate::Replication;
 use crate::node::Duty;
-use crate::{Replication, lock};
 
 /// A slave that is further behind is busy enough without readers.
 const READER_LAG_MS: u64 = 500;
@@ -24,16 +24,16 @@ pub async fn keep_looking(replication: Rc<Replication>) {
         );
         for log in broker.logs() {
             if let Some(damage) = broker.with_log(log, |log| log.take_damage()) {
-                lock(&node.damages).handle_found(log, &damage, now.steady_ms);
+                node.damages.lock().handle_found(log, &damage, now.steady_ms);
             }
-            lock(&node.stalls).handle_look(log, broker.with_log(log, |log| log.writing_at()));
+            node.stalls.lock().handle_look(log, broker.with_log(log, |log| log.writing_at()));
             if node.settings.slaves_serve_backlogs {
                 tenure.whereabouts.set_reader(log, reader(&replication, log));
             }
         }
         // Only a slave mends its logs.
         match tenure.duty {
-            _ if lock(&node.damages).is_empty() => {}
+            _ if node.damages.lock().is_empty() => {}
             Duty::Lead { .. } => _ = tenure.hand_over(),
             Duty::Follow if tenure.whereabouts.master().is_some() => tenure.end_to_mend(),
             Duty::Follow => {}

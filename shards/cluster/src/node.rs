@@ -5,11 +5,12 @@ use std::io;
 use std::net::TcpListener;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use kerolox_broker::Role;
 use kerolox_controller::{Fitness, Group, Heartbeat, Purpose, accept_each, keep_sessions};
 use kerolox_store::ReplicaId;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -17,7 +18,7 @@ use crate::behind::Behind;
 use crate::damages::Damages;
 use crate::identity::node_id;
 use crate::stalls::{self, Stalls};
-use crate::{Secret, Tenure, Voters, gateway, lock};
+use crate::{Secret, Tenure, Voters, gateway};
 
 #[derive(Clone)]
 pub enum Mode {
@@ -139,7 +140,7 @@ impl Node {
 
     /// What a name server says is the master's address for slaves.
     pub fn handle_registered_master(&self, address: &str) {
-        *lock(&self.registered_master) = Some(address.to_owned());
+        *self.registered_master.lock() = Some(address.to_owned());
     }
 
     /// Lets the controller elect another master at once.
@@ -163,7 +164,7 @@ impl Node {
     async fn keep_checking_for_stalls(self: Arc<Self>) {
         loop {
             tokio::time::sleep(stalls::CHECK_INTERVAL).await;
-            let is_stalled = lock(&self.stalls).check();
+            let is_stalled = self.stalls.lock().check();
             let has_changed = |it: &mut Heartbeat| {
                 std::mem::replace(&mut it.is_stalled, is_stalled) != is_stalled
             };
@@ -203,7 +204,7 @@ impl Node {
 
     pub(crate) fn master(&self) -> Option<Master> {
         if let Mode::Slave { master, .. } = &self.settings.mode {
-            let address = master.clone().or_else(|| lock(&self.registered_master).clone())?;
+            let address = master.clone().or_else(|| self.registered_master.lock().clone())?;
             return Some(Master { address, epoch: 0 });
         }
         let group = self.group.borrow();

@@ -8,7 +8,7 @@ use kerolox_store::{Damage, Directory, LogId, Mending, OpenError, Planting, Seed
 
 use crate::node::{Duty, Master};
 use crate::protocol::receive_encoded;
-use crate::{Refusal, Tenure, gateway, lock};
+use crate::{Refusal, Tenure, gateway};
 
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -27,7 +27,7 @@ impl Tenure {
 
     /// Whether [`Tenure::mend`] may take longer than clients should be kept waiting.
     pub fn has_much_to_mend(&self) -> bool {
-        lock(&self.remedies).values().any(|remedy| !matches!(remedy, Remedy::CutAt(_)))
+        self.remedies.lock().values().any(|remedy| !matches!(remedy, Remedy::CutAt(_)))
     }
 
     /// For damage that keeps the store from opening. Returns whether [`Tenure::mend`] may help.
@@ -35,7 +35,7 @@ impl Tenure {
         let node = &self.node;
         let may_help = (node.is_elected() || node.master().is_some())
             && directory.log_of(damage).is_some_and(|log| {
-                lock(&node.damages).handle_found(log, damage, Now::read().steady_ms)
+                node.damages.lock().handle_found(log, damage, Now::read().steady_ms)
             });
         if may_help {
             tracing::error!("{damage}. Waiting for a master to mend it from");
@@ -47,8 +47,8 @@ impl Tenure {
     }
 
     pub(crate) fn end_to_mend(&self) {
-        let mut remedies = lock(&self.remedies);
-        for (log, damage) in lock(&self.node.damages).take() {
+        let mut remedies = self.remedies.lock();
+        for (log, damage) in self.node.damages.lock().take() {
             remedies.entry(log).or_insert(Remedy::Mend(damage));
         }
         self.end();
@@ -61,7 +61,7 @@ impl Tenure {
         is_stopping: impl Fn() -> bool,
     ) -> Result<(), OpenError> {
         let is_wanted = || !is_stopping() && self.node.duty() == Duty::Follow;
-        let remedies = std::mem::take(&mut *lock(&self.remedies));
+        let remedies = std::mem::take(&mut *self.remedies.lock());
         for (log, remedy) in remedies.into_iter().take_while(|_| self.refusal().is_none()) {
             if let Remedy::CutAt(position) = remedy {
                 tracing::info!(

@@ -4,18 +4,19 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use kerolox_broker::{Broker, BrokerPort, InSync, Role, Whereabouts};
 use kerolox_controller::Fitness;
 use kerolox_runtime::{Condition, Now, spawn};
 use kerolox_store::{LogId, ReplicaId};
+use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::gateway::Arrival;
 use crate::node::Duty;
 use crate::remedy::Remedy;
-use crate::{Node, follower, leader, lock, lookout};
+use crate::{Node, follower, leader, lookout};
 
 /// Why this store cannot follow its master.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -102,7 +103,7 @@ impl Tenure {
     /// The slaves that are `connected` or in sync, each with its broker id and whether it is in sync.
     pub fn slaves(&self, mut connected: BTreeSet<ReplicaId>) -> Vec<(ReplicaId, u64, bool)> {
         let in_sync =
-            lock(&self.in_sync).as_ref().map(|it| it.members().clone()).unwrap_or_default();
+            self.in_sync.lock().as_ref().map(|it| it.members().clone()).unwrap_or_default();
         connected.extend(&in_sync);
         let describe = |id| Some((id, self.node.broker_id_of(id)?, in_sync.contains(&id)));
         connected.into_iter().filter_map(describe).collect()
@@ -112,7 +113,7 @@ impl Tenure {
     pub fn begin(self: &Arc<Self>, cores: &[BrokerPort]) {
         let door = |log| {
             let (sender, receiver) = unbounded_channel();
-            lock(&self.arrivals).insert(log, receiver);
+            self.arrivals.lock().insert(log, receiver);
             (log, sender)
         };
         let logs = self
@@ -120,7 +121,7 @@ impl Tenure {
             .get_or_init(|| cores.iter().flat_map(BrokerPort::logs).map(door).collect())
             .len();
         if self.role() == Role::SyncMaster {
-            *lock(&self.in_sync) =
+            *self.in_sync.lock() =
                 Some(InSync::new(logs, self.node.settings.least_in_sync, Now::read()));
         }
         let is_whole = self.role() != Role::Slave
@@ -131,7 +132,7 @@ impl Tenure {
         self.node.set_fitness(if is_whole { Fitness::Whole } else { Fitness::Empty });
         self.running_cores.store(cores.len(), Relaxed);
         self.whereabouts.set_master(None, Now::read());
-        *lock(&self.node.tenure) = Arc::downgrade(self);
+        *self.node.tenure.lock() = Arc::downgrade(self);
     }
 
     pub(crate) fn has_begun(&self) -> bool {
@@ -140,7 +141,7 @@ impl Tenure {
 
     /// Asks for the cores to be stopped in good order, after which another replica is elected. An error says why not.
     pub fn hand_over(&self) -> Result<(), &'static str> {
-        match &*lock(&self.in_sync) {
+        match &*self.in_sync.lock() {
             _ if !self.node.is_elected() => Err("that needs enableControllerMode"),
             None => Err("this node is not the master"),
             Some(in_sync) if !in_sync.has_successor() => Err("no other replica is in sync"),
@@ -174,7 +175,7 @@ impl Tenure {
     }
 
     pub(crate) fn handle_caught_up(&self, log: LogId) {
-        let mut caught_up = lock(&self.caught_up);
+        let mut caught_up = self.caught_up.lock();
         if caught_up.insert(log) && caught_up.len() > self.message_logs().into() {
             let node = self.node.clone();
             node.behind.clear();
@@ -202,7 +203,7 @@ impl Tenure {
         let replication =
             Rc::new(Replication { tenure: self.clone(), broker, tasks, task_ended, is_stopping });
         for log in replication.broker.logs() {
-            let arrivals = lock(&self.arrivals).remove(&log).expect("a log is on one core");
+            let arrivals = self.arrivals.lock().remove(&log).expect("a log is on one core");
             match self.duty {
                 Duty::Lead { .. } => {
                     replication.spawn(leader::take_slaves(replication.clone(), arrivals))

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, watch};
@@ -139,7 +140,8 @@ impl Voter {
 
     fn has_forgotten_a_broker(&self) -> bool {
         let (groups, none) = (self.groups.borrow(), Group::default());
-        self.judges()
+        self.judges
+            .lock()
             .iter()
             .any(|(broker, judge)| !groups.0.contains_key(broker) && judge.knows_better_than(&none))
     }
@@ -150,7 +152,7 @@ impl Voter {
             let group = judge.decide(groups.0.get(broker).unwrap_or(&none))?;
             Some(Change { broker: broker.clone(), group })
         };
-        self.judges().iter().filter_map(decide).collect()
+        self.judges.lock().iter().filter_map(decide).collect()
     }
 
     async fn keep_ticking(self: Arc<Self>) {
@@ -158,7 +160,7 @@ impl Voter {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
-            self.judges().values_mut().for_each(Judge::handle_tick);
+            self.judges.lock().values_mut().for_each(Judge::handle_tick);
             self.news.notify_one();
         }
     }
@@ -173,7 +175,7 @@ impl Voter {
         let Err(ended) = self.answer_calls(session, &mut channel).await;
         // A timeout is left to the judges, who do not count this voter's own pauses.
         if ended.kind() != io::ErrorKind::TimedOut {
-            self.judges().values_mut().for_each(|judge| judge.handle_end(session));
+            self.judges.lock().values_mut().for_each(|judge| judge.handle_end(session));
             self.news.notify_one();
         }
         Err(ended)
@@ -214,7 +216,7 @@ impl Voter {
             .to_string(),
         };
         let (broker, version) = (heartbeat.broker.clone(), heartbeat.version);
-        let heard = match &mut *self.judges() {
+        let heard = match &mut *self.judges.lock() {
             judges if judges.len() >= MAX_BROKERS && !judges.contains_key(&broker) => {
                 Err("a controller takes at most 4,096 brokers")
             }
@@ -241,9 +243,5 @@ impl Voter {
             () = channel.stirred() => {}
         }
         Ok(Ok(self.groups.borrow().0.get(&broker).cloned().unwrap_or_default()))
-    }
-
-    fn judges(&self) -> MutexGuard<'_, BTreeMap<String, Judge>> {
-        self.judges.lock().expect("nothing panics while it holds this lock")
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
-use std::sync::{Mutex, MutexGuard};
 
 use futures_channel::oneshot;
 use kerolox_admin::READ;
@@ -12,6 +11,7 @@ use kerolox_wire::code::{request, response};
 use kerolox_wire::pull::{self, TAG_EXPRESSION};
 use kerolox_wire::record::offset_id_handle;
 use kerolox_wire::{Encoding, FieldError, Frame, FrameWriter, Head, body};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::session::Session;
@@ -32,12 +32,6 @@ pub struct Questions(Mutex<Unanswered>);
 struct Unanswered {
     by_opaque: HashMap<(PeerId, i32), oneshot::Sender<Answer>>,
     last_opaque: i32,
-}
-
-impl Questions {
-    fn lock(&self) -> MutexGuard<'_, Unanswered> {
-        self.0.lock().expect("nothing panics while it holds this lock")
-    }
 }
 
 impl Session {
@@ -129,7 +123,7 @@ impl Session {
 
     pub fn handle_answer(&self, frame: &Frame) {
         if let Some(asker) =
-            self.front.questions.lock().by_opaque.remove(&(self.peer, frame.head.opaque))
+            self.front.questions.0.lock().by_opaque.remove(&(self.peer, frame.head.opaque))
         {
             // It may have given up.
             let _ = asker.send((frame.head.code, frame.remark_text(), frame.body.to_vec()));
@@ -145,7 +139,7 @@ impl Session {
         let (broker, questions) = (&self.messaging.broker, &self.front.questions);
         let (asker, answer) = oneshot::channel();
         let opaque = {
-            let mut unanswered = questions.lock();
+            let mut unanswered = questions.0.lock();
             if unanswered.by_opaque.len() >= MAX_QUESTIONS {
                 return Err(Refused::new(
                     response::SERVICE_NOT_AVAILABLE,
@@ -164,7 +158,7 @@ impl Session {
         let deadline_ms = Now::read().steady_ms + PATIENCE_MS;
         let is_late = || Now::read().steady_ms >= deadline_ms || broker.is_stopping();
         let answered = unless(is_late, answer).await;
-        questions.lock().by_opaque.remove(&(peer, opaque));
+        questions.0.lock().by_opaque.remove(&(peer, opaque));
         match answered {
             Some(Ok(answer)) => Ok(answer),
             _ => Err(Refused::new(

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
 use openraft::EntryPayload;
@@ -16,6 +16,7 @@ use openraft::storage::{
 use openraft::type_config::alias::{
     EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf, VoteOf,
 };
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
@@ -65,10 +66,6 @@ struct Shared {
     groups: watch::Sender<Groups>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics while it holds this lock")
-}
-
 fn digest(json: &str) -> String {
     const_hex::encode(Sha256::digest(json))
 }
@@ -107,7 +104,7 @@ impl Storage {
     }
 
     pub fn saved(&self) -> Saved {
-        lock(&self.0.saved).clone()
+        self.0.saved.lock().clone()
     }
 
     pub fn groups(&self) -> watch::Receiver<Groups> {
@@ -120,7 +117,7 @@ impl Storage {
 
     fn restore(&self) {
         let (meta, groups) = self.saved().snapshot.unwrap_or_default();
-        let mut applied = lock(&self.0.applied);
+        let mut applied = self.0.applied.lock();
         *applied = meta;
         self.0.groups.send_replace(groups);
     }
@@ -132,7 +129,7 @@ impl Storage {
         let (json, path) = (serde_json::to_string(&saved)?, self.0.path.clone());
         let write = move || replace_file(&path, format!("{}\n{json}", digest(&json)).as_bytes());
         tokio::task::spawn_blocking(write).await??;
-        *lock(&self.0.saved) = saved;
+        *self.0.saved.lock() = saved;
         Ok(())
     }
 
@@ -152,7 +149,7 @@ impl RaftLogReader<Types> for Storage {
         &mut self,
         range: R,
     ) -> io::Result<Vec<EntryOf<Types>>> {
-        let saved = lock(&self.0.saved);
+        let saved = self.0.saved.lock();
         Ok(saved
             .entries
             .iter()
@@ -162,7 +159,7 @@ impl RaftLogReader<Types> for Storage {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
-        Ok(lock(&self.0.saved).vote)
+        Ok(self.0.saved.lock().vote)
     }
 }
 
@@ -170,7 +167,7 @@ impl RaftLogStorage<Types> for Storage {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let saved = lock(&self.0.saved);
+        let saved = self.0.saved.lock();
         Ok(LogState { last_purged_log_id: saved.purged, last_log_id: saved.last_id() })
     }
 
@@ -214,7 +211,7 @@ impl RaftStateMachine<Types> for Storage {
     async fn applied_state(
         &mut self,
     ) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
-        let applied = lock(&self.0.applied);
+        let applied = self.0.applied.lock();
         Ok((applied.last_log_id, applied.last_membership.clone()))
     }
 
@@ -223,7 +220,7 @@ impl RaftStateMachine<Types> for Storage {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            let mut applied = lock(&self.0.applied);
+            let mut applied = self.0.applied.lock();
             applied.last_log_id = Some(entry.log_id);
             match entry.payload {
                 EntryPayload::Blank => {}
@@ -262,7 +259,7 @@ impl RaftSnapshotBuilder<Types> for Storage {
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Groups>> {
         let (meta, snapshot) = {
-            let applied = lock(&self.0.applied);
+            let applied = self.0.applied.lock();
             (applied.clone(), self.0.groups.borrow().clone())
         };
         self.keep_snapshot(meta.clone(), snapshot.clone()).await?;
