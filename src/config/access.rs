@@ -54,7 +54,7 @@ pub fn take(entries: &mut Entries) -> Result<(Access, Option<Arc<User>>)> {
     founders.dedup();
     let own = founders.last().cloned();
     founders.retain(|_| authenticates);
-    Ok((Access { founders, checks_rules }, own))
+    Ok((Access::new(founders, checks_rules), own))
 }
 
 /// No message shows the value.

@@ -398,3 +398,26 @@ fn only_a_broker_with_credentials_can_join_a_guarded_name_server() -> Result<()>
     );
     Ok(())
 }
+
+#[test]
+fn a_client_that_keeps_using_an_old_password_shuts_out_no_other() -> Result<()> {
+    let server = guarded(&[])?;
+    let address = server.ports.broker_address();
+    let guess = |client: &mut RawClient| {
+        client.request(GET_BROKER_CONFIG).finish(&[]);
+        Credentials::new(ROOT, "an old password").sign(&mut client.output, 0);
+        client.reply().map(|reply| reply.remark)
+    };
+    let mut stale = RawClient::connect(&address)?;
+    for _ in 0..500 {
+        assert_mentions(&guess(&mut stale)?, &["signature is wrong"]);
+    }
+    let mut current = Signer::connect(&address, ROOT)?;
+    current.send("orders", "", "before")?;
+
+    // Each of these is a guess, and they soon reach the limit.
+    let is_held_back =
+        || anyhow::Ok(guess(&mut RawClient::connect(&address)?)?.contains("too many"));
+    assert!((0..5_000).any(|_| is_held_back().unwrap()));
+    current.send("orders", "", "after").map(drop)
+}

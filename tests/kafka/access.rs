@@ -1,7 +1,7 @@
 //! Users, rights and certificates.
 
 use anyhow::Result;
-use kerolox_harness::{Authority, Server, run, side_by_side};
+use kerolox_harness::{Authority, Server, eventually, run, side_by_side};
 use kerolox_loadgen::kafka::{Batch, Connection, Fields};
 
 use crate::rig::{bootstrap, java, kerolox, python, started};
@@ -122,4 +122,19 @@ fn a_stranger_can_do_nothing_and_a_user_only_what_is_granted() -> Result<()> {
     as_root(&server, "user delete alice --yes")?;
     assert!(alice.produce("own", &batch).is_err());
     Ok(())
+}
+
+#[test]
+fn guessing_is_held_back_for_a_moment_and_spares_those_who_are_logged_in() -> Result<()> {
+    let server = started(&GUARDED)?;
+    let (mut root, _) = log_in(&server, "root", "secret")?;
+    let is_let_in = |password| anyhow::Ok(log_in(&server, "root", password)?.1 == Some(0));
+    let mut guesses = 0;
+    while is_let_in("secret")? {
+        guesses += 1;
+        assert!(!is_let_in("a guess")? && guesses < 5_000);
+    }
+    assert!(guesses >= 100, "it took only {guesses} guesses");
+    assert_eq!(root.create_topic("t", 1, &[])?, 0);
+    eventually("the right password works again", || is_let_in("secret"))
 }

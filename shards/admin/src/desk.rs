@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures_channel::mpsc::{UnboundedSender, unbounded};
 use futures_channel::oneshot;
 use futures_util::StreamExt;
-use kerolox_broker::{Access, Caller, Users};
-use kerolox_runtime::spawn;
+use kerolox_broker::{Access, Caller, Rebuff, Users};
+use kerolox_runtime::{Now, spawn};
 use kerolox_wire::operation::{Answer, Operation};
 use kerolox_wire::signature::Key;
 use parking_lot::{Mutex, MutexGuard};
@@ -67,13 +67,13 @@ impl Desk {
         name: &str,
         address: IpAddr,
         knows: impl FnOnce(&Key) -> bool,
-    ) -> Option<Caller> {
+    ) -> Result<Caller, Rebuff> {
         let access = &self.0.access;
         if access.is_open() {
-            return Some(Caller::ANYONE);
+            return Ok(Caller::ANYONE);
         }
-        let user = access.user(&self.0.users.lock(), name)?.clone();
-        knows(&Key::new(&user.secret)).then(|| access.caller(user, address))
+        let user = access.user(&self.0.users.lock(), name).cloned();
+        access.log_in((name, address), user.filter(|it| knows(&Key::new(&it.secret))), Now::read())
     }
 
     pub fn history(&self) -> MutexGuard<'_, History> {
@@ -104,8 +104,19 @@ impl Desk {
     }
 
     fn log_in(&self, Visitor { address, login }: Visitor) -> Result<Caller, Failure> {
-        let (name, password) = login.unwrap_or_default();
-        self.identify(&name, address, |key| key.is_of(&password)).ok_or(Failure::Unauthenticated)
+        // A browser asks once with none, and that is no guess.
+        let Some((name, password)) = login else {
+            return self
+                .0
+                .access
+                .is_open()
+                .then_some(Caller::ANYONE)
+                .ok_or(Failure::Unauthenticated);
+        };
+        self.identify(&name, address, |key| key.is_of(&password)).map_err(|rebuff| match rebuff {
+            Rebuff::Wrong => Failure::Unauthenticated,
+            Rebuff::TooManyGuesses => Failure::Unavailable(rebuff.denied("password").0),
+        })
     }
 
     async fn ask<T>(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use amq_protocol::protocol::AMQPClass;
 use amq_protocol::protocol::connection::{AMQPMethod, StartOk, TuneOk};
 use amq_protocol::types::{AMQPValue, FieldTable};
-use kerolox_broker::Caller;
+use kerolox_broker::{Caller, Denied, Rebuff};
 use kerolox_messaging::Messaging;
 use kerolox_runtime::net::{Connection, Inbox};
 
@@ -141,21 +141,20 @@ impl Handshake<'_> {
             "AMQPLAIN" => field("LOGIN").zip(field("PASSWORD")),
             _ => None,
         };
-        let caller = credentials.and_then(|(name, password)| match access.is_open() {
-            true => ([name, password] == [GUEST; 2] && address.ip().to_canonical().is_loopback())
-                .then_some(Caller::ANYONE),
-            false => Some(
-                access.caller(self.messaging.user_with_password(name, password)?, address.ip()),
-            ),
-        });
-        credentials.map(|(name, _)| name.to_owned()).zip(caller).ok_or_else(|| {
-            let reason = match access.is_open() {
-                true => "until users are configured, only guest may log in, with the password guest and from loopback",
-                false => "the user is unknown or disabled, or the password is wrong",
-            };
-            self.messaging.note_denial(address, reason);
+        let caller = if access.is_open() {
+            let is_guest =
+                credentials == Some((GUEST, GUEST)) && address.ip().to_canonical().is_loopback();
+            let reason = "until users are configured, only guest may log in, with the password guest and from loopback";
+            is_guest.then_some(Caller::ANYONE).ok_or_else(|| Denied(reason.into()))
+        } else {
+            let checked = credentials.map(|it| self.messaging.check_password(it, address.ip()));
+            checked.unwrap_or(Err(Rebuff::Wrong)).map_err(|rebuff| rebuff.denied("password"))
+        };
+        let caller = caller.map_err(|Denied(reason)| {
+            self.messaging.note_denial(address, &reason);
             Fault::new(Code::AccessRefused, format_args!("Login was refused: {reason}"))
-        })
+        })?;
+        Ok((credentials.unwrap_or_default().0.to_owned(), caller))
     }
 
     /// Sends the question, if there is one, and returns the next method.

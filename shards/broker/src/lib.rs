@@ -35,7 +35,7 @@ mod traffic;
 mod turns;
 mod whereabouts;
 
-pub use access::{Access, Actions, Caller, Denied, Kind, Pattern, Rule, User, Users};
+pub use access::{Access, Actions, Caller, Denied, Kind, Pattern, Rebuff, Rule, User, Users};
 pub use appends::{Destination, Sender, Storing};
 pub use assembly::{
     Allotted, Beat, Blob, Discord, Item, Join, Joined, Method, Minutes, Offer, Seat, Share, Stage,

@@ -8,7 +8,7 @@ use h2::server::SendResponse;
 use http::header::AsHeaderName;
 use http::{HeaderMap, HeaderValue, Request};
 use kerolox_admin::check_topic;
-use kerolox_broker::{Actions, Caller, Denied, Kind};
+use kerolox_broker::{Actions, Caller, Kind};
 use kerolox_proto::framing::frame;
 use kerolox_proto::{Resource, SERVICE_PATH, Status, StatusResponse, code, name_of};
 use kerolox_runtime::{Now, spawn};
@@ -133,38 +133,6 @@ impl Session {
         }
         failed
     }
-
-    fn identify(&self, headers: &HeaderMap) -> Result<Caller, Denied> {
-        if self.messaging.settings.access.is_open() {
-            return Ok(Caller::ANYONE);
-        }
-        let unsigned = || Denied("this server needs a user's access key and secret key".into());
-        let text = |name| str::from_utf8(headers.get(name)?.as_bytes()).ok();
-        let (date, (user, signature)) = text("x-mq-date-time")
-            .zip(text("authorization").and_then(credentials))
-            .ok_or_else(unsigned)?;
-        let claim = (user, self.connection.peer.ip());
-        let login = self.messaging.log_in(self.login.take(), claim, |key| {
-            key.has_signed_text(date.as_bytes(), signature)
-        })?;
-        let caller = login.caller.clone();
-        self.login.set(Some(login));
-        Ok(caller)
-    }
-}
-
-fn unauthorized(Denied(reason): Denied) -> Failed {
-    Failed { status: Status::new(code::UNAUTHORIZED, reason), is_denial: true }
-}
-
-/// The user and the signature in `ALGORITHM Credential=USER/…, SignedHeaders=…, Signature=HEX`.
-fn credentials(authorization: &str) -> Option<(&str, &str)> {
-    let (_, parts) = authorization.split_once(' ')?;
-    let part = |name| parts.split(',').find_map(|part| part.trim().strip_prefix(name));
-    Some((
-        part("Credential=")?.split('/').next().filter(|user| !user.is_empty())?,
-        part("Signature=")?,
-    ))
 }
 
 impl Call {
@@ -172,7 +140,7 @@ impl Call {
         let limit = if CORE_CALLS.get() >= MAX_CORE_CALLS { FEW_CALLS } else { MAX_CALLS };
         let reason = "too many calls are waiting; try again";
         require(session.open_calls.get() < limit, code::TOO_MANY_REQUESTS, reason)?;
-        let caller = session.identify(&headers).map_err(unauthorized)?;
+        let caller = session.identify(&headers)?;
         session.open_calls.update(|count| count + 1);
         CORE_CALLS.set(CORE_CALLS.get() + 1);
         let Now { steady_ms: started_ms, wall_ms: started_wall_ms } = Now::read();
@@ -181,7 +149,7 @@ impl Call {
 
     /// For each request of a stream that stays open, since users and their rights change.
     pub fn start_again(&mut self) -> Result<(), Failed> {
-        self.caller = self.session.identify(&self.headers).map_err(unauthorized)?;
+        self.caller = self.session.identify(&self.headers)?;
         self.started_ms = Now::read().steady_ms;
         Ok(())
     }

@@ -9,6 +9,7 @@ mod encryption;
 mod gathering;
 mod holds;
 mod incoming;
+mod login;
 mod neighbours;
 mod outgoing;
 mod receipts;

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use kerolox_messaging::intake::Hosts;
-use kerolox_messaging::{Allowance, Login, Messaging, Selectors};
+use kerolox_messaging::{Allowance, Messaging, Selectors, Signer};
 use kerolox_proto::{Status, code};
 use kerolox_runtime::net::{Connection, Inbox};
 use kerolox_runtime::{Now, next_tick};
@@ -24,7 +24,7 @@ pub(crate) struct Session {
     pub connection: Rc<Connection>,
     pub hosts: Hosts,
     pub holdings: Rc<Holdings>,
-    pub login: Cell<Option<Login>>,
+    pub signer: RefCell<Signer>,
     /// How many sends it has made. It also picks the queue for those that have no message group.
     pub sends: Cell<u64>,
     /// For the one send that may be looking for an earlier copy of itself.
@@ -54,7 +54,7 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, sessions: Rc<Sessions>, connectio
         messaging,
         connection,
         holdings: Holdings::new(),
-        login: Cell::default(),
+        signer: RefCell::default(),
         sends: Cell::new(0),
         searching: Allowance::new(1),
         open_calls: Cell::new(0),

@@ -34,7 +34,7 @@ use kerolox_wire::names::TRACE_TOPIC;
 pub use allowance::Allowance;
 pub use deduplication::{SenderInTurn, Sighting};
 pub use format::{FORMAT, RocketMqFormat};
-pub use login::{Login, plain_credentials, stranger};
+pub use login::{Signer, plain_credentials};
 pub use pop::{Leased, MAX_BYTES, MAX_RECORDS, Pop, Popped};
 pub use refused::{Kind as RefusalKind, Refused};
 pub use registrar::{Advertised, Identity, NameServer, Registrar, describe};

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use kerolox_admin::Desk;
 use kerolox_broker::{Caller, Denied};
-use kerolox_messaging::{Refused, stranger};
+use kerolox_messaging::Refused;
 use kerolox_wire::signature::USER_FIELD;
 use kerolox_wire::{Frame, Refusal};
 
@@ -14,12 +14,11 @@ use crate::session::Session;
 impl Session {
     /// For a broker whose access is not open.
     pub fn admit(&self, frame: &Frame) -> Result<(), Refused> {
-        let last = self.login.take();
-        let claim = (user_of(frame)?, self.connection.peer.ip());
-        let login = self.messaging.log_in(last, claim, |key| key.has_signed(frame))?;
-        let checked = rights::check(&login.caller, frame, &self.messaging.settings.cluster);
-        self.login.replace(Some(login));
-        checked
+        let (mut signer, claim) =
+            (self.signer.borrow_mut(), (user_of(frame)?, self.connection.peer.ip()));
+        let caller =
+            self.messaging.check_signature(&mut signer, claim, |key| key.has_signed(frame))?;
+        rights::check(caller, frame, &self.messaging.settings.cluster)
     }
 
     /// Of the request that is being handled. Work that goes on [`later`](Session::later) takes it along.
@@ -29,8 +28,8 @@ impl Session {
 
     #[inline]
     pub fn with_caller<T>(&self, action: impl FnOnce(&Caller) -> T) -> T {
-        match &*self.login.borrow() {
-            Some(login) => action(&login.caller),
+        match self.signer.borrow().caller() {
+            Some(caller) => action(caller),
             None => {
                 assert!(
                     self.messaging.settings.access.is_open(),
@@ -51,7 +50,7 @@ pub fn admit_to_name_server(
 ) -> Result<(), Refusal> {
     let admit = || {
         let caller = desk.identify(user_of(frame)?, address, |key| key.has_signed(frame));
-        rights::check_for_name_server(&caller.ok_or_else(stranger)?, frame, cluster)
+        rights::check_for_name_server(&caller.map_err(|it| it.denied("signature"))?, frame, cluster)
     };
     admit().map_err(|refused| refused.refusal)
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use kerolox_broker::{Error, GroupId, Master, Notice, Peer, PeerId};
 use kerolox_messaging::intake::Hosts;
-use kerolox_messaging::{Login, Messaging, RefusalKind, Refused, Selectors};
+use kerolox_messaging::{Messaging, RefusalKind, Refused, Selectors, Signer};
 use kerolox_runtime::net::{Connection, Inbox, Part};
 use kerolox_runtime::spawn;
 use kerolox_wire::code::{request, response};
@@ -35,8 +35,7 @@ pub(crate) struct Session {
     pub front: Rc<FrontEnd>,
     pub connection: Rc<Connection>,
     pub peer: PeerId,
-    /// `None` where access is open, or the last request was not signed by a user.
-    pub login: RefCell<Option<Login>>,
+    pub signer: RefCell<Signer>,
     pub hosts: Hosts,
     /// How many sends it has made. It also picks the queue for those that leave it to us.
     pub sends: Cell<u64>,
@@ -57,7 +56,7 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
     let notices = Notices(connection.clone(), messaging.settings.broker_name.clone());
     let session = Rc::new(Session {
         peer: messaging.broker.attach(Rc::new(notices)),
-        login: RefCell::default(),
+        signer: RefCell::default(),
         hosts: Hosts { born: connection.peer, store },
         messaging,
         front,

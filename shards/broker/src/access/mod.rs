@@ -1,21 +1,49 @@
 //! Who may do what. A front end proves who is asking, and a [`Caller`] then says what they may do.
 
+mod guesses;
 mod rules;
 mod users;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use kerolox_runtime::Now;
+use parking_lot::Mutex;
+
+use guesses::Guesses;
 pub use rules::{Actions, Kind, Pattern, Rule};
 pub use users::{User, Users};
 
-/// What the configuration says.
+/// What the configuration says. Its clones share one count of wrong passwords.
 #[derive(Clone, Default)]
 pub struct Access {
     /// The super users that it names. With none, nobody is asked who they are.
     pub founders: Vec<Arc<User>>,
     /// Otherwise any user may do anything but manage users.
     pub checks_rules: bool,
+    guesses: Arc<Mutex<Guesses>>,
+}
+
+/// Why a login is refused. Neither says whether the user exists, so that names cannot be guessed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rebuff {
+    Wrong,
+    TooManyGuesses,
+}
+
+impl Rebuff {
+    /// `proof` is what the client has given, such as a password.
+    #[cold]
+    pub fn denied(self, proof: &str) -> Denied {
+        Denied(match self {
+            Self::Wrong => format!("the user is unknown or disabled, or the {proof} is wrong"),
+            Self::TooManyGuesses => {
+                format!(
+                    "too many wrong {proof}s have come for this user from this address; try again in a moment"
+                )
+            }
+        })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +51,10 @@ pub struct Access {
 pub struct Denied(pub String);
 
 impl Access {
+    pub fn new(founders: Vec<Arc<User>>, checks_rules: bool) -> Self {
+        Self { founders, checks_rules, guesses: Arc::default() }
+    }
+
     #[inline]
     pub fn is_open(&self) -> bool {
         self.founders.is_empty()
@@ -38,8 +70,21 @@ impl Access {
         self.founder(name).or_else(|| stored.get(name)).filter(|user| user.is_enabled)
     }
 
-    /// For a user who has shown that they know their secret.
-    pub fn caller(&self, user: Arc<User>, address: IpAddr) -> Caller {
+    /// Every port's logins end here. `proven` is the user of that name, if whoever is asking has shown that they know
+    /// the secret.
+    pub fn log_in(
+        &self,
+        (name, address): (&str, IpAddr),
+        proven: Option<Arc<User>>,
+        now: Now,
+    ) -> Result<Caller, Rebuff> {
+        if !self.guesses.lock().admit((name, address), proven.is_some(), now.steady_ms) {
+            return Err(Rebuff::TooManyGuesses);
+        }
+        proven.map(|user| self.caller(user, address)).ok_or(Rebuff::Wrong)
+    }
+
+    fn caller(&self, user: Arc<User>, address: IpAddr) -> Caller {
         Caller(Some(Login {
             is_founder: self.founder(&user.name).is_some(),
             user,

@@ -47,13 +47,14 @@ impl User {
         self.rules.retain(|rule| !chosen(rule));
     }
 
+    pub fn may_be_named(name: &str) -> bool {
+        // HTTP's login has no way to write a colon in a name.
+        is_text(name) && !name.contains([':', ' '])
+    }
+
     /// An error finishes a sentence about the user.
     pub fn check(&self) -> Result<(), &'static str> {
-        let is_text = |text: &str| {
-            (1..=MAX_TEXT_BYTES).contains(&text.len()) && !text.contains(char::is_control)
-        };
-        // HTTP's login has no way to write a colon in a name.
-        if !is_text(&self.name) || self.name.contains([':', ' ']) {
+        if !Self::may_be_named(&self.name) {
             return Err(
                 "needs a name of 1 to 255 bytes, with no colon, space or control character",
             );
@@ -75,6 +76,10 @@ impl User {
             |action| self.rules.iter().find(|rule| rule.applies(action, kind, name, from));
         actions.each().filter_map(deciding).any(|rule| rule.allows)
     }
+}
+
+fn is_text(text: &str) -> bool {
+    (1..=MAX_TEXT_BYTES).contains(&text.len()) && !text.contains(char::is_control)
 }
 
 impl fmt::Debug for User {

@@ -2,14 +2,13 @@
 
 mod scram;
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use kafka_protocol::messages::{
     SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
 };
-use kerolox_broker::{Caller, User};
-use kerolox_runtime::on_helper;
+use kerolox_broker::{Caller, Rebuff};
+use kerolox_messaging::plain_credentials;
+use kerolox_runtime::{Now, on_helper};
 
 use crate::fault::{Code, Fault, Outcome, require};
 use crate::requests::Call;
@@ -49,10 +48,6 @@ impl Session {
         }
         Ok(())
     }
-
-    fn user(&self, name: &str) -> Option<Arc<User>> {
-        self.messaging.settings.access.user(&self.messaging.broker.catalog().users, name).cloned()
-    }
 }
 
 impl Call<'_> {
@@ -76,34 +71,43 @@ impl Call<'_> {
 
     pub async fn authenticate(&self, request: SaslAuthenticateRequest) -> SaslAuthenticateResponse {
         let said = str::from_utf8(&request.auth_bytes).unwrap_or_default();
-        let done = |user| {
-            Login::Done(self.messaging.settings.access.caller(user, self.connection.peer.ip()))
-        };
-        let step = match self.login.replace(Login::Failed) {
-            Login::Chosen(None) => kerolox_messaging::plain_credentials(said.as_bytes())
-                .and_then(|(name, password)| self.messaging.user_with_password(name, password))
-                .map(|user| (done(user), String::new())),
-            Login::Chosen(Some(hash)) => {
-                Challenge::of(hash, said).map(|(it, answer)| (Login::Challenged(it.into()), answer))
-            }
-            Login::Challenged(challenge) => {
-                // An unknown user takes as long, so that names cannot be guessed.
-                let (user, said) = (self.user(&challenge.name), said.to_owned());
-                let secret = user.as_ref().map(|user| user.secret.clone()).unwrap_or_default();
-                let answer = on_helper(move || challenge.check(&said, &secret)).await;
-                user.map(done).zip(answer)
-            }
-            Login::Due | Login::Done(_) | Login::Failed => None,
-        };
-        let answer =
-            step.map(|(login, answer)| (self.login.replace(login), answer).1).ok_or_else(|| {
-                let reason = "the user is unknown or disabled, or the password is wrong";
-                self.messaging.note_denial(self.connection.peer, reason);
-                Fault::new(Code::SaslAuthenticationFailed, reason)
-            });
+        let step = self.next_step(self.login.replace(Login::Failed), said).await;
+        let answer = step.map(|(login, answer)| (self.login.replace(login), answer).1);
+        let answer = answer.map_err(|rebuff| {
+            let denied = rebuff.denied("password");
+            self.messaging.note_denial(self.connection.peer, &denied.0);
+            Fault::new(Code::SaslAuthenticationFailed, denied)
+        });
         let reply = SaslAuthenticateResponse::default()
             .with_error_code(answer.code())
             .with_error_message(answer.reason());
         reply.with_auth_bytes(Bytes::from(answer.unwrap_or_default()))
+    }
+
+    /// With the answer to what the client has said.
+    async fn next_step(&self, login: Login, said: &str) -> Result<(Login, String), Rebuff> {
+        let (messaging, address) = (&self.messaging, self.connection.peer.ip());
+        match login {
+            Login::Chosen(None) => {
+                let credentials = plain_credentials(said.as_bytes()).ok_or(Rebuff::Wrong)?;
+                Ok((Login::Done(messaging.check_password(credentials, address)?), String::new()))
+            }
+            Login::Chosen(Some(hash)) => {
+                let (challenge, answer) = Challenge::of(hash, said).ok_or(Rebuff::Wrong)?;
+                Ok((Login::Challenged(challenge.into()), answer))
+            }
+            Login::Challenged(challenge) => {
+                // An unknown user takes as long, so that names cannot be guessed.
+                let (name, said) = (challenge.name.clone(), said.to_owned());
+                let user = messaging.user(&name);
+                let secret = user.as_ref().map(|user| user.secret.clone()).unwrap_or_default();
+                let answer = on_helper(move || challenge.check(&said, &secret)).await;
+                let (proven, answer) = user.zip(answer).unzip();
+                let caller =
+                    messaging.settings.access.log_in((&name, address), proven, Now::read())?;
+                Ok((Login::Done(caller), answer.unwrap_or_default()))
+            }
+            Login::Due | Login::Done(_) | Login::Failed => Err(Rebuff::Wrong),
+        }
     }
 }
