@@ -24,7 +24,6 @@ const PAUSE_MS: u64 = 1_000;
 struct Unreachable;
 
 impl Peer for Unreachable {
-    fn rebalance(&self, _: &str) {}
     fn tell(&self, _: Notice) {}
 }
 

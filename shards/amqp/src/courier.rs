@@ -43,8 +43,6 @@ impl Bell {
 }
 
 impl Peer for Bell {
-    fn rebalance(&self, _: &str) {}
-
     fn tell(&self, notice: Notice) {
         match &notice {
             Notice::Reply(..) if self.reply_bytes.get() > MOST_REPLY_BYTES => return,

@@ -36,7 +36,7 @@ use kerolox_broker::post::{Buried, Death, Headers, Letter, PostFormat};
 use kerolox_broker::{Error, FormatId, Label, PeerId};
 use kerolox_messaging::Messaging;
 use kerolox_runtime::net::{Server, ServerPort};
-use kerolox_runtime::{Now, next_tick, spawn};
+use kerolox_runtime::spawn;
 
 use properties::Properties;
 use session::Session;
@@ -76,15 +76,8 @@ impl FrontEnd {
     }
 
     async fn make_rounds(self: Rc<Self>) {
-        let mut due_ms = 0;
-        while !self.messaging.broker.is_stopping() {
-            let now_ms = Now::read().steady_ms;
-            if now_ms >= due_ms {
-                due_ms = now_ms + ROUND_MS;
-                self.sessions.borrow().values().for_each(|session| session.handle_round(now_ms));
-            }
-            next_tick().await;
-        }
+        let round = |now_ms| self.sessions.borrow().values().for_each(|it| it.handle_round(now_ms));
+        self.messaging.make_rounds(ROUND_MS, round).await;
     }
 }
 

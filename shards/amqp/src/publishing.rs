@@ -2,10 +2,9 @@
 
 use amq_protocol::protocol::basic::Publish;
 use amq_protocol::types::ShortString;
+use kerolox_broker::Error;
 use kerolox_broker::post::{Letter, Outlet};
-use kerolox_broker::{Error, Setting};
 use kerolox_runtime::next_tick;
-use kerolox_wire::body::permission;
 
 use crate::arguments::MOST_TTL_MS;
 use crate::channel::Channel;
@@ -32,8 +31,7 @@ impl Session {
     }
 
     fn hindrance(&self) -> Option<String> {
-        let may_write =
-            self.front.messaging.in_force(Setting::Permission) as u32 & permission::WRITE != 0;
+        let may_write = self.front.messaging.allows_writes();
         let closed = || (!may_write).then(|| "brokerPermission allows no writes".to_owned());
         self.broker.hindrance().map(|error| error.to_string()).or_else(closed)
     }

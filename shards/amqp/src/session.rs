@@ -9,7 +9,7 @@ use amq_protocol::protocol::connection::AMQPMethod;
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use kerolox_broker::post::Mailbox;
-use kerolox_broker::{Broker, Caller, PeerId, Role};
+use kerolox_broker::{Broker, Caller, PeerId};
 use kerolox_runtime::net::{Connection, Inbox};
 use kerolox_runtime::{Now, spawn, unless};
 
@@ -52,9 +52,7 @@ pub(crate) struct Session {
 
 pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
     let messaging = front.messaging.clone();
-    if messaging.relay_whole(&connection, |master| master.amqp_port).await
-        || messaging.broker.role() == Role::Slave
-    {
+    if messaging.leave_to_master(&connection, |master| master.amqp_port).await {
         return;
     }
     let (mut inbox, deadline_ms) = (Inbox::default(), Now::read().steady_ms + HANDSHAKE_MS);
@@ -68,8 +66,7 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
         None => return,
     }
     connection.allow_silence(LINGER_SECONDS);
-    connection.finish();
-    connection.receive(&mut Inbox::default()).await;
+    connection.part().await;
 }
 
 fn close(connection: &Connection, fault: &Fault) {
@@ -159,12 +156,7 @@ impl Session {
 
     /// Returns whether the client has asked to close.
     async fn read_frames(&self, mut inbox: Inbox) -> Result<bool, Fault> {
-        // Overload slows only those who send.
-        let admission = async || {
-            if self.has_published.get() {
-                self.broker.credit().await;
-            }
-        };
+        let admission = async || self.broker.admit_input(self.has_published.get()).await;
         loop {
             self.renew_login()?;
             let next = |inbox: &Inbox| frames::length(inbox.bytes(), self.terms.frame_bytes);

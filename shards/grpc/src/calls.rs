@@ -1,6 +1,5 @@
 //! One call: who makes it, and the module for its method.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use h2::RecvStream;
@@ -23,14 +22,7 @@ use crate::transport::{Chunk, Input, MAX_STREAMS, Output};
 pub(crate) const MAX_REQUEST_BYTES: usize = 128 << 10;
 /// A call that its client has cancelled may take a moment to end, and no longer counts as a stream.
 const MAX_CALLS: usize = 2 * MAX_STREAMS as usize;
-/// While a core has this many, a connection may have only a few.
-const MAX_CORE_CALLS: usize = 262_144;
-const FEW_CALLS: usize = 16;
 const UNIMPLEMENTED: u16 = 12;
-
-thread_local! {
-    static CORE_CALLS: Cell<usize> = const { Cell::new(0) };
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Method {
@@ -137,12 +129,10 @@ impl Session {
 
 impl Call {
     fn start(session: Rc<Session>, headers: HeaderMap) -> Result<Self, Failed> {
-        let limit = if CORE_CALLS.get() >= MAX_CORE_CALLS { FEW_CALLS } else { MAX_CALLS };
         let reason = "too many calls are waiting; try again";
-        require(session.open_calls.get() < limit, code::TOO_MANY_REQUESTS, reason)?;
+        require(session.open_calls.has_room(MAX_CALLS), code::TOO_MANY_REQUESTS, reason)?;
         let caller = session.identify(&headers)?;
-        session.open_calls.update(|count| count + 1);
-        CORE_CALLS.set(CORE_CALLS.get() + 1);
+        session.open_calls.begin();
         let Now { steady_ms: started_ms, wall_ms: started_wall_ms } = Now::read();
         Ok(Self { session, caller, headers, started_ms, started_wall_ms })
     }
@@ -217,8 +207,7 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.session.open_calls.update(|count| count - 1);
-        CORE_CALLS.set(CORE_CALLS.get() - 1);
+        self.session.open_calls.end();
     }
 }
 

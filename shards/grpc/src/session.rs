@@ -4,10 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use kerolox_messaging::intake::Hosts;
-use kerolox_messaging::{Allowance, Messaging, Selectors, Signer};
+use kerolox_messaging::{Allowance, Messaging, Selectors, Signer, Unanswered};
 use kerolox_proto::{Status, code};
-use kerolox_runtime::net::{Connection, Inbox};
-use kerolox_runtime::{Now, next_tick};
+use kerolox_runtime::net::Connection;
 
 use crate::clients::Clients;
 use crate::gathering::Gatherings;
@@ -29,7 +28,7 @@ pub(crate) struct Session {
     pub sends: Cell<u64>,
     /// For the one send that may be looking for an earlier copy of itself.
     pub searching: Rc<Allowance>,
-    pub open_calls: Cell<usize>,
+    pub open_calls: Unanswered,
     pub selectors: RefCell<Selectors>,
     pub clients: Clients,
     pub gatherings: Gatherings,
@@ -57,7 +56,7 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, sessions: Rc<Sessions>, connectio
         signer: RefCell::default(),
         sends: Cell::new(0),
         searching: Allowance::new(1),
-        open_calls: Cell::new(0),
+        open_calls: Unanswered::default(),
         selectors: RefCell::default(),
         clients: Clients::default(),
         gatherings: Gatherings::default(),
@@ -71,20 +70,14 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, sessions: Rc<Sessions>, connectio
     }
     sessions.borrow_mut().remove(key);
     session.forget_clients();
-    // Until the peer has been told why, if it is still there.
-    session.connection.finish();
-    session.connection.receive(&mut Inbox::default()).await;
+    session.connection.part().await;
 }
 
 impl Session {
     async fn accept_calls(self: &Rc<Self>) -> Result<(), h2::Error> {
         let session = self.clone();
-        // Overload slows only those who send.
-        let admission = async move || {
-            if session.sends.get() > 0 {
-                session.messaging.broker.credit().await;
-            }
-        };
+        let admission =
+            async move || session.messaging.broker.admit_input(session.sends.get() > 0).await;
         let start = |request, response| calls::start(self, request, response);
         transport::serve(self.connection.clone(), admission, start).await
     }
@@ -99,14 +92,8 @@ impl Session {
 }
 
 pub(crate) async fn keep_up(front: Rc<FrontEnd>, sessions: Rc<Sessions>) {
-    let (mut due_ms, mut crowded_seconds) = (0, 0);
-    while !front.messaging.broker.is_stopping() {
-        next_tick().await;
-        let now_ms = Now::read().steady_ms;
-        if now_ms < due_ms {
-            continue;
-        }
-        due_ms = now_ms + UPKEEP_INTERVAL_MS;
+    let mut crowded_seconds = 0;
+    let round = |now_ms| {
         let all = Vec::from_iter(sessions.borrow().iter().map(|(_, session)| session.clone()));
         all.iter().for_each(|session| session.look_after_clients(now_ms));
         // They came while there was no master. Their clients connect again, and are relayed.
@@ -120,5 +107,6 @@ pub(crate) async fn keep_up(front: Rc<FrontEnd>, sessions: Rc<Sessions>) {
             tracing::warn!(peer = %session.connection.peer, "closing a connection that holds much memory; see whether that client is paused or overloaded");
             session.connection.close();
         }
-    }
+    };
+    front.messaging.make_rounds(UPKEEP_INTERVAL_MS, round).await;
 }

@@ -58,9 +58,6 @@ impl Line {
 }
 
 impl Peer for Line {
-    /// Members share every queue, so there is nothing to divide.
-    fn rebalance(&self, _: &str) {}
-
     /// A check that cannot be sent is made again later.
     fn tell(&self, notice: Notice) {
         if let Notice::Undecided(half) = notice {

@@ -8,11 +8,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::BufMut;
-use kerolox_broker::{Actions, Destination, Error, Placed, Sender, Setting, Topic};
+use kerolox_broker::{Actions, Destination, Error, Placed, Sender, Topic};
 use kerolox_messaging::MAX_MESSAGE_BYTES;
 use kerolox_runtime::{Condition, Now, next_moment};
 use kerolox_wire::Cursor;
-use kerolox_wire::body::permission;
 
 use crate::batch::{
     HEADER_BYTES, Header, MAX_PLAIN_BYTES, Record, Unreadable, attribute, decompress,
@@ -174,8 +173,7 @@ impl Session {
     fn writable_topic(&self, name: &str, acks: i16) -> Result<Arc<Topic>, Fault> {
         require((-1..=1).contains(&acks), Code::InvalidRequiredAcks, "acks is 0, 1 or all")?;
         let topic = self.topic(name, Actions::PUB)?;
-        let may_write = topic.settings.writable
-            && self.messaging.in_force(Setting::Permission) as u32 & permission::WRITE != 0;
+        let may_write = topic.settings.writable && self.messaging.allows_writes();
         require(
             may_write,
             Code::TopicAuthorizationFailed,

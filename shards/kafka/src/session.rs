@@ -6,9 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use kerolox_broker::{
-    Actions, Caller, ConnectionNumber, Kind, Notice, Peer, PeerId, Place, Role, Topic,
-};
+use kerolox_broker::{Actions, Caller, ConnectionNumber, Kind, Notice, Peer, PeerId, Place, Topic};
 use kerolox_messaging::Messaging;
 use kerolox_runtime::Signal;
 use kerolox_runtime::net::{Connection, Inbox};
@@ -62,8 +60,6 @@ pub(crate) struct Session {
 pub(crate) struct Readable(pub Signal);
 
 impl Peer for Readable {
-    fn rebalance(&self, _: &str) {}
-
     fn tell(&self, notice: Notice) {
         matches!(notice, Notice::Readable).then(|| self.0.raise());
     }
@@ -72,10 +68,8 @@ impl Peer for Readable {
 pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
     let messaging = front.messaging.clone();
     connection.allow_silence(SILENCE_SECONDS);
-    // A slave has no offsets that are sure to be current. Its clients try another address.
-    if messaging.relay_whole(&connection, |master| master.kafka_port).await
-        || messaging.broker.role() == Role::Slave
-    {
+    // A slave has no offsets that are sure to be current.
+    if messaging.leave_to_master(&connection, |master| master.kafka_port).await {
         return;
     }
     let readable = Rc::<Readable>::default();
@@ -108,21 +102,15 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, connection: Rc<Connection>) {
         if let Some(reason) = reason {
             tracing::warn!(peer = %session.connection.peer, reason, "closing a connection to kafkaListenPort; check that client's security.protocol and version");
         }
-        // Until the peer has had its replies.
-        session.connection.finish();
-        session.connection.receive(&mut Inbox::default()).await;
+        session.connection.part().await;
     }
 }
 
 impl Session {
     async fn read_requests(self: &Rc<Self>) -> Result<(), Closing> {
         let mut inbox = Inbox::default();
-        // Overload slows only those who send.
-        let admission = async || {
-            if self.produces.has_had_any() {
-                self.messaging.broker.credit().await;
-            }
-        };
+        let admission =
+            async || self.messaging.broker.admit_input(self.produces.has_had_any()).await;
         while self.connection.receive_after(&mut inbox, admission).await {
             while let Some(length) =
                 self.frame_length(inbox.bytes())?.filter(|&it| it <= inbox.bytes().len())

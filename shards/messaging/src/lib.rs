@@ -1,5 +1,6 @@
-//! What RocketMQ's two protocols, remoting and gRPC, have in common: the stored record and what its
-//! properties ask for, filters, shared consumption, dead letters, logging in, and the name servers' routes.
+//! What the front ends have in common: logging in, relaying, and limits on what connections hold. RocketMQ's two
+//! protocols also share the stored record and what its properties ask for, filters, shared consumption, dead
+//! letters, and the name servers' routes.
 //!
 //! It knows no request. A refusal has remoting's code, which the other front end translates.
 
@@ -23,12 +24,13 @@ mod settings;
 pub mod stored;
 mod timed;
 mod transactions;
+mod unanswered;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use kerolox_broker::{Broker, Error, TopicSettings, Whereabouts};
-use kerolox_runtime::spawn;
+use kerolox_runtime::{Now, next_tick, spawn};
 use kerolox_wire::names::TRACE_TOPIC;
 
 pub use allowance::Allowance;
@@ -41,6 +43,7 @@ pub use registrar::{Advertised, Identity, NameServer, Registrar, describe};
 pub use selectors::Selectors;
 pub use settings::{MAX_DELAY_MS, MAX_MESSAGE_BYTES, Settings};
 pub use timed::RecallHandle;
+pub use unanswered::Unanswered;
 
 /// One core's.
 pub struct Messaging {
@@ -59,6 +62,19 @@ impl Messaging {
             checker.upgrade().into_iter().for_each(|it| spawn(it.check_transaction(handle)));
         });
         messaging
+    }
+
+    /// Gives `round` the steady time at each interval, until the broker stops.
+    pub async fn make_rounds(&self, interval_ms: u64, mut round: impl FnMut(u64)) {
+        let mut due_ms = 0;
+        while !self.broker.is_stopping() {
+            let now_ms = Now::read().steady_ms;
+            if now_ms >= due_ms {
+                due_ms = now_ms + interval_ms;
+                round(now_ms);
+            }
+            next_tick().await;
+        }
     }
 
     /// Registers the broker, and from then on each change to its topics. One core does this.

@@ -15,6 +15,17 @@ impl Messaging {
         self.settings.in_force(setting, &self.broker.catalog().overrides)
     }
 
+    /// Whether `brokerPermission` does.
+    #[inline]
+    pub fn allows_writes(&self) -> bool {
+        self.permits(permission::WRITE)
+    }
+
+    #[inline]
+    fn permits(&self, bit: u32) -> bool {
+        self.in_force(Setting::Permission) as u32 & bit != 0
+    }
+
     /// The group, which is created if it is new and the settings allow that.
     pub async fn group(&self, name: &str) -> Result<Group, Refused> {
         if let Some(group) = self.broker.catalog().group(name) {
@@ -42,7 +53,7 @@ impl Messaging {
     }
 
     pub fn readable_topic(&self, name: &str) -> Result<Arc<Topic>, Refused> {
-        let may_read = self.in_force(Setting::Permission) as u32 & permission::READ != 0;
+        let may_read = self.permits(permission::READ);
         let topic = Some(self.topic(name)?).filter(|topic| topic.settings.readable && may_read);
         topic.ok_or_else(|| Refused::forbidden(format!("the topic {name} may not be read")))
     }

@@ -3,7 +3,7 @@
 
 use std::net::SocketAddr;
 
-use kerolox_broker::Master;
+use kerolox_broker::{Master, Role};
 use kerolox_runtime::Now;
 use kerolox_runtime::net::{Connection, Inbox};
 
@@ -36,6 +36,16 @@ impl Messaging {
             tracing::debug!(peer = %connection.peer, %error, "cannot relay a connection");
         }
         true
+    }
+
+    /// Like [`Messaging::relay_whole`], for a protocol that no slave serves. One that cannot relay drops the
+    /// connection, and its client tries another address.
+    pub async fn leave_to_master(
+        &self,
+        connection: &Connection,
+        port: fn(Master) -> Option<u16>,
+    ) -> bool {
+        self.relay_whole(connection, port).await || self.broker.role() == Role::Slave
     }
 
     /// Like [`Messaging::relay_target`], but just after a change of roles it waits for there to be a master.

@@ -5,6 +5,7 @@
 
 mod acknowledgements;
 mod admin;
+mod answering;
 mod assignment;
 mod clients;
 mod enrolment;
@@ -14,12 +15,14 @@ mod json;
 mod listings;
 mod locks;
 mod login;
+mod notices;
 mod offsets;
 mod pop;
 mod progress;
 mod pull;
 mod relay;
 mod replies;
+mod requests;
 mod retry;
 mod rights;
 mod send;

@@ -9,7 +9,8 @@ use kerolox_wire::code::response;
 use kerolox_wire::pull::{PullReply, PullRequest, SQL_EXPRESSION, WANTS_MORE_FIELD};
 use kerolox_wire::{Frame, Head};
 
-use crate::session::{Session, length_of};
+use crate::answering::length_of;
+use crate::session::Session;
 use kerolox_messaging::Refused;
 use kerolox_messaging::filter::{self, RequestFilter};
 

@@ -64,7 +64,7 @@ impl Relay {
     /// The session has been detached from the broker.
     pub async fn run(self, session: &Session, master: Master, inbox: &mut Inbox) {
         // A reply of ours could land in the middle of one of the master's.
-        while session.has_unanswered() {
+        while !session.unanswered.is_empty() {
             next_tick().await;
         }
         let is_wanted = || session.messaging.relay_target() == Some(master);

@@ -127,7 +127,7 @@ impl Session {
                     return Err(Refused::illegal("a batch cannot be delayed or transactional"));
                 }
                 let message = batch::Member { properties, ..member };
-intake::record(request, (queue_id, self.hosts), message, None).write(out);
+                intake::record(request, (queue_id, self.hosts), message, None).write(out);
                 if out.len() - start > MAX_APPEND_BYTES {
                     return Err(Refused::illegal(
                         "the batch would take over 16 MiB to store; send fewer messages in each",

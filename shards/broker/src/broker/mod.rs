@@ -37,8 +37,8 @@ use crate::{
 
 /// A connection that the broker may have something to tell.
 pub trait Peer {
-    /// The group's members, or their topics, have changed.
-    fn rebalance(&self, group: &str);
+    /// The group's members, or their topics, have changed. Only some protocols' clients are told.
+    fn rebalance(&self, _group: &str) {}
     /// Sends what was given to [`Broker::tell`].
     fn tell(&self, notice: Notice);
 }
@@ -88,6 +88,13 @@ impl Broker {
     /// Waits until the core may take more sends. This is how overload slows senders.
     pub async fn credit(&self) {
         self.answered.until(|| self.has_credit() || !self.is_writable.get()).await;
+    }
+
+    /// Comes before each read from a connection. Overload slows only those who send.
+    pub async fn admit_input(&self, has_sent: bool) {
+        if has_sent {
+            self.credit().await;
+        }
     }
 
     /// Stores the records that `write` appends, and tells `sender` when that is done. Appends from

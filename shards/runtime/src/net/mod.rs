@@ -8,6 +8,7 @@ mod greeting;
 mod inbox;
 mod link;
 mod outbox;
+mod parting;
 mod patience;
 mod relay;
 mod seat;
