@@ -85,11 +85,7 @@ pub struct AmqpFormat;
 
 impl PostFormat for AmqpFormat {
     fn headers(&self, letter: &Letter) -> Headers {
-        let table = Properties::of(letter).headers().unwrap_or_default();
-        table
-            .into_iter()
-            .map(|(name, value)| (name.to_string(), tables::comparable(value)))
-            .collect()
+        tables::comparables(&Properties::of(letter).headers().unwrap_or_default())
     }
 
     fn bury(&self, letter: &Letter, death: Death) -> Buried {

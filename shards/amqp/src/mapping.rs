@@ -39,7 +39,7 @@ pub fn write_for_topic(letter: &Letter, label: &Label, out: &mut Vec<u8>) {
         (TAGS, Some(letter.key.as_bytes())),
         (PRIORITY, priority.as_ref().map(String::as_bytes)),
     ]) {
-        value.filter(|value| is_text(value)).inspect(|value| all.push(name, value));
+        value.filter(|value| is_text(value)).inspect(|value| _ = all.push(name, value));
     }
     let mut odd = FieldTable::default();
     for (name, value) in &own.headers().unwrap_or_default() {
@@ -49,7 +49,7 @@ pub fn write_for_topic(letter: &Letter, label: &Label, out: &mut Vec<u8>) {
             && ![TAGS, UNIQ_KEY].contains(&bytes)
             && !bytes.starts_with(OWN_PREFIX);
         let shown = tables::shown(value).filter(|text| is_free && is_text(text.as_bytes()));
-        shown.iter().for_each(|text| all.push(bytes, text.as_bytes()));
+        shown.iter().for_each(|text| _ = all.push(bytes, text.as_bytes()));
         if shown.is_none() || tables::text(value).is_none() {
             odd.insert(name.clone(), value.clone());
         }

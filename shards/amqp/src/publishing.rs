@@ -1,7 +1,7 @@
 //! A published message, from its checks to its copies.
 
 use amq_protocol::protocol::basic::Publish;
-use amq_protocol::types::ShortString;
+use amq_protocol::types::{FieldTable, ShortString};
 use kerolox_broker::Error;
 use kerolox_broker::post::{Letter, Outlet};
 use kerolox_runtime::next_tick;
@@ -64,7 +64,7 @@ impl Session {
         (sent, body): (&[u8], &[u8]),
     ) -> Result<(), Fault> {
         let (exchange, key) = (publish.exchange.as_str(), publish.routing_key.as_str());
-        let Checked { rewritten, more_keys, priority, ttl_ms } =
+        let Checked { rewritten, headers, more_keys, priority, ttl_ms } =
             self.check_properties(channel, sent)?;
         let properties = rewritten.as_deref().unwrap_or(sent);
         let letter =
@@ -76,7 +76,9 @@ impl Session {
             more_keys.iter().try_for_each(|key| self.check_sending(exchange, Some(key)))?;
             self.check_exchange_takes_publishes(exchange)?;
             let routed =
-                self.broker.catalog().route(&self.terms.realm, (&letter, &more_keys), &AmqpFormat);
+                self.broker.catalog().route(&self.terms.realm, (&letter, &more_keys), || {
+                    tables::comparables(&headers)
+                });
             outlets = routed.map_err(Error::from)?;
         }
         if outlets.is_empty() && requester.is_none() && publish.mandatory {
@@ -122,7 +124,7 @@ impl Session {
             )
         };
         let mut properties = Properties::parse(sent).ok_or_else(malformed)?;
-        let headers = properties.headers().ok_or_else(malformed)?;
+        let mut headers = properties.headers().ok_or_else(malformed)?;
         let text = |field| properties.get(field).map(String::from_utf8_lossy);
         if let Some(claimed) = text(Field::UserId).filter(|name| *name != self.terms.user_name) {
             let own = &self.terms.user_name;
@@ -161,15 +163,20 @@ impl Session {
         require(key_bytes <= MOST_KEY_BYTES, Code::PreconditionFailed, reason)?;
 
         let wants_reply = properties.get(Field::ReplyTo) == Some(replies::QUEUE.as_bytes());
-        if wants_reply || headers.contains_key("BCC") {
-            let address = wants_reply.then(|| self.reply_address(channel)).transpose()?;
+        let has_blind_keys = headers.contains_key("BCC");
+        if has_blind_keys {
             let mut shown = headers.inner().clone();
-            let shown = shown.remove("BCC").and_then(|_| tables::encode(&shown.into()));
+            shown.remove("BCC");
+            headers = shown.into();
+        }
+        if wants_reply || has_blind_keys {
+            let address = wants_reply.then(|| self.reply_address(channel)).transpose()?;
+            let shown = has_blind_keys.then(|| tables::encode(&headers)).flatten();
             address.iter().for_each(|it| properties.set(Field::ReplyTo, Some(it.as_bytes())));
             shown.iter().for_each(|it| properties.set(Field::Headers, Some(it)));
             checked.rewritten = Some(properties.to_vec());
         }
-        Ok(checked)
+        Ok(Checked { headers, ..checked })
     }
 }
 
@@ -177,6 +184,8 @@ impl Session {
 #[derive(Default)]
 struct Checked {
     rewritten: Option<Vec<u8>>,
+    /// As consumers will see them.
+    headers: FieldTable,
     more_keys: Vec<String>,
     priority: u8,
     ttl_ms: Option<u64>,

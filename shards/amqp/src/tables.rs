@@ -4,6 +4,7 @@ use amq_protocol::frame::WriteContext;
 use amq_protocol::types::generation::{gen_field_table, gen_value};
 use amq_protocol::types::parsing::parse_field_table;
 use amq_protocol::types::{AMQPValue, FieldTable, is_sendable_short_string};
+use kerolox_broker::post::Headers;
 
 pub fn table<'a>(fields: impl IntoIterator<Item = (&'a str, AMQPValue)>) -> FieldTable {
     let mut table = FieldTable::default();
@@ -44,6 +45,10 @@ pub fn comparable(value: &AMQPValue) -> Vec<u8> {
     let wide = integer(value).map(AMQPValue::LongLongInt);
     let written = gen_value(wide.as_ref().unwrap_or(value))(WriteContext::from(Vec::new()));
     written.ok().filter(|_| value.as_void().is_none()).map(|it| it.write).unwrap_or_default()
+}
+
+pub fn comparables(table: &FieldTable) -> Headers {
+    table.into_iter().map(|(name, value)| (name.to_string(), comparable(value))).collect()
 }
 
 /// With its length. `None` if it is nested too deeply.

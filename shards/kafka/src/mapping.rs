@@ -45,17 +45,17 @@ pub fn write_for_rocketmq(
 fn properties_of(record: &Record, stamp: Stamp) -> Vec<u8> {
     let mut writer = PropertyWriter::default();
     let mut push = |name: &[u8], value: &[u8]| writer.push(name, value);
-    let (mut seen, mut odd) = (HashSet::new(), String::new());
+    let (mut seen, mut odd, mut has_id) = (HashSet::new(), String::new(), false);
     let text_key = record.key.filter(|key| is_text(key));
     match (text_key, record.key) {
-        (Some(key), _) => push(SHARDING_KEY, key),
-        (None, Some(key)) => push(BINARY_KEY, BASE64_STANDARD.encode(key).as_bytes()),
+        (Some(key), _) => _ = push(SHARDING_KEY, key),
+        (None, Some(key)) => _ = push(BINARY_KEY, BASE64_STANDARD.encode(key).as_bytes()),
         (None, None) => {}
     }
     for (name, value) in record.headers() {
         let is_plain = is_text(name) && is_header(name) && !name.starts_with(OWN_PREFIX);
         if let Some(value) = value.filter(|value| is_plain && is_text(value) && seen.insert(name)) {
-            push(name, value);
+            has_id |= push(name, value) && name == UNIQ_KEY;
             continue;
         }
         odd.extend((!odd.is_empty()).then_some(','));
@@ -65,10 +65,10 @@ fn properties_of(record: &Record, stamp: Stamp) -> Vec<u8> {
             BASE64_STANDARD.encode_string(value, &mut odd);
         }
     }
-    text_key.filter(|_| !seen.contains(KEYS)).into_iter().for_each(|key| push(KEYS, key));
+    text_key.filter(|_| !seen.contains(KEYS)).into_iter().for_each(|key| _ = push(KEYS, key));
     (!odd.is_empty()).then(|| push(ODD_HEADERS, odd.as_bytes()));
     let mut all = writer.finish(TRUNCATED);
-    if properties::get(&all, UNIQ_KEY).is_none() {
+    if !has_id {
         let id = u128::from(stamp.stored_ms) << 64 | u128::from(stamp.handle.0);
         properties::push(&mut all, UNIQ_KEY, &properties::unique_id(id));
     }

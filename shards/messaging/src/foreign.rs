@@ -13,6 +13,7 @@ pub const STILL_COMPRESSED: &str = "__ROCKETMQ_COMPRESSED";
 const SHARED: [&[u8]; 4] = [TAGS, KEYS, UNIQ_KEY, TRACE_CONTEXT];
 /// The rest is for those that the broker adds, and a retry.
 const PROPERTY_BYTES: usize = properties::MAX_BYTES - 1_024;
+const USUAL_PROPERTY_BYTES: usize = 256;
 
 /// Whether it can be a property's name or value.
 pub fn is_text(bytes: &[u8]) -> bool {
@@ -24,18 +25,26 @@ pub fn is_header(name: &[u8]) -> bool {
 }
 
 /// Leaves out the properties that there is no room for.
-#[derive(Default)]
 pub struct PropertyWriter {
     all: Vec<u8>,
     is_truncated: bool,
 }
 
+impl Default for PropertyWriter {
+    fn default() -> Self {
+        Self { all: Vec::with_capacity(USUAL_PROPERTY_BYTES), is_truncated: false }
+    }
+}
+
 impl PropertyWriter {
-    pub fn push(&mut self, name: &[u8], value: &[u8]) {
-        match self.all.len() + name.len() + value.len() + 2 {
-            ..=PROPERTY_BYTES => properties::push(&mut self.all, name, value),
-            _ => self.is_truncated = true,
+    /// Returns whether there was room.
+    pub fn push(&mut self, name: &[u8], value: &[u8]) -> bool {
+        let has_room = self.all.len() + name.len() + value.len() + 2 <= PROPERTY_BYTES;
+        if has_room {
+            properties::push(&mut self.all, name, value);
         }
+        self.is_truncated |= !has_room;
+        has_room
     }
 
     /// With a property of that name if any has been left out.

@@ -65,17 +65,17 @@ impl Condition {
 
 impl Catalog {
     /// Each outlet once. The exchange with no name leads to the mailboxes that the keys name, and one that does
-    /// not exist leads nowhere.
+    /// not exist leads nowhere. Few exchanges ask for the letter's `headers`.
     pub fn route(
         &self,
         realm: &str,
         (letter, more_keys): (&Letter, &[String]),
-        format: &dyn PostFormat,
+        headers: impl FnOnce() -> Headers,
     ) -> Result<Vec<Outlet>, Mishap> {
         let Some(realm) = self.post.realms.get(realm) else { return Ok(Vec::new()) };
         let keys = || [letter.key].into_iter().chain(more_keys.iter().map(String::as_str));
         let mailbox = |name: &str| realm.mailboxes.get(name).cloned().map(Outlet::Mailbox);
-        let headers = LazyCell::new(|| format.headers(letter));
+        let headers = LazyCell::new(headers);
         let (mut outlets, mut ahead, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
         let mut first = Some(letter.exchange);
         while let Some(name) = first.take().or_else(|| ahead.pop()) {

@@ -157,7 +157,8 @@ impl Undertaker<'_> {
             properties: &properties,
             ..old
         };
-        let mut outlets = self.catalog.route(realm, (&letter, &more_keys), self.format)?;
+        let mut outlets =
+            self.catalog.route(realm, (&letter, &more_keys), || self.format.headers(&letter))?;
         outlets.retain(
             |it| !matches!(it, Outlet::Mailbox(it) if barred.iter().any(|name| **name == *it.name)),
         );

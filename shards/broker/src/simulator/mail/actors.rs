@@ -174,8 +174,10 @@ impl World {
             body: &body(serial),
             ..Letter::default()
         };
-        let outlets =
-            self.process().cores[0].catalog.route(DEFAULT_REALM, (&letter, &[]), &Format).unwrap();
+        let outlets = self.process().cores[0]
+            .catalog
+            .route(DEFAULT_REALM, (&letter, &[]), Default::default)
+            .unwrap();
         assert_eq!(outlets.len(), DEAD);
         self.trace(format_args!(
             "letter {serial} is sent, with the TTL {ttl_ms:?}; staged: {is_staged}"
