@@ -31,6 +31,17 @@ const SUBTRACT: i8 = 3;
 /// A name, what to do, and a value.
 type Alteration = (String, i8, Option<String>);
 
+/// Each of the two requests that alter settings has its own type for it, with the same fields.
+macro_rules! resource_response {
+    ($module:ident, $resource:expr, $outcome:expr) => {
+        $module::AlterConfigsResourceResponse::default()
+            .with_resource_type($resource.0)
+            .with_resource_name($resource.1)
+            .with_error_code($outcome.code())
+            .with_error_message($outcome.reason())
+    };
+}
+
 impl Call<'_> {
     /// Each with its value, and where that is from.
     pub fn with_defaults(&self, own: Labels) -> impl Iterator<Item = (String, String, i8)> {
@@ -123,26 +134,16 @@ impl Call<'_> {
     }
 
     pub async fn replace_configs(&self, request: AlterConfigsRequest) -> AlterConfigsResponse {
+        use alter_configs_request::AlterableConfig;
+        let set = |it: &AlterableConfig| {
+            Some((it.name.to_string(), SET, Some(it.value.as_ref()?.to_string())))
+        };
         let mut responses = Vec::new();
         for asked in request.resources {
-            let all = asked.configs.iter().filter_map(|it| {
-                Some((it.name.to_string(), SET, Some(it.value.as_ref()?.to_string())))
-            });
-            let altered = self
-                .alter(
-                    (asked.resource_type, &asked.resource_name),
-                    (false, all.collect()),
-                    request.validate_only,
-                )
-                .await;
-            let response = alter_configs_response::AlterConfigsResourceResponse::default()
-                .with_resource_type(asked.resource_type);
-            responses.push(
-                response
-                    .with_resource_name(asked.resource_name)
-                    .with_error_code(altered.code())
-                    .with_error_message(altered.reason()),
-            );
+            let resource = (asked.resource_type, asked.resource_name);
+            let all = (false, asked.configs.iter().filter_map(set).collect());
+            let altered = self.alter((resource.0, &resource.1), all, request.validate_only).await;
+            responses.push(resource_response!(alter_configs_response, resource, altered));
         }
         AlterConfigsResponse::default().with_responses(responses)
     }
@@ -151,27 +152,20 @@ impl Call<'_> {
         &self,
         request: IncrementalAlterConfigsRequest,
     ) -> IncrementalAlterConfigsResponse {
+        use incremental_alter_configs_request::AlterableConfig;
+        let alteration = |it: &AlterableConfig| {
+            (it.name.to_string(), it.config_operation, it.value.as_deref().map(str::to_owned))
+        };
         let mut responses = Vec::new();
         for asked in request.resources {
-            let all = asked.configs.iter().map(|it| {
-                (it.name.to_string(), it.config_operation, it.value.as_deref().map(str::to_owned))
-            });
-            let altered = self
-                .alter(
-                    (asked.resource_type, &asked.resource_name),
-                    (true, all.collect()),
-                    request.validate_only,
-                )
-                .await;
-            let response =
-                incremental_alter_configs_response::AlterConfigsResourceResponse::default()
-                    .with_resource_type(asked.resource_type);
-            responses.push(
-                response
-                    .with_resource_name(asked.resource_name)
-                    .with_error_code(altered.code())
-                    .with_error_message(altered.reason()),
-            );
+            let resource = (asked.resource_type, asked.resource_name);
+            let all = (true, asked.configs.iter().map(alteration).collect());
+            let altered = self.alter((resource.0, &resource.1), all, request.validate_only).await;
+            responses.push(resource_response!(
+                incremental_alter_configs_response,
+                resource,
+                altered
+            ));
         }
         IncrementalAlterConfigsResponse::default().with_responses(responses)
     }

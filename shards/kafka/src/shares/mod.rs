@@ -48,6 +48,21 @@ struct Held {
     records: BTreeMap<u64, (u32, u64)>,
 }
 
+/// Each partition that a fetch or an acknowledgement names, with its verdicts. The two have their own types for
+/// these, with the same fields.
+macro_rules! verdicts_in {
+    ($request:expr) => {
+        Vec::from_iter($request.topics.iter().flat_map(|topic| {
+            topic.partitions.iter().map(|it| {
+                let batches = it.acknowledgement_batches.iter();
+                let ranges =
+                    batches.map(|it| (it.first_offset, it.last_offset, &it.acknowledge_types[..]));
+                ((topic.topic_id, it.partition_index), Verdicts::from_iter(ranges))
+            })
+        }))
+    };
+}
+
 impl Call<'_> {
     pub async fn share_fetch(&self, request: ShareFetchRequest) -> ShareFetchResponse {
         let epoch = request.share_session_epoch;
@@ -60,18 +75,10 @@ impl Call<'_> {
                         .with_error_message(failed.reason());
                 }
             };
-        let (mut verdicts, mut answers) = (Vec::new(), BTreeMap::<_, PartitionData>::new());
-        for topic in &request.topics {
-            for it in &topic.partitions {
-                let partition = (topic.topic_id, it.partition_index);
-                let batches = it
-                    .acknowledgement_batches
-                    .iter()
-                    .map(|it| (it.first_offset, it.last_offset, &it.acknowledge_types[..]));
-                verdicts.push((partition, Verdicts::from_iter(batches)));
-                if session.wanted.len() < MAX_PARTITIONS {
-                    session.wanted.insert(partition);
-                }
+        let (verdicts, mut answers) = (verdicts_in!(request), BTreeMap::<_, PartitionData>::new());
+        for &(partition, _) in &verdicts {
+            if session.wanted.len() < MAX_PARTITIONS {
+                session.wanted.insert(partition);
             }
         }
         for topic in &request.forgotten_topics_data {
@@ -124,16 +131,7 @@ impl Call<'_> {
                     .with_error_message(failed.reason());
             }
         };
-        let mut verdicts = Vec::new();
-        for topic in &request.topics {
-            verdicts.extend(topic.partitions.iter().map(|it| {
-                let batches = it
-                    .acknowledgement_batches
-                    .iter()
-                    .map(|it| (it.first_offset, it.last_offset, &it.acknowledge_types[..]));
-                ((topic.topic_id, it.partition_index), Verdicts::from_iter(batches))
-            }));
-        }
+        let verdicts = verdicts_in!(request);
         let answers =
             self.acknowledge(&mut session, verdicts).await.into_iter().map(|((id, index), it)| {
                 (
