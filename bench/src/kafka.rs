@@ -10,7 +10,6 @@ use crate::meter::per_cpu_second;
 use crate::scenarios::{Goal, Scenario, both, rate, scenario};
 use crate::store_files;
 use crate::trial::{Figure, Trial};
-use crate::used_memory::UsedMemory;
 
 const DURABLE: [Setup; 2] = both(Shape::ForKafka);
 const EQUAL: [Setup; 2] = [Setup { flush: Flush::Async, ..DURABLE[0] }, DURABLE[1]];
@@ -38,13 +37,10 @@ pub const SCENARIOS: &[Scenario] = &[
         &[rate("Fetching a 1 KiB backlog from the page cache", NO_MORE)],
         warm_fetches,
     ),
-    scenario(("kafka-fetch-cold", &EQUAL), &[rate("Fetching it from the disk", NO_MORE)], |it| {
-        cold_fetches(it, true)
-    }),
     scenario(
-        ("kafka-fetch-fresh", &EQUAL),
-        &[rate("… into memory that the virtual machine has given back to its host", NO_MORE)],
-        |it| cold_fetches(it, false),
+        ("kafka-fetch-cold", &EQUAL),
+        &[rate("Fetching it from the disk", NO_MORE)],
+        cold_fetches,
     ),
     scenario(
         ("kafka-1k-sync", &DURABLE),
@@ -108,16 +104,11 @@ fn warm_fetches(trial: &Trial) -> Result<Vec<Figure>> {
     stream.delete().map(|()| figures)
 }
 
-fn cold_fetches(trial: &Trial, has_used_memory: bool) -> Result<Vec<Figure>> {
+fn cold_fetches(trial: &Trial) -> Result<Vec<Figure>> {
     per_cpu_second(trial, |meter| {
         let mut stream = backlog(trial)?;
         store_files::drop_from_page_cache(&trial.broker.store())?;
-        let count = if has_used_memory {
-            let memory = UsedMemory::take(trial.effort.backlog_messages * 1_100)?;
-            meter.time(|| memory.free_during(trial.broker.process_id(), || stream.read_all()))?
-        } else {
-            meter.time(|| stream.read_all())?
-        };
+        let count = meter.time(|| stream.read_all())?;
         meter.count_messages(count);
         stream.delete()
     })

@@ -29,7 +29,6 @@ mod suites;
 mod toolkit;
 mod trial;
 mod usage;
-mod used_memory;
 
 use std::path::PathBuf;
 use std::process::Command;

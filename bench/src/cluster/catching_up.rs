@@ -9,9 +9,9 @@ use kerolox_loadgen::Target;
 use crate::brokers::remote_disk;
 use crate::measure::fill;
 use crate::scale::steady_sender::{beside, median_of_rounds};
+use crate::scale::used_memory::UsedMemory;
 use crate::trial::{Figure, Trial};
 use crate::usage;
-use crate::used_memory::UsedMemory;
 
 pub fn beside_a_steady_sender(trial: &Trial) -> Result<Vec<Figure>> {
     let messages = trial.effort.backlog_messages;

@@ -10,6 +10,8 @@ pub mod statistics;
 pub mod steady_sender;
 mod topics;
 mod upkeep;
+pub mod used_memory;
+
 use anyhow::Result;
 
 use crate::scenarios::{Goal, KEROLOX_ALONE, Row, Scenario, cost, rate, ratio};

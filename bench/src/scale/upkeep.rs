@@ -9,9 +9,9 @@ use super::background::check_none_refused;
 use super::reclaiming::Reclaiming;
 use super::statistics::median;
 use super::steady_sender::{Slowdown, beside, median_of_rounds};
+use super::used_memory::UsedMemory;
 use crate::measure::{PER_PULL, backlog_load, fill};
 use crate::trial::{Figure, Trial};
-use crate::used_memory::UsedMemory;
 use crate::{store_files, usage};
 
 /// Less than the steady sender runs alone, so that the whole backlog expires at once.

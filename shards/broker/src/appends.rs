@@ -70,6 +70,8 @@ struct Lane {
     batch: Batch,
     tickets: Tickets,
     opened_us: u64,
+    /// The length of the last batch, up to that of a full one.
+    last_bytes: usize,
     /// For the batches that are away, with when each was opened. A log returns them in order.
     away: VecDeque<(Tickets, u64)>,
 }
@@ -113,7 +115,9 @@ impl Appends {
     ) -> Result<bool, E> {
         let lane = &mut self.lanes[usize::from(place.log.0)];
         if lane.tickets.is_empty() && lane.batch.capacity_bytes() == 0 {
-            (lane.batch, lane.tickets) = self.spare.pop().unwrap_or_default();
+            // Growing by doubling would copy it all once more.
+            let new = || (Batch::with_capacity(lane.last_bytes + lane.last_bytes / 4), Vec::new());
+            (lane.batch, lane.tickets) = self.spare.pop().unwrap_or_else(new);
         }
         let before = lane.batch.length_bytes();
         lane.batch.push(place.queue, format, hold.map(Hold::encode), write)?;
@@ -129,6 +133,7 @@ impl Appends {
     pub fn poll_batch(&mut self) -> Option<(LogId, Batch)> {
         let log = self.unsent.pop()?;
         let lane = &mut self.lanes[usize::from(log.0)];
+        lane.last_bytes = lane.batch.length_bytes().min(FULL_BATCH_BYTES);
         lane.away.push_back((std::mem::take(&mut lane.tickets), lane.opened_us));
         Some((log, std::mem::take(&mut lane.batch)))
     }

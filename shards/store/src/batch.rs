@@ -52,6 +52,10 @@ pub(crate) enum Demand {
 }
 
 impl Batch {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
     /// Adds the whole, valid records that `write` appends, at most [`MAX_APPEND_BYTES`] of them.
     /// If it fails, nothing is added.
     ///

@@ -66,7 +66,7 @@ impl<T> Log<T> {
 
     pub(super) fn poll_write(&mut self, now: Now) -> Option<Action> {
         if !self.pending.is_empty() && self.refusal(Demand::Send).is_some() {
-            // Batches go back in order.
+            // A refusal may pass a batch that still waits, but none that is being written.
             (!self.has_uncommitted()).then(|| self.refuse_pending())?;
         }
         let wanted =
