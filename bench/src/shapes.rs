@@ -19,6 +19,8 @@ const LARGE: Goal = Goal::TimesBetter(3.0);
 const BLOCKING: Goal = Goal::TimesBetter(2.0);
 const NO_SLOWER: Goal = Goal::TimesBetter(1.0);
 const GROUPS: usize = 100;
+/// Up to 1 KiB each, and fewer of larger ones. It is several times what Kerolox keeps in memory.
+const COLD_MESSAGES: u64 = 500_000;
 
 macro_rules! shape {
     ($name:literal, $label:literal, $goal:expr, $measure:expr) => {
@@ -81,7 +83,7 @@ fn shared_backlog(trial: &Trial) -> Result<Vec<Figure>> {
 
 fn cold(trial: &Trial, body_bytes: usize) -> Result<Vec<Figure>> {
     let backlog = |purpose: &str, share: u64| {
-        let messages = trial.effort.backlog_messages / 2 / share / body_bytes.div_ceil(1024) as u64;
+        let messages = COLD_MESSAGES / share / body_bytes.div_ceil(1024) as u64;
         let (target, pace) = (trial.topic(purpose)?, Pace::InFlight(IN_FLIGHT / 4));
         let sent = send(&target, &Load { body_bytes, pace, limit: Limit::sends(messages) })?;
         target.wait_until_holding(sent.report.messages).map(|()| (target, sent.receipt))
