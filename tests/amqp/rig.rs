@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use kerolox_harness::{Server, classpath, compile_java, repository, run, scratch};
+pub use kerolox_harness::kerolox;
+use kerolox_harness::{Server, classpath, compile_java, go_program, repository, scratch, tethered};
 
 pub const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
 /// Longer than a driver's own, so that the driver says what it was waiting for.
@@ -19,12 +20,6 @@ pub fn started(settings: &[&str]) -> Result<Server> {
 /// It has no credentials, so each client logs in as `guest`.
 pub fn url(server: &Server) -> String {
     format!("amqp://{}/%2F", server.ports.amqp_address())
-}
-
-fn tethered(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = Command::new("setpriv");
-    command.arg("--pdeathsig=KILL").arg(program);
-    command
 }
 
 pub fn java(class: &str) -> Result<Command> {
@@ -52,17 +47,5 @@ pub fn step(server: &Server, arguments: &str) -> Command {
 }
 
 pub fn go() -> Result<Command> {
-    let program = scratch()?.join("amqp091");
-    run(Command::new("go")
-        .args(["build", "-o"])
-        .arg(&program)
-        .current_dir(repository().join("tests/amqp/go")))?;
-    Ok(tethered(program))
-}
-
-/// The `kerolox` command. Its arguments are split at spaces.
-pub fn kerolox(server: &Server, arguments: &str) -> Command {
-    let mut command = Command::new(KEROLOX);
-    command.args(arguments.split(' ')).env("NAMESRV_ADDR", server.ports.name_server_address());
-    command
+    go_program("tests/amqp/go")
 }

@@ -4,7 +4,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
-use kerolox_harness::{Server, classpath, compile_java, repository, run, scratch};
+pub use kerolox_harness::kerolox;
+use kerolox_harness::{Server, classpath, compile_java, go_program, repository, scratch, tethered};
 use kerolox_loadgen::kafka::Connection;
 
 pub const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
@@ -24,12 +25,6 @@ pub fn connected(settings: &[&str]) -> Result<(Server, Connection)> {
 
 pub fn bootstrap(server: &Server) -> String {
     format!("bootstrap.servers={}", server.ports.kafka_address())
-}
-
-fn tethered(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = Command::new("setpriv");
-    command.arg("--pdeathsig=KILL").arg(program);
-    command
 }
 
 pub fn java(class: &str) -> Result<Command> {
@@ -55,17 +50,5 @@ pub fn python(script: &str) -> Command {
 }
 
 pub fn go() -> Result<Command> {
-    let program = scratch()?.join("franz");
-    run(Command::new("go")
-        .args(["build", "-o"])
-        .arg(&program)
-        .current_dir(repository().join("tests/kafka/go")))?;
-    Ok(tethered(program))
-}
-
-/// The `kerolox` command. Its arguments are split at spaces.
-pub fn kerolox(server: &Server, arguments: &str) -> Command {
-    let mut command = Command::new(KEROLOX);
-    command.args(arguments.split(' ')).env("NAMESRV_ADDR", server.ports.name_server_address());
-    command
+    go_program("tests/kafka/go")
 }

@@ -8,6 +8,7 @@ mod cargo;
 mod certificates;
 mod disk;
 mod expectations;
+mod go;
 mod java;
 mod network;
 mod ports;
@@ -23,13 +24,14 @@ pub use cargo::{build_examples, build_kerolox, build_tested_kerolox};
 pub use certificates::{Authority, Identity};
 pub use disk::{FaultyDisk, Lasting, Operation, SmallDisk, Stall};
 pub use expectations::{assert_mentions, complaint, complaint_with, eventually, side_by_side};
+pub use go::go_program;
 pub use java::{classpath, compile_java};
 pub use network::{Cut, Host, Network, as_root};
 pub use ports::Ports;
-pub use process::{Process, run};
+pub use process::{Process, run, tethered};
 pub use raw::{RawClient, Reply};
 pub use rustix::process::Signal;
-pub use server::Server;
+pub use server::{Server, kerolox};
 pub use trio::Trio;
 
 /// The root of the repository.

@@ -1,5 +1,6 @@
 //! Child processes that do not outlive their owner.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::os::fd::{OwnedFd, RawFd};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -18,6 +19,13 @@ pub fn run(command: &mut Command) -> Result<String> {
     let complaints = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{command:?}: {}\n{printed}{complaints}", output.status);
     Ok(printed)
+}
+
+/// A command whose process is killed when the thread that started it ends, even if that is by a kill.
+pub fn tethered(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("setpriv");
+    command.arg("--pdeathsig=KILL").arg(program);
+    command
 }
 
 /// A running child whose standard output is read line by line. Dropping it kills it.

@@ -190,6 +190,13 @@ impl Server {
     }
 }
 
+/// The server's own binary, as the command line that works on it. The arguments are split at spaces.
+pub fn kerolox(server: &Server, arguments: &str) -> Command {
+    let mut command = Command::new(server.program.last().expect("a server has a program"));
+    command.args(arguments.split(' ')).env("NAMESRV_ADDR", server.ports.name_server_address());
+    command
+}
+
 impl Drop for Server {
     fn drop(&mut self) {
         if std::thread::panicking() {
