@@ -5,6 +5,7 @@ mod damage;
 mod descriptors;
 mod failing_disk;
 mod files;
+mod fixture;
 mod full_disk;
 mod kills;
 mod locks;

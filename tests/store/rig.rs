@@ -15,16 +15,20 @@ const PROGRAM: [&str; 3] = ["setpriv", "--pdeathsig=KILL", KEROLOX];
 pub struct Rig(Server);
 
 impl Rig {
-    /// With two cores, unless the settings say otherwise.
+    /// It has not been started, and has two cores unless the settings say otherwise.
+    pub fn new(settings: &[&str]) -> Result<Self> {
+        Server::new(&PROGRAM, &[&["cores=2"], settings].concat()).map(Self)
+    }
+
     pub fn started(settings: &[&str]) -> Result<Self> {
-        Server::started(&PROGRAM, &[&["cores=2"], settings].concat()).map(Self)
+        let mut rig = Self::new(settings)?;
+        rig.start().map(|()| rig)
     }
 
     pub fn started_on(disk: &Path, settings: &[&str]) -> Result<Self> {
-        let mut server = Server::new(&PROGRAM, &[&["cores=2"], settings].concat())?;
-        server.keep_store_in(disk);
-        server.start()?;
-        Ok(Self(server))
+        let mut rig = Self::new(settings)?;
+        rig.keep_store_in(disk);
+        rig.start().map(|()| rig)
     }
 
     pub fn connect(&self) -> Result<RawClient> {

@@ -15,8 +15,8 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligne
 use crate::{FormatId, LogId, QueueId};
 
 pub const MAGIC: [u8; 4] = *b"KLOX";
-/// Zero until a release fixes the format.
-pub const VERSION: u16 = 0;
+/// Of the whole store, and not only of its blocks. `docs/format.md` says when it changes.
+pub const VERSION: u16 = 1;
 
 pub const BLOCK_HEADER_BYTES: usize = size_of::<BlockHeader>();
 pub const RUN_HEADER_BYTES: usize = size_of::<RunHeader>();

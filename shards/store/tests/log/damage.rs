@@ -102,7 +102,7 @@ fn another_format_version_is_refused_and_not_trimmed() {
     flip(&rig, 0, 4);
     assert_eq!(damage_offset(&mut rig), 0);
     flip(&rig, 0, 60);
-    assert!(matches!(rig.reopen(), Err(OpenError::Version { version: 16, .. })));
+    assert!(matches!(rig.reopen(), Err(OpenError::Version { version: 17, .. })));
 }
 
 #[test]
