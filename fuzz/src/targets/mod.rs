@@ -6,6 +6,8 @@ mod blocks;
 mod bodies;
 mod frames;
 mod json_headers;
+mod kafka_batches;
+mod letters;
 mod properties;
 mod records;
 mod requests;
@@ -36,6 +38,8 @@ pub const TARGETS: &[Target] = &[
     target!(bodies),
     target!(frames),
     target!(json_headers),
+    target!(kafka_batches, 4_000),
+    target!(letters, 4_000),
     target!(properties),
     target!(records),
     target!(requests),
