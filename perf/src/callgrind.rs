@@ -100,7 +100,7 @@ fn sum(profile: &str) -> Costs {
                     costs.instructions += number(line, 1);
                 }
                 if !is_one_of(UNCOUNTED_CALLERS) {
-                    costs.system_calls += number(line, 2);
+                    *costs.system_calls.get_or_insert(0.0) += number(line, 2);
                 }
             }
             _ => {}
@@ -114,5 +114,8 @@ fn each_cost_is_summed_once() {
     let profile = "events: Ir sysCount sysTime\nsummary: 999 9\n\nfn=send\n10 100 2 7\n+2 20\n\
         cfn=mi_malloc_aligned\ncalls=3 5\n* 900 1\ncfn=mi_free\ncalls=3 5\n* 30\n\n\
         fn=mi_malloc_aligned\n5 4\ncfn=_mi_malloc_generic\ncalls=1 9\n-1 50\n\nfn=syscall\n1 1 40\n";
-    assert_eq!(sum(profile), Costs { instructions: 125.0, allocations: 3.0, system_calls: 2.0 });
+    assert_eq!(
+        sum(profile),
+        Costs { instructions: 125.0, allocations: 3.0, system_calls: Some(2.0) }
+    );
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Costs {
     pub instructions: f64,
     pub allocations: f64,
-    pub system_calls: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system_calls: Option<f64>,
 }
 
 pub struct Comparison {
@@ -24,24 +25,26 @@ impl Costs {
         Self {
             instructions: share(self.instructions),
             allocations: share(self.allocations),
-            system_calls: share(self.system_calls),
+            system_calls: self.system_calls.map(share),
         }
     }
 
     /// The slack is for the tick, whose work grows with the time that a run takes. It is less than
     /// one more allocation or system call per message in a pipelined load.
-    pub fn compare(&self, baseline: &Self) -> [Comparison; 3] {
+    pub fn compare(&self, baseline: &Self) -> Vec<Comparison> {
         let figure = |name, measured, baseline: f64, least_slack: f64| Comparison {
             name,
             measured,
             baseline,
             slack: least_slack.max(baseline * 0.1),
         };
-        [
+        let mut all = vec![
             figure("instructions", self.instructions, baseline.instructions, 0.0),
             figure("allocations", self.allocations, baseline.allocations, 0.5),
-            figure("system calls", self.system_calls, baseline.system_calls, 0.1),
-        ]
+        ];
+        let calls = self.system_calls.unwrap_or(0.0);
+        all.extend(baseline.system_calls.map(|it| figure("system calls", calls, it, 0.1)));
+        all
     }
 }
 
@@ -62,11 +65,10 @@ impl fmt::Display for Comparison {
 
 #[test]
 fn one_more_allocation_or_call_per_message_fails_and_so_does_counting_nothing() {
-    let baseline = Costs { instructions: 4_000.0, allocations: 0.3, system_calls: 0.02 };
+    let baseline = Costs { instructions: 4_000.0, allocations: 0.3, system_calls: Some(0.02) };
     let holds = |instructions, allocations, system_calls| {
-        Costs { instructions, allocations, system_calls }
-            .compare(&baseline)
-            .map(|figure| figure.holds())
+        let costs = Costs { instructions, allocations, system_calls: Some(system_calls) };
+        Vec::from_iter(costs.compare(&baseline).iter().map(Comparison::holds))
     };
     assert_eq!(holds(4_200.0, 0.5, 0.05), [true; 3]);
     assert_eq!(holds(4_500.0, 1.3, 1.02), [false; 3]);

@@ -1,20 +1,18 @@
-//! The loads. Each goes in rounds, one write of requests and then all their replies, so that the
+//! The loads over remoting. Each goes in rounds, one write of requests and then all their replies, so that the
 //! broker batches them the same way however fast the machine is. They run in order, on one store.
 
 use anyhow::{Result, ensure};
 use kerolox_harness::RawClient;
-use kerolox_loadgen::amqp::{Flow, Queue, QueueKind};
 
 const TOPIC: &str = "gate";
 const QUEUES: u32 = 8;
 const PROPERTIES: &str =
     "UNIQ_KEY\x010123456789ABCDEF0123456789ABCDEF\x02WAIT\x01true\x02TAGS\x01gate\x02";
 /// Small enough for one read from the socket.
-const SENDS_PER_ROUND: u32 = 32;
+pub const SENDS_PER_ROUND: u32 = 32;
 const MESSAGES_PER_QUEUE: u32 = 2_048;
 /// Over twice what the broker keeps in memory.
 const FILLER_MEBIBYTES: u32 = 64;
-const AMQP_ROUNDS: u32 = 16;
 
 pub struct Load {
     pub name: &'static str,
@@ -34,9 +32,6 @@ pub const ALL: &[Load] = &[
     Load { name: "backlog reads", prepare: push_out_of_memory, run: read },
     Load { name: "lone sends", prepare: |_| Ok(()), run: |client| send(client, 1_000, 1) },
 ];
-
-/// The load that follows those, on connections of its own.
-pub const AMQP: &str = "AMQP messages";
 
 /// Creates the topic and the group.
 pub fn warm_up(client: &mut RawClient) -> Result<()> {
@@ -83,18 +78,4 @@ fn read(client: &mut RawClient) -> Result<u32> {
             *offset += records.len() as i64;
         }
     }
-}
-
-pub fn warm_amqp_queue(address: &str) -> Result<Queue> {
-    let window = SENDS_PER_ROUND as u16;
-    let flow = Flow { body_bytes: 1024, window, prefetch: window };
-    let mut queue = Queue::declare(address, "gate.amqp", QueueKind::Classic, flow)?;
-    queue.publish(SENDS_PER_ROUND.into())?;
-    queue.drain().map(|()| queue)
-}
-
-/// Publishes with confirms, then consumes with an acknowledgement for each message.
-pub fn pass_through(queue: &mut Queue) -> Result<u32> {
-    (0..AMQP_ROUNDS).try_for_each(|_| queue.publish(SENDS_PER_ROUND.into()))?;
-    queue.drain().map(|()| AMQP_ROUNDS * SENDS_PER_ROUND)
 }

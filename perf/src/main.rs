@@ -5,6 +5,7 @@
 mod callgrind;
 mod costs;
 mod loads;
+mod passages;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use kerolox_harness::{RawClient, build_tested_kerolox, repository};
 use callgrind::Profiled;
 use costs::Costs;
 use loads::Load;
+use passages::Passage;
 
 /// Fails if Kerolox does more work per message than its baselines allow.
 #[derive(Parser)]
@@ -39,10 +41,14 @@ fn main() -> Result<()> {
         let (messages, counts) = broker.count(|| run(&mut client)).context(*name)?;
         measured.insert(*name, counts.per(messages));
     }
-    let mut queue = loads::warm_amqp_queue(&broker.server.ports.amqp_address())?;
-    let (messages, counts) =
-        broker.count(|| loads::pass_through(&mut queue)).context(loads::AMQP)?;
-    measured.insert(loads::AMQP, counts.per(messages));
+    for Passage { name, connect, rounds, counts_system_calls } in passages::ALL {
+        let mut run = connect(&broker.server).context(*name)?;
+        // The first round makes whatever is made on first use.
+        run(1).context(*name)?;
+        let (messages, mut counts) = broker.count(|| run(*rounds)).context(*name)?;
+        counts.system_calls.take_if(|_| !counts_system_calls);
+        measured.insert(*name, counts.per(messages));
+    }
 
     let path = repository().join("perf/baselines.json");
     if arguments.accept {
