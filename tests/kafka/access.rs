@@ -128,13 +128,14 @@ fn a_stranger_can_do_nothing_and_a_user_only_what_is_granted() -> Result<()> {
 fn guessing_is_held_back_for_a_moment_and_spares_those_who_are_logged_in() -> Result<()> {
     let server = started(&GUARDED)?;
     let (mut root, _) = log_in(&server, "root", "secret")?;
-    let is_let_in = |password| anyhow::Ok(log_in(&server, "root", password)?.1 == Some(0));
+    // A client that is held back is hung up on, since an error would be final.
+    let code = |password| log_in(&server, "root", password).ok().map(|(_, code)| code);
     let mut guesses = 0;
-    while is_let_in("secret")? {
+    while let Some(answer) = code("secret") {
         guesses += 1;
-        assert!(!is_let_in("a guess")? && guesses < 5_000);
+        assert!(answer == Some(0) && code("a guess") != Some(Some(0)) && guesses < 5_000);
     }
     assert!(guesses >= 100, "it took only {guesses} guesses");
     assert_eq!(root.create_topic("t", 1, &[])?, 0);
-    eventually("the right password works again", || is_let_in("secret"))
+    eventually("the right password works again", || Ok(code("secret") == Some(Some(0))))
 }

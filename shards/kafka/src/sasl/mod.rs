@@ -76,6 +76,10 @@ impl Call<'_> {
         let answer = answer.map_err(|rebuff| {
             let denied = rebuff.denied("password");
             self.messaging.note_denial(self.connection.peer, &denied.0);
+            if rebuff == Rebuff::TooManyGuesses {
+                // Clients try again after this, but give up for good after the error.
+                self.connection.close();
+            }
             Fault::new(Code::SaslAuthenticationFailed, denied)
         });
         let reply = SaslAuthenticateResponse::default()

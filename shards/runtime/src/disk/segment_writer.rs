@@ -33,7 +33,8 @@ pub enum Route {
 /// Offsets and lengths are multiples of [`super::PAGE_BYTES`]. Writes that are under way together must not
 /// share a page, and one through the cache must be the only one.
 pub struct SegmentWriter {
-    ring: Ring,
+    /// A ring takes locked memory, which the user may have run out of since the start. That must not stop a log.
+    ring: Option<Ring>,
     file: DmaFile,
     /// The same open file as `file`.
     direct: Arc<fs::File>,
@@ -65,19 +66,20 @@ impl SegmentWriter {
         let direct = fs::File::from(file.as_fd().try_clone_to_owned()?);
         // For `File::settle` to wait on.
         direct.lock_shared()?;
-        Ok(Self { ring: Ring::new()?, file, direct: Arc::new(direct), cached })
+        Ok(Self { ring: Ring::new().ok(), file, direct: Arc::new(direct), cached })
     }
 
     /// The pages start on a page boundary in memory too.
     pub async fn write(&self, route: Route, offset: u64, pages: Bytes) -> io::Result<()> {
         let length = pages.len();
         courtesy::note_write(length, Now::read());
-        match route {
-            Route::Ring => (self.ring.write(self.direct.as_fd(), pages, offset).await? == length)
+        match (route, &self.ring) {
+            (Route::Ring, Some(ring)) => (ring.write(self.direct.as_fd(), pages, offset).await?
+                == length)
                 .then_some(())
                 .ok_or_else(|| io::Error::other("the disk took only part of a write")),
-            Route::Cache => self.cached.write_all_at(&pages, offset),
-            Route::Helper => {
+            (Route::Cache, _) => self.cached.write_all_at(&pages, offset),
+            (Route::Helper | Route::Ring, _) => {
                 let file = self.direct.clone();
                 courtesy::HELPER_WRITES.set(courtesy::HELPER_WRITES.get() + 1);
                 let written = on_helper(move || file.write_all_at(&pages, offset)).await;

@@ -7,6 +7,7 @@ use std::io;
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 
+use rustix::io::Errno;
 use rustix::pipe::{
     IoSliceRaw, PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice, vmsplice,
 };
@@ -27,19 +28,18 @@ struct Pipe {
     waste: File,
 }
 
-/// Sends some of the parts and then the `last` bytes. `None` if there are no descriptors for a pipe.
+/// Sends some of the parts and then the `last` bytes. `None` if it cannot: there are no descriptors for a pipe,
+/// or a sandbox forbids these calls.
 pub(super) fn send(socket: &TcpStream, parts: &[Part], last: &[u8]) -> Option<io::Result<usize>> {
     let pipe = PIPE.take().or_else(|| Pipe::new().ok())?;
     let gathered = pipe.gather(parts, last);
-    if gathered == 0 {
-        return None;
-    }
     let sent = splice(&pipe.outlet, None, socket, None, gathered, SpliceFlags::NONBLOCK);
     // One that may still hold this peer's bytes must never serve another.
     if pipe.discard(gathered - sent.unwrap_or(0)) {
         PIPE.set(Some(pipe));
     }
-    Some(sent.map_err(Into::into))
+    let is_forbidden = matches!(sent, Ok(0) | Err(Errno::PERM | Errno::NOSYS | Errno::INVAL));
+    (!is_forbidden).then(|| Ok(sent?))
 }
 
 impl Pipe {

@@ -35,6 +35,8 @@ pub(super) struct Postbox {
     pub admitted: (u64, u64),
     /// It is being deleted.
     pub closed: Option<Proviso>,
+    /// It has gone unused for too long, and next asks to be deleted at this time.
+    pub reminder_ms: Option<u64>,
     pub given: Tally,
     /// By the steady clock.
     pub used_ms: u64,
@@ -55,6 +57,7 @@ impl Postbox {
             burial: Burial::default(),
             admitted: (0, 0),
             closed: None,
+            reminder_ms: None,
             given: Tally::default(),
             used_ms: now.steady_ms,
             alarm_ms: None,
@@ -197,19 +200,6 @@ impl Postbox {
         }
         self.getters.drain(..).for_each(|getter| out.answer(getter, Ok(None)));
         Ok(())
-    }
-
-    fn abandoned_ms(&self) -> Option<u64> {
-        let is_idle = |_: &u64| self.consumers.seats.is_empty() && self.burial.count() == 0;
-        let life_ms = self.mailbox.settings.idle_life_ms.filter(is_idle);
-        life_ms.map(|life_ms| self.used_ms.saturating_add(life_ms))
-    }
-
-    /// It says so again after another such time, in case it could not be deleted.
-    pub fn is_abandoned(&mut self, now: Now) -> bool {
-        let is_abandoned = self.abandoned_ms().is_some_and(|ms| ms <= now.steady_ms);
-        self.used_ms = if is_abandoned { now.steady_ms } else { self.used_ms };
-        is_abandoned
     }
 
     pub fn next_alarm_ms(&self, now: Now) -> Option<u64> {

@@ -101,7 +101,7 @@ impl Host {
                 let closed = postbox.close(proviso, awaits_dead_letters, depth);
                 out.answer(reply, closed.map(|()| depth).map_err(Error::from))
             }
-            MailRequest::Reopen => postbox.closed = None,
+            MailRequest::Reopen => (postbox.closed, postbox.reminder_ms) = (None, None),
             MailRequest::Visit(reply) => out.answer(reply, Ok(self.depth(id, now))),
             MailRequest::Consume(consumer, reply) => {
                 let taken = || Mishap::Taken(postbox.mailbox.name.clone()).into();
