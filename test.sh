@@ -8,7 +8,7 @@ cd "$(dirname "$0")"
 missing=()
 for need in cc:gcc javac:default-jdk-headless mvn:maven go:golang-go mount:mount ip:iproute2 \
     npm:npm python3:python3-venv chromium:chromium curl:curl dpkg-shlibdeps:dpkg-dev strip:binutils adduser:adduser \
-    deb-systemd-helper:init-system-helpers shellcheck:shellcheck \
+    deb-systemd-helper:init-system-helpers shellcheck:shellcheck xz:xz-utils \
     {flock,taskset,prlimit,setpriv,unshare,nsenter}:util-linux; do
     PATH=$PATH:/usr/sbin:/sbin command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done

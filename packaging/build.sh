@@ -37,7 +37,7 @@ strip --remove-section=.comment -o "$archive/kerolox" "$binary"
 "$binary" completions bash >"$archive/completions/kerolox.bash"
 "$binary" completions zsh >"$archive/completions/_kerolox"
 "$binary" completions fish >"$archive/completions/kerolox.fish"
-cp -r README.md CHANGELOG.md LICENSE docs monitoring \
+cp -r README.md README.zh-CN.md CHANGELOG.md LICENSE docs monitoring \
     packaging/{broker.conf,kerolox.service,seccomp.json} "$archive"
 chmod -R u=rwX,go=rX "$archive"
 tar --create --directory="$work" --sort=name --owner=0 --group=0 --numeric-owner \
@@ -56,7 +56,7 @@ place "$archive/completions/kerolox.bash" usr/share/bash-completion/completions/
 place "$archive/completions/_kerolox" usr/share/zsh/vendor-completions/_kerolox
 place "$archive/completions/kerolox.fish" usr/share/fish/vendor_completions.d/kerolox.fish
 for file in seccomp.json monitoring; do place "$archive/$file" "usr/share/kerolox/$file"; done
-for file in README.md docs; do place "$archive/$file" "usr/share/doc/kerolox/$file"; done
+for file in README.md README.zh-CN.md docs; do place "$archive/$file" "usr/share/doc/kerolox/$file"; done
 place packaging/debian/copyright usr/share/doc/kerolox/copyright
 place packaging/debian/lintian-overrides usr/share/lintian/overrides/kerolox
 for file in conffiles postinst prerm postrm; do place "packaging/debian/$file" "DEBIAN/$file"; done

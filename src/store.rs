@@ -89,8 +89,8 @@ fn list_limits(topics: &[Arc<Topic>]) -> std::io::Result<()> {
     writeln!(
         out,
         "Changes to topics may have been lost, so every topic will now keep its messages for ever. \
-         Set each one's limits again with `mqadmin updateTopic -t TOPIC -a +retention.ms=N`, or \
-         with `-a +reserve.time=-1` for the broker's age"
+         Set each one's limits again with `kerolox topic update TOPIC --retention AGE`, or \
+         with `--retention default` for the broker's age"
     )?;
     for topic in topics {
         let TopicRetention { age_ms, bytes, .. } = topic.settings.retention;

@@ -5,11 +5,15 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
 use clap::Args;
+use futures_util::{StreamExt, stream};
 use kerolox_client::{Delivery, Filter, Position, Reader};
 use tokio::task::JoinSet;
 
 use super::connection::Connection;
 use super::printable;
+
+/// Each takes a round trip or two.
+const OPENED_AT_ONCE: usize = 128;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -38,9 +42,11 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let client = connection.client()?;
     let start = if from_end { Position::End } else { Position::Beginning };
     let mut queues = JoinSet::new();
-    for queue in client.readable_queues(&topic).await? {
-        let reader = client.reader(queue, group.as_deref(), Filter::tags(&tags), start).await?;
-        queues.spawn(print_queue(reader, follow, verbose));
+    let open = |queue| client.reader(queue, group.as_deref(), Filter::tags(&tags), start);
+    let mut readers =
+        stream::iter(client.readable_queues(&topic).await?).map(open).buffered(OPENED_AT_ONCE);
+    while let Some(reader) = readers.next().await {
+        queues.spawn(print_queue(reader?, follow, verbose));
     }
     while let Some(finished) = queues.join_next().await {
         match finished? {

@@ -39,8 +39,12 @@ impl Screen {
         } else {
             draw(&mut sheet);
         }
-        let mut out = TabWriter::new(io::BufWriter::new(io::stdout()));
-        match out.write_all(sheet.0.as_bytes()).and_then(|()| out.flush()) {
+        let mut aligned = TabWriter::new(Vec::new());
+        aligned.write_all(sheet.0.as_bytes())?;
+        // Only now, since a row that lacked its empty cells would end their columns.
+        let aligned = String::from_utf8(aligned.into_inner()?)?;
+        let trimmed = String::from_iter(aligned.lines().flat_map(|line| [line.trim_end(), "\n"]));
+        match io::stdout().write_all(trimmed.as_bytes()) {
             // As when the output goes to `head`.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => Ok(written?),
@@ -76,9 +80,8 @@ impl Sheet {
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.0 += Vec::from_iter(cells.into_iter().map(|cell| printable(cell.as_ref())))
-            .join("\t")
-            .trim_end();
+        self.0 +=
+            &Vec::from_iter(cells.into_iter().map(|cell| printable(cell.as_ref()))).join("\t");
         self.0.push('\n');
     }
 

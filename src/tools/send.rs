@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use kerolox_client::{Message, Producer, QueueChoice};
-use kerolox_wire::{MAX_FRAME_BYTES, names};
+use kerolox_client::{Error, Message, Producer, QueueChoice, Receipt, SendError};
+use kerolox_wire::code::response::MESSAGE_ILLEGAL;
+use kerolox_wire::{MAX_FRAME_BYTES, Refusal, names};
 
 use super::connection::Connection;
 
@@ -42,8 +43,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let message = |body: Vec<u8>| Message::new(&topic, body).tag(&tag).key(&key);
 
     if !bodies.is_empty() {
-        for body in bodies {
-            send(&producer, vec![message(body.into())]).await?;
+        for batch in bodies.chunks(BATCH_MESSAGES) {
+            send(&producer, batch.iter().map(|body| message(body.clone().into())).collect())
+                .await?;
         }
         return Ok(());
     }
@@ -74,7 +76,22 @@ fn read_line(input: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
 }
 
 async fn send(producer: &Producer, messages: Vec<Message>) -> Result<()> {
-    let receipts = producer.send_batch(messages).await?;
+    match producer.send_batch(messages.clone()).await {
+        // A topic that removes repeats takes no batches.
+        Err(SendError {
+            cause: Error::Refused(Refusal { code: MESSAGE_ILLEGAL, .. }),
+            may_have_been_stored: false,
+        }) if messages.len() > 1 => {
+            for message in messages {
+                print(&producer.send_batch(vec![message]).await?)?;
+            }
+            Ok(())
+        }
+        receipts => print(&receipts?),
+    }
+}
+
+fn print(receipts: &[Receipt]) -> Result<()> {
     let mut out = std::io::BufWriter::new(std::io::stdout());
     for receipt in receipts {
         writeln!(

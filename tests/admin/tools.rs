@@ -87,6 +87,17 @@ fn topics_are_managed_and_nothing_is_destroyed_unasked() -> Result<()> {
 }
 
 #[test]
+fn a_topic_of_many_queues_is_listed_and_consumed_whole() -> Result<()> {
+    let (_server, tool, _) = start(&[])?;
+    tool.run("topic create wide --queues 300")?;
+    tool.run("send wide first --queue 0")?;
+    tool.run("send wide last --queue 299")?;
+    assert_mentions(&tool.run("message list wide")?, &["first", "last"]);
+    assert_mentions(&tool.run("consume wide")?, &["first\n", "last\n"]);
+    Ok(())
+}
+
+#[test]
 fn a_long_list_is_whole_and_in_order() -> Result<()> {
     let (_server, tool, mut client) = start(&[])?;
     let names = Vec::from_iter((0..1_100).map(|number| format!("t{number:04}")));

@@ -225,7 +225,7 @@ fn a_lost_change_to_a_topics_limits_expires_nothing() -> Result<()> {
     // Long enough for expiry to act, if it wrongly would.
     sleep(Duration::from_secs(3));
     queue.assert_intact()?;
-    assert_mentions(&report, &["for ever", "updateTopic", OLD_LIMITS]);
+    assert_mentions(&report, &["for ever", "topic update", OLD_LIMITS]);
     rig.put_topic(queue.topic, 1, OLD_LIMITS)?.success()?;
     queue.wait_until_all_expired()
 }

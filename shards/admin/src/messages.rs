@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::io::Read;
 
+use futures_util::future::try_join_all;
+use futures_util::{StreamExt, stream};
 use kerolox_broker::{Destination, Error, Handle, Hold, Limits, Place, StoredMessage, Storing};
 use kerolox_runtime::Now;
 use kerolox_runtime::net::Part;
@@ -18,7 +20,8 @@ const SHOWN_BODY_BYTES: usize = 16 << 10;
 /// So that an answer stays small, long lists show less of each body, and of its properties.
 const SHOWN_BYTES_IN_ALL: usize = 1 << 20;
 const MAX_LABEL_BYTES: usize = 1_024;
-const NEWEST_QUEUES: usize = 256;
+/// Each may be a trip to another core and to the disk.
+pub(crate) const READ_AT_ONCE: usize = 64;
 
 /// One stored record, which is known to parse.
 pub struct Instance {
@@ -117,11 +120,15 @@ impl Operator {
         limits: Limits,
     ) -> Result<Vec<Instance>, Error> {
         let (mut copies, mut bytes, offsets) = (Vec::new(), 0, self.broker.offsets(place).await?);
-        for offset in offset.max(offsets.start)..offsets.end {
-            if copies.len() >= limits.records as usize || bytes > limits.bytes {
-                break;
-            }
-            copies.extend(self.broker.message_at(place, offset).await?.and_then(Instance::of));
+        let wanted = stream::iter(offset.max(offsets.start)..offsets.end);
+        let at_once = READ_AT_ONCE.min(limits.records as usize).max(1);
+        let mut found =
+            wanted.map(|offset| self.broker.message_at(place, offset)).buffered(at_once);
+        while copies.len() < limits.records as usize
+            && bytes <= limits.bytes
+            && let Some(stored) = found.next().await
+        {
+            copies.extend(stored?.and_then(Instance::of));
             bytes += copies.last().map_or(0, |copy: &Instance| copy.part.bytes().len());
         }
         Ok(copies)
@@ -142,8 +149,14 @@ impl Operator {
             let copy = self.broker.message_at(place, offset).await?.and_then(Instance::of);
             Ok::<_, Error>(copy.map(|copy| (place, copy.describe(limit))))
         };
-        for &place in self.topic(topic)?.places.iter().take(NEWEST_QUEUES) {
-            heads.extend(before(place, self.broker.offsets(place).await?.end).await?);
+        let last = async |place| before(place, self.broker.offsets(place).await?.end).await;
+        for places in self.topic(topic)?.places.chunks(READ_AT_ONCE) {
+            heads.extend(
+                try_join_all(places.iter().copied().map(&last)).await?.into_iter().flatten(),
+            );
+            // No more queues than that can have any of the newest.
+            heads.sort_by_key(|(_, message)| Reverse(message.stored_ms));
+            heads.truncate(limit);
         }
         while newest.len() < limit
             && let Some(index) =

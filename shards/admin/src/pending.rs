@@ -1,9 +1,10 @@
 //! Timed messages and transactions that have yet to end.
 
+use futures_util::{StreamExt, stream};
 use kerolox_broker::{Actions, Caller, Handle, Hold, Outcome};
 use kerolox_wire::operation::{Held, Message, Page};
 
-use crate::messages::Instance;
+use crate::messages::{Instance, READ_AT_ONCE};
 use crate::{Failure, Operator, READ, check_topic};
 
 /// On each log, for a list that leaves some out. Each is a read.
@@ -20,10 +21,11 @@ impl Operator {
         let is_half = kind == Held::Transaction;
         let is_whole = topic.is_none() && caller.check_super().is_ok();
         let mut page = Page { rows: Vec::new(), total: 0 };
-        for handle in
-            self.broker.oldest_held(is_half, if is_whole { limit } else { LOOKED_THROUGH }).await?
-        {
-            let copy = self.broker.find(handle).await?.and_then(Instance::of).filter(|copy| {
+        let handles =
+            self.broker.oldest_held(is_half, if is_whole { limit } else { LOOKED_THROUGH }).await?;
+        let mut found = stream::iter(handles).map(|it| self.broker.find(it)).buffered(READ_AT_ONCE);
+        while let Some(stored) = found.next().await {
+            let copy = stored?.and_then(Instance::of).filter(|copy| {
                 !copy.hold_has_ended
                     && topic
                         .is_none_or(|topic| copy.first_topic() == topic || copy.topic() == topic)
