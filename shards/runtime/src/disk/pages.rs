@@ -13,9 +13,11 @@ pub fn buffer_at_page(room_bytes: usize) -> Vec<u8> {
 
 /// Copies the pieces into whole pages of this length, the rest of which is zeros.
 pub fn copy_to_pages(pieces: &[&[u8]], length: usize) -> Bytes {
-    let mut buffer = buffer_at_page(length);
-    let start = buffer.len();
-    pieces.iter().for_each(|piece| buffer.extend_from_slice(piece));
-    buffer.resize(start + length, 0);
-    Bytes::from(buffer).split_off(start)
+    let mut buffer = vec![0_u8; length + PAGE_BYTES as usize];
+    let start = buffer.as_ptr().align_offset(PAGE_BYTES as usize);
+    pieces.iter().fold(start, |at, piece| {
+        buffer[at..at + piece.len()].copy_from_slice(piece);
+        at + piece.len()
+    });
+    Bytes::from(buffer).slice(start..start + length)
 }
