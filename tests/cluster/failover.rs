@@ -22,8 +22,8 @@ fn changing_role_leaks_no_descriptors() -> Result<()> {
                 .flat_map(|entry| entry.path().read_link());
             let targets: Vec<_> = targets.map(|target| target.display().to_string()).collect();
             let count = |part| targets.iter().filter(|target| target.contains(part)).count();
-            // An executor has three rings, and the name server has one executor.
-            Ok(count("/watermark") == 3 && count("io_uring") <= 9)
+            // An executor has three rings and a log one, and the name server has one executor.
+            Ok(count("/watermark") == 3 && count("io_uring") <= 12)
         })?;
     }
     Ok(())

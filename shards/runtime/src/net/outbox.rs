@@ -149,9 +149,11 @@ impl Outbox {
     /// `None` if it would not pay.
     fn write_spliced(&mut self, socket: &TcpStream) -> Option<io::Result<usize>> {
         (self.parts_length >= SPLICED_BYTES).then_some(())?;
-        let is_cheap = |part: &&Part| part.is_file() || part.bytes().len() < GATHERED_BYTES;
+        let is_short = |part: &&Part| {
+            part.bytes().len() < if part.is_file() { SENDFILE_BYTES } else { GATHERED_BYTES }
+        };
         let all = &*self.parts.make_contiguous();
-        let parts = &all[..all.iter().take(SLICES_PER_WRITE).take_while(is_cheap).count()];
+        let parts = &all[..all.iter().take(SLICES_PER_WRITE).take_while(is_short).count()];
         let bytes = parts.iter().map(|part| part.bytes().len()).sum::<usize>();
         let calls = 2 * parts.iter().filter(|part| !part.is_file()).count();
         let is_last = parts.len() == all.len() && self.buffer.len() < GATHERED_BYTES;
