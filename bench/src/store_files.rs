@@ -15,25 +15,31 @@ const BLOCK_BYTES: u64 = 512;
 /// The bytes allocated to each file.
 pub type Listing = BTreeMap<PathBuf, u64>;
 
-/// Passes over a file that is deleted meanwhile, where `du` would fail.
+/// Passes over a file or directory that is deleted meanwhile, where `du` would fail.
 pub fn list(directory: &Path) -> io::Result<Listing> {
     let mut listing = Listing::new();
-    for entry in fs::read_dir(directory)? {
+    for entry in unless_gone(fs::read_dir(directory))?.into_iter().flatten() {
         let entry = entry?;
-        match entry.metadata() {
-            Ok(found) if found.is_dir() => listing.append(&mut list(&entry.path())?),
-            Ok(found) => drop(listing.insert(entry.path(), found.blocks() * BLOCK_BYTES)),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(error),
+        match unless_gone(entry.metadata())? {
+            Some(found) if found.is_dir() => listing.append(&mut list(&entry.path())?),
+            Some(found) => drop(listing.insert(entry.path(), found.blocks() * BLOCK_BYTES)),
+            None => {}
         }
     }
     Ok(listing)
 }
 
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
 /// Pages that a process has mapped stay.
 pub fn drop_from_page_cache(store: &Path) -> Result<()> {
     for path in list(store)?.keys() {
-        let file = File::open(path)?;
+        let Some(file) = unless_gone(File::open(path))? else { continue };
         file.sync_data()?;
         fadvise(&file, 0, None, Advice::DontNeed)?;
     }
