@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kerolox_harness::{Server, run, temporary_directory};
@@ -20,10 +21,21 @@ const UNCOUNTED_INSTRUCTIONS: &[&str] = &["memcpy", "memmove", "memset"];
 const WITHOUT_SAMPLES: &str =
     "--toggle-collect=<kerolox_admin::Operator>::keep_sampling::{closure#0}";
 const COUNTED_THREADS: &str = "kerolox_store";
+/// Ticks go by the clock too, but share their code with the loads. So they are counted, and taken off at what one costs
+/// an idle broker.
+const TICK: &str = "<kerolox_broker::core::Core>::handle_tick";
+const IDLE: Duration = Duration::from_secs(3);
 
 pub struct Profiled {
     pub server: Server,
     profiles: tempfile::TempDir,
+    idle: Sums,
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Sums {
+    costs: Costs,
+    ticks: f64,
 }
 
 impl Profiled {
@@ -51,14 +63,25 @@ impl Profiled {
             &output,
         ];
         let program = [&["valgrind"], &options[..], &[kerolox]].concat();
-        Ok(Self { server: Server::started(&program, &["cores=1"])?, profiles })
+        let server = Server::started(&program, &["cores=1"])?;
+        let mut profiled = Self { server, profiles, idle: Sums::default() };
+        // The first while has the end of the start in it.
+        std::thread::sleep(IDLE / 3);
+        profiled.idle = profiled.profile(|| std::thread::sleep(IDLE))?.1;
+        ensure!(profiled.idle.ticks > 0.0, "no call to {TICK} was counted");
+        Ok(profiled)
     }
 
-    /// What the cores and their helpers do while `work` runs.
+    /// What the cores and their helpers do for `work`.
     pub fn count<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Costs)> {
+        let (result, Sums { costs, ticks }) = self.profile(work)?;
+        Ok((result?, costs.less(self.idle.costs, ticks / self.idle.ticks)))
+    }
+
+    fn profile<T>(&self, work: impl FnOnce() -> T) -> Result<(T, Sums)> {
         let process = format!("--pid={}", self.server.process_id()?);
         run(Command::new("vgdb").args([&process, "zero"]))?;
-        let result = work()?;
+        let result = work();
         run(Command::new("vgdb").args([&process, "dump"]))?;
         let files =
             std::fs::read_dir(self.profiles.path())?.filter_map(|file| Some(file.ok()?.path()));
@@ -75,9 +98,9 @@ impl Profiled {
 
 /// A profile has `fn=` before a function's own cost lines, which hold a position, instructions and
 /// system calls. A call is `cfn=`, `calls=` and one line of costs that are counted elsewhere.
-fn sum(profile: &str) -> Costs {
+fn sum(profile: &str) -> Sums {
     let in_allocator = |name: &str| name.trim_start_matches('_').starts_with("mi_");
-    let (mut costs, mut function, mut callee) = (Costs::default(), "", "");
+    let (mut costs, mut ticks, mut function, mut callee) = (Costs::default(), 0.0, "", "");
     let mut lines = profile.lines();
     while let Some(line) = lines.next() {
         let number = |text: &str, column| {
@@ -90,6 +113,7 @@ fn sum(profile: &str) -> Costs {
                 if in_allocator(callee) && callee.contains("alloc") && !in_allocator(function) {
                     costs.allocations += number(count, 0);
                 }
+                ticks += if callee == TICK { number(count, 0) } else { 0.0 };
                 lines.next();
             }
             None if line.starts_with(|c: char| c.is_ascii_digit() || "+-*".contains(c)) => {
@@ -106,7 +130,7 @@ fn sum(profile: &str) -> Costs {
             _ => {}
         }
     }
-    costs
+    Sums { costs, ticks }
 }
 
 #[test]
@@ -114,8 +138,7 @@ fn each_cost_is_summed_once() {
     let profile = "events: Ir sysCount sysTime\nsummary: 999 9\n\nfn=send\n10 100 2 7\n+2 20\n\
         cfn=mi_malloc_aligned\ncalls=3 5\n* 900 1\ncfn=mi_free\ncalls=3 5\n* 30\n\n\
         fn=mi_malloc_aligned\n5 4\ncfn=_mi_malloc_generic\ncalls=1 9\n-1 50\n\nfn=syscall\n1 1 40\n";
-    assert_eq!(
-        sum(profile),
-        Costs { instructions: 125.0, allocations: 3.0, system_calls: Some(2.0) }
-    );
+    let costs = Costs { instructions: 125.0, allocations: 3.0, system_calls: Some(2.0) };
+    let ticked = format!("{profile}cfn={TICK}\ncalls=4 1\n* 70\n");
+    assert_eq!(sum(&ticked), Sums { costs, ticks: 4.0 });
 }

@@ -20,6 +20,15 @@ pub struct Comparison {
 }
 
 impl Costs {
+    pub fn less(self, other: Self, times: f64) -> Self {
+        let less = |own: f64, other: f64| own - other * times;
+        Self {
+            instructions: less(self.instructions, other.instructions),
+            allocations: less(self.allocations, other.allocations),
+            system_calls: self.system_calls.map(|it| less(it, other.system_calls.unwrap_or(0.0))),
+        }
+    }
+
     pub fn per(self, messages: u32) -> Self {
         let share = |total: f64| (total / f64::from(messages) * 100.0).round() / 100.0;
         Self {
@@ -29,8 +38,7 @@ impl Costs {
         }
     }
 
-    /// The slack is for the tick, whose work grows with the time that a run takes. It is less than
-    /// one more allocation or system call per message in a pipelined load.
+    /// The slack is less than one more allocation or system call per message in a pipelined load.
     pub fn compare(&self, baseline: &Self) -> Vec<Comparison> {
         let figure = |name, measured, baseline: f64, least_slack: f64| Comparison {
             name,

@@ -30,7 +30,7 @@ pub const ALL: &[Load] = &[
     },
     Load { name: "tail reads", prepare: |_| Ok(()), run: read },
     Load { name: "backlog reads", prepare: push_out_of_memory, run: read },
-    Load { name: "lone sends", prepare: |_| Ok(()), run: |client| send(client, 1_000, 1) },
+    Load { name: "lone sends", prepare: |_| Ok(()), run: |client| send(client, 400, 1) },
 ];
 
 /// Creates the topic and the group.
