@@ -70,10 +70,10 @@ all_but() {
 
 failed=0
 in_turn clients store &
-all_but clients store cluster rust_client grpc overload || failed=1
+all_but clients store admin cluster rust_client grpc overload || failed=1
 wait $! || failed=1
-# These count on prompt answers. Their clusters and JVMs keep two cores busy, so each runs alone.
-in_turn cluster rust_client || failed=1
+# These count on prompt answers. Their browser, clusters and JVMs keep two cores busy, so each runs alone.
+in_turn admin cluster rust_client || failed=1
 # So do these, but each keeps less than one busy.
 in_turn grpc &
 in_turn overload || failed=1

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use kerolox_harness::{Authority, classpath, compile_java, run, temporary_directory};
+use kerolox_harness::{Authority, JVM, classpath, compile_java, run, temporary_directory};
 
 use crate::rig::{ROOT, guarded, secret_of};
 
@@ -28,8 +28,8 @@ fn mqadmin_and_the_dashboards_requests_work_with_access_control_and_tls() -> Res
         &classpath("bench/apache", "5.5.1")?,
         &home.path().join("classes"),
     )?;
-    let printed = run(Command::new("java")
-        .args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto"])
+    let printed = run(Command::new(JVM[0])
+        .args(&JVM[1..])
         .args(["-Dtls.enable=true", "-Dtls.test.mode.enable=false", "-Dtls.client.authServer=true"])
         .arg(format!("-Dtls.client.trustCertPath={}", authority.own.certificate.display()))
         .arg(format!("-Duser.home={}", home.path().display()))

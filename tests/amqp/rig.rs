@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 pub use kerolox_harness::kerolox;
-use kerolox_harness::{Server, classpath, compile_java, go_program, repository, scratch, tethered};
+use kerolox_harness::{
+    JVM, Server, classpath, compile_java, go_program, repository, scratch, tethered,
+};
 
 pub const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
 /// Longer than a driver's own, so that the driver says what it was waiting for.
@@ -27,8 +29,8 @@ pub fn java(class: &str) -> Result<Command> {
         let jars = classpath("tests/amqp/java", JAVA_RELEASE)?;
         compile_java(&["tests/amqp/java/programs"], &jars, &scratch()?.join("amqp-programs"))
     });
-    let mut command = tethered("java");
-    command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m"]);
+    let mut command = tethered(JVM[0]);
+    command.args(&JVM[1..]);
     command.args(["-cp", CLASSES.as_ref().map_err(|error| anyhow!("{error:#}"))?, class]);
     Ok(command)
 }

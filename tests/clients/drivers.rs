@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, ensure};
-use kerolox_harness::{Ports, classpath, compile_java, repository, run, scratch};
+use kerolox_harness::{JVM, Ports, classpath, compile_java, repository, run, scratch};
 
 const JAVA_SOURCES: &str = "tests/clients/java";
 const GO_SOURCES: &str = "tests/clients/go";
@@ -43,10 +43,9 @@ impl Driver {
         let mut command;
         match self {
             Self::Java { classpath } => {
-                command = Command::new("java");
+                command = Command::new(JVM[0]);
                 command
-                    // A run is too short to repay the optimising compiler or a parallel collector.
-                    .args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx768m"])
+                    .args(&JVM[1..])
                     .arg(format!("-Duser.home={}", home.display()))
                     .arg(format!("-Djava.io.tmpdir={}", home.display()))
                     // Where a client with no name server would look for one is a public host.

@@ -6,14 +6,12 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use kerolox_harness::{Host, Process, classpath, compile_java, scratch, temporary_directory};
+use kerolox_harness::{Host, JVM, Process, classpath, compile_java, scratch, temporary_directory};
 use tempfile::TempDir;
 
 use crate::journal::Journal;
 
 pub const APPLICATION_TOPIC: &str = "application";
-/// A run is too short to repay the optimising compiler or a parallel collector.
-pub const JVM: [&str; 4] = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx384m"];
 /// Longer than the 30 s for which a consumer waits on a broker that has gone silent.
 const PATIENCE: Duration = Duration::from_secs(90);
 

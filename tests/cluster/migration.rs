@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kerolox_harness::{
-    ApacheHome, Host, Network, Process, Server, assert_mentions, eventually, run,
+    ApacheHome, Host, JVM, Network, Process, Server, assert_mentions, eventually, run,
     temporary_directory,
 };
 use kerolox_wire::body::permission::{READ, WRITE};
 use tempfile::TempDir;
 
-use crate::application::{APPLICATION_TOPIC, Application, JVM, java_classpath};
+use crate::application::{APPLICATION_TOPIC, Application, java_classpath};
 use crate::rig::{Dialer, KEROLOX};
 
 const OLD: &str = "apache";

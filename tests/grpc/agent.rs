@@ -16,7 +16,7 @@ use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kerolox_harness::{classpath, compile_java, repository, scratch, temporary_directory};
+use kerolox_harness::{JVM, classpath, compile_java, repository, scratch, temporary_directory};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -97,7 +97,7 @@ impl Agent {
         command.arg("--pdeathsig=KILL").env("HOME", home.path());
         match language {
             Language::Java => command
-                .args(["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"])
+                .args(JVM)
                 .arg(format!("-Duser.home={}", home.path().display()))
                 .args(["-cp", JAVA.as_ref().map_err(|error| anyhow!("{error:#}"))?, "Agent"]),
             Language::Python => command

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
 pub use kerolox_harness::kerolox;
-use kerolox_harness::{Server, classpath, compile_java, go_program, repository, scratch, tethered};
+use kerolox_harness::{
+    JVM, Server, classpath, compile_java, go_program, repository, scratch, tethered,
+};
 use kerolox_loadgen::kafka::Connection;
 
 pub const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
@@ -32,13 +34,8 @@ pub fn java(class: &str) -> Result<Command> {
         let jars = classpath("tests/kafka/java", JAVA_RELEASE)?;
         compile_java(&["tests/kafka/java/programs"], &jars, &scratch()?.join("kafka-programs"))
     });
-    let mut command = tethered("java");
-    command.args([
-        "-XX:TieredStopAtLevel=1",
-        "-XX:+UseSerialGC",
-        "-Xmx768m",
-        "--enable-native-access=ALL-UNNAMED",
-    ]);
+    let mut command = tethered(JVM[0]);
+    command.args(&JVM[1..]).arg("--enable-native-access=ALL-UNNAMED");
     command.args(["-cp", CLASSES.as_ref().map_err(|error| anyhow!("{error:#}"))?, class]);
     Ok(command)
 }

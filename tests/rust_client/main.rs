@@ -11,10 +11,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use kerolox_client::Client;
-use kerolox_harness::{ApacheHome, Trio, as_root, build_examples, run};
+use kerolox_harness::{ApacheHome, JVM, Trio, as_root, build_examples, run};
 use tokio::task::JoinSet;
 
-use rig::{JVM, KEROLOX, Product, Site, java_classpath, runtime, within_time};
+use rig::{KEROLOX, Product, Site, java_classpath, runtime, within_time};
 
 #[test]
 fn every_feature_on_kerolox() -> Result<()> {

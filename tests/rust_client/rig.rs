@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use kerolox_client::{Client, Consumer, ConsumerBuilder, Delivery, Filter, Message, Position};
 use kerolox_harness::{
-    ApacheHome, Network, Process, Server, classpath, compile_java, eventually, scratch,
+    ApacheHome, JVM, Network, Process, Server, classpath, compile_java, eventually, scratch,
     temporary_directory,
 };
 use tempfile::TempDir;
@@ -15,8 +15,6 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 pub const KEROLOX: &str = env!("CARGO_BIN_EXE_kerolox");
-/// A run is too short to repay the optimising compiler or a parallel collector.
-pub const JVM: [&str; 4] = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"];
 /// For a cold JVM on a busy machine.
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kerolox_client::{Allocation, Client, Compression, Filter, Message, Queue};
-use kerolox_harness::{Process, temporary_directory};
+use kerolox_harness::{JVM, Process, temporary_directory};
 use tokio::task::block_in_place;
 
-use crate::rig::{Calls, JVM, java_classpath, number, numbered, send_all, subscriber};
+use crate::rig::{Calls, java_classpath, number, numbered, send_all, subscriber};
 
 const TOPIC: &str = "mixed";
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use kerolox_harness::{
-    Authority, assert_mentions, classpath, compile_java, run, temporary_directory,
+    Authority, JVM, assert_mentions, classpath, compile_java, run, temporary_directory,
 };
 
 use super::{GUARDED, started};
@@ -30,8 +30,8 @@ fn check(release: &str, headers: &str) -> Result<()> {
         ("tls.client.certPath", &member.certificate),
         ("tls.client.keyPath", &member.key),
     ];
-    let printed = run(Command::new("java")
-        .args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"])
+    let printed = run(Command::new(JVM[0])
+        .args(&JVM[1..])
         .args(["-Dtls.test.mode.enable=false", "-Dtls.client.authServer=true"])
         // Where a client with no name server would look for one is a public host.
         .arg("-Drocketmq.namesrv.domain=127.0.0.1")

@@ -82,6 +82,7 @@ impl ApacheHome<'_> {
             .args(jvm[1..].iter().map(AsRef::as_ref))
             .args(OPENED_PACKAGES.map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED")))
             .arg(format!("-Duser.home={}", self.directory.display()))
+            .arg(format!("-Djava.io.tmpdir={}", self.directory.display()))
             // Where a program with no name server would look for one is a public host.
             .arg("-Drocketmq.namesrv.domain=127.0.0.1")
             .args(["-cp", self.classpath])

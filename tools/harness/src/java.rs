@@ -7,6 +7,9 @@ use anyhow::Result;
 
 use crate::{repository, run};
 
+/// The start of a test's Java command. A run is too short to repay the optimising compiler or a parallel collector.
+pub const JVM: [&str; 4] = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx768m"];
+
 /// Fetches what the `pom.xml` in `directory` (relative to the repository) names for one
 /// release, and returns its class path.
 pub fn classpath(directory: &str, version: &str) -> Result<String> {

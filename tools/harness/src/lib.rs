@@ -25,7 +25,7 @@ pub use certificates::{Authority, Identity};
 pub use disk::{FaultyDisk, Lasting, Operation, SmallDisk, Stall};
 pub use expectations::{assert_mentions, complaint, complaint_with, eventually, side_by_side};
 pub use go::go_program;
-pub use java::{classpath, compile_java};
+pub use java::{JVM, classpath, compile_java};
 pub use network::{Cut, Host, Network, as_root};
 pub use ports::Ports;
 pub use process::{Process, run, tethered};
