@@ -176,10 +176,14 @@ fn check_direct_io(report: &mut Report, trial: Option<File>, executor: Option<Sh
         for route in [Route::Ring, Route::Helper] {
             writer.write(route, 0, copy_to_pages(&[], PAGE_BYTES as usize)).await?;
         }
-        writer.sync().await
+        writer.sync().await.map(|()| writer.has_ring())
     });
     match writing.join() {
-        Ok(()) => report.ok(SUBJECT, "a durable write succeeded"),
+        Ok(true) => report.ok(SUBJECT, "a durable write succeeded"),
+        Ok(false) => report.warn(
+            SUBJECT,
+            "a log could not have an io_uring of its own, so large writes would cost more. Raise `ulimit -l`",
+        ),
         Err(error) => report.fail(SUBJECT, format!("a durable write failed: {error}. {MOVE_IT}")),
     }
 }

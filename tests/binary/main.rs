@@ -7,6 +7,7 @@ mod deduplication;
 mod features;
 mod name_servers;
 mod protocol;
+mod sandboxed;
 mod starting;
 mod stopping;
 

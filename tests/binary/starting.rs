@@ -1,12 +1,10 @@
 //! What stops a broker from starting, and what it then says.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpListener;
 
 use anyhow::Result;
 use kerolox_harness::Server;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::{KEROLOX, assert_mentions, broker, complaint, connect, read_queue};
 
@@ -61,22 +59,6 @@ fn an_apache_store_is_left_alone() -> Result<()> {
 fn a_low_limit_on_locked_memory_is_named() -> Result<()> {
     let server = Server::new(&["prlimit", "--memlock=65536:65536", KEROLOX], &[])?;
     assert_mentions(&complaint(&mut server.command())?, &["64 KiB", "ulimit -l"]);
-    Ok(())
-}
-
-#[test]
-fn denied_io_uring_is_named() -> Result<()> {
-    let server = Server::new(&[KEROLOX], &[])?;
-    let denied = BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]);
-    let (allow, refuse) = (SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32));
-    let filter = SeccompFilter::new(denied, allow, refuse, std::env::consts::ARCH.try_into()?)?;
-    let (filter, mut command) = (BpfProgram::try_from(filter)?, server.command());
-    // A filter binds one thread and what it starts.
-    let filtered = std::thread::spawn(move || {
-        seccompiler::apply_filter(&filter)?;
-        complaint(&mut command)
-    });
-    assert_mentions(&filtered.join().unwrap()?, &["io_uring is not available", "seccomp"]);
     Ok(())
 }
 

@@ -3,11 +3,12 @@
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Once};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use glommio::LocalExecutor;
+use parking_lot::Mutex;
 
 use crate::TICK_MS;
 
@@ -30,7 +31,7 @@ impl Pulse {
         let mut unregistered = Some(ticked.clone());
         let sleeper = executor.spawn(poll_fn(move |context| {
             if let Some(ticked) = unregistered.take() {
-                watched().push((ticked, context.waker().clone()));
+                WATCHED.lock().push((ticked, context.waker().clone()));
             }
             Poll::<()>::Pending
         }));
@@ -45,23 +46,19 @@ impl Pulse {
 
 impl Drop for Pulse {
     fn drop(&mut self) {
-        watched().retain(|(ticked, _)| !Arc::ptr_eq(ticked, &self.ticked));
+        WATCHED.lock().retain(|(ticked, _)| !Arc::ptr_eq(ticked, &self.ticked));
     }
 }
 
 fn watch() {
     loop {
         std::thread::sleep(PATIENCE);
-        for (ticked, waker) in watched().iter() {
+        for (ticked, waker) in WATCHED.lock().iter() {
             if !ticked.swap(false, Relaxed) {
                 waker.wake_by_ref();
             }
         }
     }
-}
-
-fn watched() -> std::sync::MutexGuard<'static, Vec<(Arc<AtomicBool>, Waker)>> {
-    WATCHED.lock().expect("nothing panics while it holds this lock")
 }
 
 #[cfg(test)]

@@ -66,7 +66,15 @@ impl SegmentWriter {
         let direct = fs::File::from(file.as_fd().try_clone_to_owned()?);
         // For `File::settle` to wait on.
         direct.lock_shared()?;
-        Ok(Self { ring: Ring::new().ok(), file, direct: Arc::new(direct), cached })
+        let ring = Ring::new().inspect_err(|error| {
+            tracing::warn!(%error, "a segment has no io_uring of its own, so its writes will cost more. Run `kerolox doctor`");
+        });
+        Ok(Self { ring: ring.ok(), file, direct: Arc::new(direct), cached })
+    }
+
+    /// If not, a helper makes the ring's writes.
+    pub fn has_ring(&self) -> bool {
+        self.ring.is_some()
     }
 
     /// The pages start on a page boundary in memory too.

@@ -1,7 +1,7 @@
 //! Sends many ranges of files in one call, without copying them. Their pages are gathered in a pipe, which
 //! costs a third of what a sendfile for each does if they are short.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::net::TcpStream;
@@ -19,7 +19,8 @@ const PIPE_BYTES: usize = 512 << 10;
 
 thread_local! {
     /// It is empty between calls.
-    static PIPE: RefCell<Option<Pipe>> = const { RefCell::new(None) };
+    static PIPE: Cell<Option<Pipe>> = const { Cell::new(None) };
+    static IS_FORBIDDEN: Cell<bool> = const { Cell::new(false) };
 }
 
 struct Pipe {
@@ -31,15 +32,17 @@ struct Pipe {
 /// Sends some of the parts and then the `last` bytes. `None` if it cannot: there are no descriptors for a pipe,
 /// or a sandbox forbids these calls.
 pub(super) fn send(socket: &TcpStream, parts: &[Part], last: &[u8]) -> Option<io::Result<usize>> {
+    (!IS_FORBIDDEN.get()).then_some(())?;
     let pipe = PIPE.take().or_else(|| Pipe::new().ok())?;
     let gathered = pipe.gather(parts, last);
     let sent = splice(&pipe.outlet, None, socket, None, gathered, SpliceFlags::NONBLOCK);
     // One that may still hold this peer's bytes must never serve another.
-    if pipe.discard(gathered - sent.unwrap_or(0)) {
-        PIPE.set(Some(pipe));
-    }
-    let is_forbidden = matches!(sent, Ok(0) | Err(Errno::PERM | Errno::NOSYS | Errno::INVAL));
-    (!is_forbidden).then(|| Ok(sent?))
+    let is_empty = pipe.discard(gathered - sent.unwrap_or(0));
+    PIPE.set(is_empty.then_some(pipe));
+    // If splice could empty the pipe, it is allowed, and may serve the next send.
+    let is_refused = matches!(sent, Ok(0) | Err(Errno::PERM | Errno::NOSYS | Errno::INVAL));
+    IS_FORBIDDEN.set(is_refused && !is_empty);
+    (!is_refused).then(|| Ok(sent?))
 }
 
 impl Pipe {

@@ -3,10 +3,11 @@
 
 use std::hash::Hash;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use kerolox_runtime::disk::Mapping;
+use parking_lot::Mutex;
 
 use super::load::unreadable;
 use crate::ReadError;
@@ -34,11 +35,11 @@ pub struct Nearby(Mutex<Remembered>);
 
 impl Nearby {
     pub fn run(&self, position: u64) -> Option<Verified> {
-        self.lock().runs.get(&position).cloned()
+        self.0.lock().runs.get(&position).cloned()
     }
 
     pub fn remember_run(&self, position: u64, run: Verified) {
-        remember(&mut self.lock().runs, position, run);
+        remember(&mut self.0.lock().runs, position, run);
     }
 
     /// Fetches a range of a segment, and what is around it up to the segment's `length`.
@@ -52,14 +53,14 @@ impl Nearby {
         let start = range.start / CHUNK_BYTES * CHUNK_BYTES;
         let chunk = (segment.serial, start);
         if let Some((mapping, _)) =
-            self.lock().chunks.get(&chunk).filter(|&&(_, end)| range.end <= end)
+            self.0.lock().chunks.get(&chunk).filter(|&&(_, end)| range.end <= end)
         {
             return Ok(mapping.clone());
         }
         let (mapping, end) =
             (segment.map(&*files.home.disk)?, (start + CHUNK_BYTES).min(length).max(range.end));
         if mapping.fetch(std::slice::from_ref(&(start..end))).is_ok() {
-            remember(&mut self.lock().chunks, chunk, (mapping.clone(), end));
+            remember(&mut self.0.lock().chunks, chunk, (mapping.clone(), end));
         } else {
             // An unreadable sector nearby is not this message's loss.
             mapping
@@ -71,12 +72,8 @@ impl Nearby {
 
     /// Called before its pages are likely to have left the page cache.
     pub fn forget(&self) {
-        let forgotten = std::mem::take(&mut *self.lock());
+        let forgotten = std::mem::take(&mut *self.0.lock());
         drop(forgotten);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Remembered> {
-        self.0.lock().expect("nothing panics while it holds this lock")
     }
 }
 

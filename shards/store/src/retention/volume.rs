@@ -1,10 +1,11 @@
 //! The file system that a store's logs share.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 
 use kerolox_runtime::disk::Space;
+use parking_lot::Mutex;
 
 use crate::LogId;
 
@@ -67,16 +68,20 @@ impl Volume {
 
     /// Calls `plan` with the room that no other log counts on. It returns how much of that this one does.
     pub(crate) fn promise(&self, log: LogId, space: Space, plan: impl FnOnce(u64) -> u64) {
-        let lock = || self.promised_bytes.lock().expect("nothing panics while it holds this lock");
-        let others: u64 =
-            lock().iter().filter(|&(&other, _)| other != log).map(|(_, bytes)| bytes).sum();
+        let others: u64 = self
+            .promised_bytes
+            .lock()
+            .iter()
+            .filter(|&(&other, _)| other != log)
+            .map(|(_, bytes)| bytes)
+            .sum();
         let own = plan(space.free_bytes.saturating_sub(others));
-        lock().insert(log, own);
+        self.promised_bytes.lock().insert(log, own);
     }
 
     /// Records the age of a log's oldest message, and returns whether no log has an older one.
     pub(crate) fn is_oldest(&self, log: LogId, age_ms: u64) -> bool {
-        let mut oldest_ms = self.oldest_ms.lock().expect("nothing panics while it holds this lock");
+        let mut oldest_ms = self.oldest_ms.lock();
         oldest_ms.insert(log, age_ms);
         oldest_ms.iter().max_by_key(|&(_, age_ms)| age_ms).is_some_and(|(&oldest, _)| oldest == log)
     }

@@ -14,9 +14,10 @@ use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use kerolox_runtime::disk::{Disk, Mapping};
+use parking_lot::Mutex;
 
 pub use cleaned::{Cleaned, Row};
 pub use input::Input;
@@ -101,7 +102,7 @@ impl Segment {
     }
 
     pub fn map(&self, disk: &dyn Disk) -> io::Result<Arc<dyn Mapping>> {
-        let mut shared = self.lock_mapping();
+        let mut shared = self.mapping.lock();
         if let Some(mapping) = shared.as_ref().and_then(Weak::upgrade) {
             return Ok(mapping);
         }
@@ -114,16 +115,12 @@ impl Segment {
     /// leave the work of freeing its blocks to whichever core drops the last reply.
     pub fn is_unused(self: &Arc<Self>) -> bool {
         Arc::strong_count(self) == 1
-            && self.lock_mapping().as_ref().is_none_or(|mapping| mapping.strong_count() == 0)
+            && self.mapping.lock().as_ref().is_none_or(|mapping| mapping.strong_count() == 0)
     }
 
     /// At a byte of the file.
     pub fn damage(&self, offset: u64, problem: &'static str) -> Damage {
         Damage { path: self.path.clone(), offset, problem }
-    }
-
-    fn lock_mapping(&self) -> MutexGuard<'_, Option<Weak<dyn Mapping>>> {
-        self.mapping.lock().expect("nothing panics while it holds this lock")
     }
 }
 
