@@ -10,9 +10,10 @@ use kerolox_runtime::{Now, next_tick, unless};
 
 use crate::fault::{Code, Fault, Outcome};
 use crate::produce::put_text;
+use crate::reach::{Once, place_in};
 use crate::repacking;
 use crate::requests::Head;
-use crate::session::{Closing, Once, Session, place_in};
+use crate::session::{Closing, Session};
 
 /// Of one reply's batches, but for its first.
 const MAX_BYTES: usize = 8 << 20;

@@ -18,6 +18,7 @@ mod metadata;
 mod offsets;
 mod positions;
 mod produce;
+mod reach;
 mod repacking;
 mod requests;
 mod sasl;

@@ -24,8 +24,8 @@ use crate::fault::{Code, Fault, Outcome, require, text};
 use crate::groups::seat;
 use crate::listings::LOOK;
 use crate::metadata::DESCRIBE;
+use crate::reach::place_in;
 use crate::requests::Call;
-use crate::session::place_in;
 
 /// Kafka's.
 const MAX_REMARK_BYTES: usize = 4_096;

@@ -13,8 +13,8 @@ use kerolox_broker::{Actions, Place, Topic};
 
 use crate::fault::{Code, Fault, Outcome, require};
 use crate::metadata::DESCRIBE;
+use crate::reach::{Once, place_in};
 use crate::requests::Call;
-use crate::session::{Once, place_in};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;

@@ -18,8 +18,9 @@ use crate::batch::{
 };
 use crate::fault::{Code, Fault, code_of, require};
 use crate::format::{FORMAT, MAX_RECORDS};
+use crate::reach::place_in;
 use crate::requests::{Head, MAX_PARTITIONS};
-use crate::session::{Closing, Session, place_in};
+use crate::session::{Closing, Session};
 
 /// A connection's next request waits while its unsent replies take this much.
 const MAX_REPLY_BYTES: usize = 1 << 20;

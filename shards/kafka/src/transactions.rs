@@ -12,8 +12,9 @@ use kerolox_broker::{Actions, Error, Intent, Kind, Misstep, Producer};
 use crate::fault::{Code, Fault, Outcome, require};
 use crate::groups::{is_name, seat};
 use crate::offsets::bookmark;
+use crate::reach::place_in;
 use crate::requests::Call;
-use crate::session::{Session, place_in};
+use crate::session::Session;
 
 /// Kafka's.
 const MAX_TIMEOUT_MS: i32 = 15 * 60_000;

@@ -20,8 +20,8 @@ use uuid::Uuid;
 use self::acknowledging::Verdicts;
 use crate::fault::{Code, Fault, Outcome, require};
 use crate::metadata::{by_topic, id_of};
+use crate::reach::place_in;
 use crate::requests::{Call, MAX_PARTITIONS};
-use crate::session::place_in;
 
 /// The epochs that start and end a session.
 const OPENS: i32 = 0;

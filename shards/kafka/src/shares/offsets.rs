@@ -19,8 +19,8 @@ use uuid::Uuid;
 use crate::fault::{Code, Fault, Outcome, require, text};
 use crate::listings::LOOK;
 use crate::metadata::{DESCRIBE, id_of};
+use crate::reach::place_in;
 use crate::requests::Call;
-use crate::session::place_in;
 
 impl Call<'_> {
     pub async fn describe_share_offsets(
