@@ -1,16 +1,16 @@
 //! A broker's place among its replicas, and a process's among the voters.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::{ToSocketAddrs, UdpSocket};
 
 use anyhow::{Context, Result, bail, ensure};
-use kerolox_cluster::{Mode, Secret, Settings, Voters};
+use kerolox_cluster::{MAX_MEMBERS, Mode, Secret, Settings, Voters};
 
 use super::entries::{Entries, choose};
 use super::network::{Network, addresses};
 
 const LEAST_SECRET_BYTES: usize = 16;
-const MAX_REPLICAS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum BrokerRole {
@@ -83,14 +83,25 @@ impl Cluster {
         ];
         let role = entries.take("brokerRole", |text| choose(text, &roles))?;
         let id = entries.number("brokerId", -1..=i64::from(i32::MAX))?;
-        let master =
-            entries.take("haMasterAddress", addresses)?.map(|mut addresses| addresses.remove(0));
+        let master = entries.take("haMasterAddress", |text| {
+            let [only] = addresses(text)?.try_into().map_err(|_| "expected one HOST:PORT")?;
+            Ok::<String, String>(only)
+        })?;
         let may_lose_messages = entries.boolean("enableElectUncleanMaster")?.unwrap_or(false);
         let mode = match (entries.boolean("enableControllerMode")?, role, id) {
             // As in Apache, the controller assigns the id and the role, whatever the file says.
             (Some(true), ..) => {
                 let voters =
                     self.voters.clone().context("enableControllerMode needs controllerAddr")?;
+                // A voter gives out the address that it hears a replica from, which over loopback is no use.
+                let is_loopback = |address: &String| {
+                    Some(address.to_socket_addrs().ok()?.next()?.ip().is_loopback())
+                };
+                let kinds = || BTreeSet::from_iter(voters.addresses.iter().filter_map(is_loopback));
+                ensure!(
+                    network.own_host().is_some() || kinds().len() < 2,
+                    "a name in controllerAddr is a loopback address on this machine, so set brokerIP1"
+                );
                 Mode::Elected { voters, may_lose_messages }
             }
             (_, Some(BrokerRole::Slave), Some(id @ 1..)) => {
@@ -107,10 +118,10 @@ impl Cluster {
             ),
         };
 
-        let least = entries.number("minInSyncReplicas", 1..=MAX_REPLICAS)?;
-        let wanted = entries.number("inSyncReplicas", 1..=MAX_REPLICAS)?;
+        let least = entries.number("minInSyncReplicas", 1..=MAX_MEMBERS)?;
+        let wanted = entries.number("inSyncReplicas", 1..=MAX_MEMBERS)?;
         // Every replica that is in sync is always waited for, so these two ask for nothing more.
-        entries.number("totalReplicas", 1..=MAX_REPLICAS)?;
+        entries.number("totalReplicas", 1..=MAX_MEMBERS)?;
         entries.boolean("allAckInSyncStateSet")?;
         let least = least.max(wanted.filter(|&wanted| wanted > 1));
         let is_alone = matches!(mode, Mode::Master { is_synchronous: false });

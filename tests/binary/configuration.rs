@@ -164,6 +164,11 @@ fn replicas_whose_settings_disagree_do_not_start_and_no_secret_is_shown() -> Res
         ("enableControllerMode=true", "needs controllerAddr"),
         ("controllerAddr=127.0.0.1:9877\ncontrollerListenPort=9878", "with the port 9878"),
         ("brokerRole=SYNC_MASTER\nbindAddress=0.0.0.0\nallowAnonymous=true", "needs clusterSecret"),
+        ("haMasterAddress=127.0.0.1:1;127.0.0.1:2", "one HOST:PORT"),
+        (
+            "bindAddress=0.0.0.0\nallowAnonymous=true\nenableControllerMode=true\ncontrollerAddr=localhost:1;0.0.0.0:2",
+            "set brokerIP1",
+        ),
         ("clusterSecret=hunter2", "16 characters"),
     ] {
         let said = load(file.as_bytes(), &[]).unwrap_err().to_string();

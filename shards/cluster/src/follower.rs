@@ -4,7 +4,7 @@ use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::rc::Rc;
 
-use kerolox_runtime::{Now, next_tick};
+use kerolox_runtime::{Now, next_tick, unless};
 use kerolox_store::{LogId, Verdict, Wish};
 
 use crate::node::Master;
@@ -59,14 +59,9 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
         };
         io::Result::Ok((channel.into_std()?, welcome, verdict))
     });
-    let unwanted = std::pin::pin!(async {
-        while is_wanted() {
-            next_tick().await;
-        }
-    });
-    let futures_util::future::Either::Left((answer, _)) =
-        futures_util::future::select(&mut call, unwanted).await
-    else {
+    // No log is mended before the others have their verdicts, since one may be a refusal.
+    let gives_up = || !is_wanted() && tenure.remedies.lock().is_empty();
+    let Some(answer) = unless(gives_up, &mut call).await else {
         call.abort();
         return Ok(());
     };

@@ -19,9 +19,13 @@ const BIRTH_FILE: &str = "birth";
 /// Before either file is read.
 pub fn forget_if_copied(store: &Path) -> io::Result<()> {
     let path = store.join(BIRTH_FILE);
-    if fs::read_to_string(&path)
-        .is_ok_and(|noted| birth_of(&path).is_ok_and(|birth| birth == noted))
-    {
+    let is_original = match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+        noted => noted? == birth_of(&path)?.as_bytes(),
+    };
+    if is_original {
+        // A full disk must not keep it from starting.
+        let _ = renew_birth(store);
         return Ok(());
     }
     let files = [ID_FILE, VOTER_FILE].map(|name| store.join(name));
@@ -32,9 +36,17 @@ pub fn forget_if_copied(store: &Path) -> io::Result<()> {
     }
     files.iter().try_for_each(|file| RealDisk.remove(file))?;
     RealDisk.sync_directory(store)?;
-    let mut file = File::create(&path)?;
-    file.write_all(birth_of(&path)?.as_bytes())?;
+    renew_birth(store)
+}
+
+/// Each run has its own, since a backup that is copied over the store keeps the time of the file that it overwrites.
+fn renew_birth(store: &Path) -> io::Result<()> {
+    let draft = store.join(BIRTH_FILE).with_extension("new");
+    RealDisk.remove(&draft)?;
+    let mut file = File::create(&draft)?;
+    file.write_all(birth_of(&draft)?.as_bytes())?;
     file.sync_all()?;
+    fs::rename(&draft, store.join(BIRTH_FILE))?;
     RealDisk.sync_directory(store)
 }
 
@@ -57,4 +69,18 @@ pub fn node_id(store: &Path) -> io::Result<ReplicaId> {
     }
     let id = fastrand::u64(..);
     replace_file(&path, format!("{id}\n").as_bytes()).map(|()| id)
+}
+
+#[test]
+fn a_backup_that_is_copied_over_the_store_is_a_new_node() -> io::Result<()> {
+    let directory = tempfile::tempdir()?;
+    let (store, birth) = (directory.path(), directory.path().join(BIRTH_FILE));
+    let start = || forget_if_copied(store).and_then(|()| node_id(store));
+    let (first, backup) = (start()?, fs::read(&birth)?);
+    // Files' times go in steps.
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    assert_eq!(start()?, first);
+    fs::write(&birth, backup)?;
+    assert_ne!(start()?, first);
+    Ok(())
 }

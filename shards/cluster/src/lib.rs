@@ -22,6 +22,6 @@ mod stalls;
 mod tenure;
 
 pub use identity::{ID_FILE, VOTER_FILE, forget_if_copied};
-pub use kerolox_controller::{Secret, Voter, Voters};
+pub use kerolox_controller::{MAX_MEMBERS, Secret, Voter, Voters};
 pub use node::{Mode, Node, Settings};
 pub use tenure::{Refusal, Replication, Tenure};

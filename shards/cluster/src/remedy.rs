@@ -73,6 +73,8 @@ impl Tenure {
                 continue;
             }
             self.node.withdraw();
+            // No core looks at a log that is closed, and that is no stall.
+            *self.node.stalls.lock() = Default::default();
             let mut complaint = None;
             while let Err(error) = self.fetch(directory, (log, &remedy), is_wanted) {
                 if complaint.replace(error.kind()) != Some(error.kind()) {

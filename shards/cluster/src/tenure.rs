@@ -65,6 +65,9 @@ impl Tenure {
             && node.is_elected()
             && node.behind.is_set()
         {
+            tracing::warn!(
+                "this store has yet to catch up with a master, so it will not lead. If there is no better one, stop it and delete its file `behind`"
+            );
             node.resign(epoch);
         }
         let duty =

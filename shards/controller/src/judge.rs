@@ -10,7 +10,7 @@ use crate::group::{Group, Member, NodeId};
 pub const TICK_MS: u64 = 50;
 /// A node that is silent for this long is taken for dead, as one whose connection closes is at once.
 const SILENT_TICKS: u64 = 1_500 / TICK_MS;
-const MAX_MEMBERS: usize = 16;
+pub const MAX_MEMBERS: usize = 16;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fitness {
@@ -53,6 +53,12 @@ struct Heard {
     tick: Option<u64>,
 }
 
+impl Heard {
+    fn is_alive(&self, now_tick: u64) -> bool {
+        self.tick.is_some_and(|tick| now_tick < tick + SILENT_TICKS)
+    }
+}
+
 /// For one broker.
 #[derive(Default)]
 pub struct Judge {
@@ -75,6 +81,10 @@ impl Judge {
             return Err(
                 "another process has the same node id. Its store must have been copied: delete the file node-id in one of them",
             );
+        }
+        // A node on a new disk has a new id, so the dead would pile up.
+        if self.heard.len() >= 4 * MAX_MEMBERS {
+            self.heard.retain(|_, heard| heard.is_alive(self.tick));
         }
         self.heard
             .insert(heartbeat.node, Heard { heartbeat, address, session, tick: Some(self.tick) });
@@ -192,9 +202,7 @@ impl Judge {
     }
 
     fn alive(&self, node: NodeId) -> Option<&Heard> {
-        self.heard
-            .get(&node)
-            .filter(|heard| heard.tick.is_some_and(|tick| self.tick < tick + SILENT_TICKS))
+        self.heard.get(&node).filter(|heard| heard.is_alive(self.tick))
     }
 }
 

@@ -14,6 +14,6 @@ mod voter;
 pub use channel::{Channel, Purpose, Secret, accept_each};
 pub use file::replace_file;
 pub use group::{Group, Member, NodeId};
-pub use judge::{Fitness, Heartbeat, Judge, TICK_MS};
+pub use judge::{Fitness, Heartbeat, Judge, MAX_MEMBERS, TICK_MS};
 pub use session::keep_sessions;
 pub use voter::{Voter, Voters};

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
@@ -123,6 +124,7 @@ impl Voter {
                 tracing::info!("this node now leads the voters");
             }
             if is_leader
+                && raft::has_applied_all(raft)
                 && self.has_forgotten_a_broker()
                 && !std::mem::replace(&mut has_complained, true)
             {
@@ -131,10 +133,10 @@ impl Voter {
                      broker. If their state is lost, stop all of its replicas, and start the last master first"
                 );
             }
-            for change in if is_leader { self.decide() } else { Vec::new() } {
-                // Whatever becomes of it, the next decision starts from what has been applied.
-                let _ = timeout(PROPOSAL_PATIENCE, raft.client_write(change)).await;
-            }
+            let changes = if is_leader { self.decide() } else { Vec::new() };
+            // Whatever becomes of them, the next decisions start from what has been applied.
+            let propose = |change| timeout(PROPOSAL_PATIENCE, raft.client_write(change));
+            join_all(changes.into_iter().map(propose)).await;
         }
     }
 

@@ -72,7 +72,7 @@ async fn serve(
                 (connection, guard),
             );
             // Anyone may ask for a list, over and over, and must not hold up routes.
-            if made_bytes >= LONG_REPLY_BYTES {
+            if made_bytes >= LONG_REPLY_BYTES || frame.head.code == request::GET_TOPICS_BY_CLUSTER {
                 next_tick().await;
             }
             is_broker |= frame.head.code == request::REGISTER_BROKER;

@@ -94,6 +94,13 @@ pub fn check_running(raft: &Raft) -> io::Result<()> {
     raft.metrics().borrow_watched().running_state.clone().map_err(io::Error::other)
 }
 
+/// After a restart the groups are only the snapshot's, until a new leader has committed something.
+pub fn has_applied_all(raft: &Raft) -> bool {
+    let metrics = raft.metrics();
+    let metrics = metrics.borrow_watched();
+    metrics.last_applied.as_ref().map(|id| id.index()) == metrics.last_log_index
+}
+
 pub async fn hand_over(raft: &Raft) {
     let own = *raft.node_id();
     let heard = raft.metrics().borrow_watched().heartbeat.clone().unwrap_or_default();
