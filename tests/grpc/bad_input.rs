@@ -229,3 +229,29 @@ async fn a_consumer_that_reads_nothing_is_lent_no_more_than_its_limit() -> Resul
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_stream_takes_no_more_than_its_window_beyond_what_has_been_answered() -> Result<()> {
+    let (_server, site) = started(&[])?;
+    let subscription =
+        Some(Subscription { group: receive_request("g", "t").group, ..Subscription::default() });
+    let client_type = Some(client_type::SIMPLE_CONSUMER);
+    let settings = Settings { client_type, subscription, ..Settings::default() };
+    let command = frame(&TelemetryCommand { settings: Some(settings), ..Default::default() });
+    let (response, mut requests) = site.channel().await?.open("Telemetry").await?;
+    let flood = command.repeat(1_000);
+    requests.send_data(flood.clone().into(), false)?;
+    let (mut replies, mut sent_bytes) = (Replies::of(response).await?, 0);
+    for _ in 0..2_000 {
+        requests.reserve_capacity(1 << 20);
+        while requests.capacity() >= flood.len() {
+            requests.send_data(flood.clone().into(), false)?;
+            sent_bytes += flood.len();
+        }
+        replies.next::<TelemetryCommand>().await?.context("the stream has ended")?;
+        // For the connection to send, and to hear of more room.
+        tokio::task::yield_now().await;
+    }
+    assert!(sent_bytes < 1 << 20, "it has taken {sent_bytes} bytes");
+    Ok(())
+}

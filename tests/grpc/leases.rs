@@ -154,3 +154,29 @@ async fn a_message_group_has_the_queue_that_apaches_proxy_gives_it() -> Result<(
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn sends_that_alternate_between_topics_reach_every_queue_of_each() -> Result<()> {
+    let (_server, site) = started(&[])?;
+    ["t", "u"].into_iter().try_for_each(|topic| site.create_topic(topic, 2))?;
+    let (channel, mut last_offset) = (site.channel().await?, 0);
+    for _ in 0..40 {
+        last_offset = send(&channel, "t", "x").await?.offset;
+        send(&channel, "u", "x").await?;
+    }
+    assert!(last_offset < 39, "one queue has them all");
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_is_read_from_a_retry_topic_can_be_acknowledged() -> Result<()> {
+    let (server, site) = started(&[])?;
+    site.create_topic("%RETRY%other", 1)?;
+    let mut remoting = RawClient::connect(&server.ports.broker_address())?;
+    remoting.send("%RETRY%other", 0, "RETRY_TOPIC\x01t\x02", b"again");
+    remoting.reply()?.success()?;
+    let channel = site.channel().await?;
+    let (message, _) = receive_one(&channel, &receive_request("g", "%RETRY%other")).await?;
+    channel.acknowledge("g", &message).await?;
+    site.wait_until_finished("g")
+}

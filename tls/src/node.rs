@@ -96,7 +96,9 @@ pub fn server_of(
     key: PrivateKeyDer<'static>,
 ) -> Result<ServerConfig, rustls::Error> {
     let server = Versions::Both.apply(ServerConfig::builder_with_provider(PROVIDER.clone()));
-    server.with_no_client_auth().with_single_cert(vec![certificate], key)
+    let mut server = server.with_no_client_auth().with_single_cert(vec![certificate], key)?;
+    server.send_tls13_tickets = 0;
+    Ok(server)
 }
 
 /// As in a broker.conf, one `key=value` a line.

@@ -1,14 +1,12 @@
 //! A stored record, as a gRPC client reads it.
 
-use std::io::Read;
-
 use bytes::Bytes;
+use kerolox_messaging::foreign::plain_body;
 use kerolox_proto::{
     DeadLetterQueue, Digest, Message, Resource, SystemProperties, Time, digest_kind, encoding,
     message_type,
 };
 use kerolox_runtime::net::Part;
-use kerolox_wire::compression::decompress;
 use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
 use kerolox_wire::properties::{
     self, BORN_HOST, RETRY_TOPIC, SHARDING_KEY, TAGS, TIMER_DELIVER_MS, TRACE_CONTEXT, UNIQ_KEY,
@@ -17,7 +15,7 @@ use kerolox_wire::record::{Record, sys_flag};
 use sha1::{Digest as _, Sha1};
 
 /// Of a body that a remoting client compressed. Those clients refuse far less than this unless told otherwise.
-pub(crate) const MAX_PLAIN_BYTES: usize = 64 << 20;
+const MAX_PLAIN_BYTES: usize = 64 << 20;
 
 fn text(bytes: &[u8]) -> String {
     // The first is much the faster.
@@ -95,7 +93,5 @@ fn plain(record: &Record, stored: &Part) -> Option<Bytes> {
             Part::File(..) => Bytes::copy_from_slice(record.body),
         });
     }
-    let (mut plain, reader) = (Vec::new(), decompress(record.body, record.sys_flag).ok()?);
-    let length = reader.take(MAX_PLAIN_BYTES as u64 + 1).read_to_end(&mut plain).ok()?;
-    (length <= MAX_PLAIN_BYTES).then(|| plain.into())
+    plain_body(record, MAX_PLAIN_BYTES).map(|body| body.into_owned().into())
 }

@@ -228,6 +228,10 @@ fn leased(
     (popped, lease): (&Popped, Lease),
     attempt: u32,
 ) -> Message {
+    // A client acknowledges it under this name, so one that reads a retry topic must be given that.
+    if !popped.is_retry && order.pop.topic.name.starts_with(RETRY_PREFIX) {
+        message.topic.get_or_insert_default().name = order.pop.topic.name.to_string();
+    }
     let (system, duration_ms) =
         (message.system_properties.get_or_insert_default(), order.pop.duration_ms);
     let receipt = Receipt {

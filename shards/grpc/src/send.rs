@@ -22,6 +22,7 @@ struct Admitted {
     message: Incoming,
     properties: Vec<u8>,
     hold: Option<Hold>,
+    queue_id: u32,
 }
 
 /// What is kept of a message until it is stored.
@@ -33,7 +34,7 @@ struct Awaited {
 }
 
 impl From<Admitted> for Awaited {
-    fn from(Admitted { message, properties, hold }: Admitted) -> Self {
+    fn from(Admitted { message, properties, hold, .. }: Admitted) -> Self {
         Self { id: message.id, hold, properties: hold.map(|_| properties).unwrap_or_default() }
     }
 }
@@ -67,6 +68,8 @@ impl Call {
         let messages = incoming::split(request)?;
         let (mut topic, mut admitted) = (None, Vec::with_capacity(messages.len()));
         let mut room_bytes = messaging.settings.max_message_bytes;
+        // By chance, since a turn that several topics shared could pass over some queues of each for ever.
+        let draw = fastrand::u32(..);
         for encoded in messages {
             let message = incoming::decode(encoded)?;
             let name = self.topic(&message.topic, Actions::PUB)?;
@@ -81,14 +84,18 @@ impl Call {
             let request = request_for(topic, &message);
             let hold =
                 intake::admit(&request, &message.properties, &messaging.settings, &mut properties)?;
-            admitted.push(Admitted { message, properties, hold });
+            let queue_id = match &*message.group {
+                "" => draw % topic.settings.write_queues,
+                group => queue_of(group, topic.settings.write_queues),
+            };
+            admitted.push(Admitted { message, properties, hold, queue_id });
         }
         let topic =
             topic.ok_or_else(|| Failed::new(code::MESSAGE_CORRUPTED, "there is no message"))?;
         if admitted.iter().any(|it| matches!(it.hold, Some(Hold::Transaction { .. }))) {
             self.answer_for_transactions(&*self.client()?, [&*topic.name])?;
         }
-        session.sends.update(|count| count + 1);
+        session.has_sent.set(true);
         Ok((topic, admitted))
     }
 
@@ -108,17 +115,13 @@ impl Call {
     }
 
     fn store(&self, topic: &Topic, one: &Admitted) -> Result<Storing, Error> {
-        let (Admitted { message, properties, hold }, session) = (one, &self.session);
-        let queues = topic.settings.write_queues;
-        let queue_id = match &*message.group {
-            "" => (session.sends.get() % u64::from(queues)) as u32,
-            group => queue_of(group, queues),
-        };
+        let (&Admitted { ref message, ref properties, hold, queue_id }, session) =
+            (one, &self.session);
         let member = Member { flag: 0, body: &message.body, properties };
         let request = request_for(topic, message);
-        let record = intake::record(&request, (queue_id, session.hosts), member, *hold);
+        let record = intake::record(&request, (queue_id, session.hosts), member, hold);
         let destination =
-            Destination { place: topic.places[queue_id as usize], format: FORMAT, hold: *hold };
+            Destination { place: topic.places[queue_id as usize], format: FORMAT, hold };
         session.messaging.broker.store(destination, |out| record.write(out))
     }
 

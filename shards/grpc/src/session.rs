@@ -24,8 +24,7 @@ pub(crate) struct Session {
     pub hosts: Hosts,
     pub holdings: Rc<Holdings>,
     pub signer: RefCell<Signer>,
-    /// How many sends it has made. It also picks the queue for those that have no message group.
-    pub sends: Cell<u64>,
+    pub has_sent: Cell<bool>,
     /// For the one send that may be looking for an earlier copy of itself.
     pub searching: Rc<Allowance>,
     pub open_calls: Unanswered,
@@ -54,7 +53,7 @@ pub(crate) async fn serve(front: Rc<FrontEnd>, sessions: Rc<Sessions>, connectio
         connection,
         holdings: Holdings::new(),
         signer: RefCell::default(),
-        sends: Cell::new(0),
+        has_sent: Cell::new(false),
         searching: Allowance::new(1),
         open_calls: Unanswered::default(),
         selectors: RefCell::default(),
@@ -77,7 +76,7 @@ impl Session {
     async fn accept_calls(self: &Rc<Self>) -> Result<(), h2::Error> {
         let session = self.clone();
         let admission =
-            async move || session.messaging.broker.admit_input(session.sends.get() > 0).await;
+            async move || session.messaging.broker.admit_input(session.has_sent.get()).await;
         let start = |request, response| calls::start(self, request, response);
         transport::serve(self.connection.clone(), admission, start).await
     }

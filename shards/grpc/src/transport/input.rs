@@ -14,6 +14,8 @@ pub struct Input {
     stream: RecvStream,
     /// What is left of the last frame.
     unread: Bytes,
+    /// Since the window was last opened. h2's own count includes what it has yet to hand over.
+    read_bytes: usize,
     holdings: Rc<Holdings>,
     /// For the last message.
     held: Option<Held>,
@@ -21,7 +23,7 @@ pub struct Input {
 
 impl Input {
     pub fn new(stream: RecvStream, holdings: Rc<Holdings>) -> Self {
-        Self { stream, unread: Bytes::new(), holdings, held: None }
+        Self { stream, unread: Bytes::new(), read_bytes: 0, holdings, held: None }
     }
 
     /// The only message of a call that does not stream its requests.
@@ -88,8 +90,8 @@ impl Input {
     }
 
     fn open_window(&mut self) -> Result<(), Status> {
-        let flow = self.stream.flow_control();
-        flow.release_capacity(flow.used_capacity()).map_err(broken)
+        let read_bytes = std::mem::take(&mut self.read_bytes);
+        self.stream.flow_control().release_capacity(read_bytes).map_err(broken)
     }
 
     /// Returns whether there is any more.
@@ -97,6 +99,7 @@ impl Input {
         while self.unread.is_empty() {
             let Some(frame) = self.stream.data().await else { return Ok(false) };
             self.unread = frame.map_err(broken)?;
+            self.read_bytes += self.unread.len();
         }
         Ok(true)
     }
