@@ -64,6 +64,5 @@ fn shown(value: &[u8]) -> Option<String> {
         (b'f', _) => rest.try_into().ok().map(|it| f32::from_be_bytes(it).to_string()),
         _ => None,
     };
-    let digits = || String::from_iter(value.iter().map(|byte| format!("{byte:02x}")));
-    Some(known.unwrap_or_else(|| format!("0x{}", digits())))
+    Some(known.unwrap_or_else(|| const_hex::encode_prefixed(value)))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_channel::mpsc::{UnboundedSender, unbounded};
 use futures_channel::oneshot;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use kerolox_broker::{Access, Caller, Rebuff, Users};
 use kerolox_runtime::{Now, spawn};
 use kerolox_wire::operation::{Answer, Operation};
@@ -14,6 +14,9 @@ use kerolox_wire::signature::Key;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{Failure, History, Operator};
+
+/// An errand goes on when its visitor has left, so the limit on connections does not bound them.
+const MAX_ERRANDS: usize = 512;
 
 /// Someone who has come in over HTTP.
 #[derive(Clone)]
@@ -47,7 +50,7 @@ impl Desk {
     }
 
     /// Whether the visitor may see the console's own files.
-    pub async fn admit(&self, visitor: Visitor) -> Result<(), Failure> {
+    pub fn admit(&self, visitor: Visitor) -> Result<(), Failure> {
         self.log_in(visitor).map(drop)
     }
 
@@ -93,8 +96,18 @@ impl Desk {
         });
         spawn(operator.clone().keep_sampling());
         spawn(async move {
+            let under_way = Rc::new(());
             while let Some(errand) = errands.next().await {
-                spawn(operator.clone().run(errand));
+                match errand {
+                    Errand::Perform(.., reply) if Rc::strong_count(&under_way) > MAX_ERRANDS => {
+                        let reason = "too many requests are under way; try again";
+                        let _ = reply.send(Err(Failure::Unavailable(reason.into())));
+                    }
+                    errand => {
+                        let (operator, counted) = (operator.clone(), under_way.clone());
+                        spawn(operator.run(errand).map(|()| drop(counted)));
+                    }
+                }
             }
         });
     }

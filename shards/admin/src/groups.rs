@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use kerolox_broker::{Actions, Caller, Conflict, Error, Kind, Limits, Place};
 use kerolox_wire::names::TOOLS_GROUP;
 use kerolox_wire::operation::{
@@ -11,7 +12,7 @@ use kerolox_wire::operation::{
 };
 
 use crate::lag::{GroupLag, Named, QueueProgress, lag_of, longest};
-use crate::listing::{first_by_name, is_listed};
+use crate::listing::{first_by, first_by_name, is_listed};
 use crate::{Failure, Operator, READ};
 
 /// Clients commit every 5 s. One that consumes in order is held up by less than one that does not.
@@ -19,6 +20,8 @@ const BLOCKED_MS: u64 = 10_000;
 const UNFINISHED_MS: u64 = 60_000;
 const UNFINISHED_DELIVERIES: u32 = 3;
 const MAX_OBSTACLES: usize = 8;
+/// The age of a lag may take a trip to another core, and to the disk.
+pub(crate) const GROUPS_AT_ONCE: usize = 32;
 
 impl Operator {
     pub(crate) async fn group_page(
@@ -46,11 +49,13 @@ impl Operator {
         })
         .await?;
         let page = kerolox_runtime::on_helper(move || {
-            ranked.sort_unstable_by(|(one, (name, _)), (other, (other_name, _))| {
-                (one, name).cmp(&(other, other_name))
-            });
-            let page = ranked.into_iter().skip(listing.skip).take(listing.limit.min(MAX_ROWS));
-            Vec::from_iter(page.map(|(_, group)| group))
+            let page = first_by(
+                ranked,
+                |(one, (name, _)), (other, (other_name, _))| (one, name).cmp(&(other, other_name)),
+                listing.skip,
+                listing.limit,
+            );
+            Vec::from_iter(page.into_iter().map(|(_, group)| group))
         });
         Ok(Page { rows: self.group_rows(&page.await, None).await?, total })
     }
@@ -74,11 +79,8 @@ impl Operator {
             lags.push((lag_of(&it.queues), GroupLag { queues: longest(&it.queues), ..it }))
         })
         .await?;
-        let mut rows = Vec::new();
-        for (lag, group) in lags {
-            rows.push(self.group_row(lag, &group).await?);
-        }
-        Ok(rows)
+        let rows = stream::iter(&lags).map(|(lag, group)| self.group_row(*lag, group));
+        rows.buffered(GROUPS_AT_ONCE).try_collect().await
     }
 
     pub(crate) async fn describe_group(&self, name: &str) -> Result<Group, Failure> {

@@ -9,7 +9,7 @@ use kerolox_broker::{Destination, Error, Handle, Hold, Limits, Place, StoredMess
 use kerolox_runtime::Now;
 use kerolox_runtime::net::Part;
 use kerolox_wire::compression::decompress;
-use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
+use kerolox_wire::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX, is_internal};
 use kerolox_wire::operation::Message;
 use kerolox_wire::properties::{self, CLUSTER, KEYS, RETRY_TOPIC, TAGS, UNIQ_KEY};
 use kerolox_wire::record::{NewRecord, Record, offset_id_handle};
@@ -180,7 +180,9 @@ impl Operator {
         let invalid = |reason: &str| Err(Failure::Invalid(reason.to_owned()));
         let labels =
             [(TAGS, tag), (KEYS, key)].map(|(name, it)| (name, it.filter(|it| !it.is_empty())));
-        if !topic.settings.writable || topic.settings.write_queues == 0 {
+        if is_internal(name, &self.settings.cluster, &self.settings.broker_name) {
+            return invalid("only the broker writes to that topic");
+        } else if !topic.settings.writable || topic.settings.write_queues == 0 {
             return invalid("the topic may not be written");
         } else if !(1..=self.settings.max_message_bytes).contains(&body.len()) {
             return invalid("a body has at least one byte, and at most maxMessageSize");

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use kerolox_broker::post::Exchange;
 use kerolox_broker::{Caller, Depth};
 use kerolox_runtime::{next_moment, on_helper};
@@ -15,6 +16,7 @@ use kerolox_wire::operation::{
 };
 
 use crate::amqp::{Key, may_see};
+use crate::groups::GROUPS_AT_ONCE;
 use crate::lag::{QueueProgress, lag_of, longest};
 use crate::{Failure, Operator};
 
@@ -107,13 +109,12 @@ impl Operator {
             }
         })
         .await?;
-        let mut rows = Vec::new();
-        for (row, queues) in greatest.0.into_values() {
-            rows.push(GroupMetrics {
-                lag_ms: self.ages_ms(&queues).await?.into_iter().max().unwrap_or(0),
-                ..row
-            });
-        }
+        let aged = async |(row, queues): (GroupMetrics, Vec<_>)| {
+            let ages_ms = self.ages_ms(&queues).await;
+            ages_ms.map(|it| GroupMetrics { lag_ms: it.into_iter().max().unwrap_or(0), ..row })
+        };
+        let rows = stream::iter(greatest.0.into_values()).map(&aged).buffered(GROUPS_AT_ONCE);
+        let mut rows: Vec<_> = rows.try_collect().await?;
         rows.extend(others.map(|others| GroupMetrics {
             group: OTHERS.into(),
             topic: OTHERS.into(),

@@ -184,10 +184,10 @@ impl Operator {
         let mut groups = Vec::from_iter(
             (self.broker.catalog().readers(&copies[0].first_topic()))
                 .filter(|(name, _)| caller.may(READ, Kind::Group, name))
-                .take(MAX_GROUPS)
                 .map(|(name, group)| (name.clone(), group.id)),
         );
         groups.sort();
+        groups.truncate(MAX_GROUPS);
         for (name, group) in groups {
             let own =
                 copies.iter().rfind(|it| it.failure().is_some_and(|(failed, _)| *failed == *name));

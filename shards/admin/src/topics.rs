@@ -88,11 +88,11 @@ impl Operator {
         let readers = Vec::from_iter(
             (self.broker.catalog().readers(name))
                 .filter(|(group, _)| caller.may(READ | Actions::LIST, Kind::Group, group))
-                .take(MAX_ROWS)
                 .map(|(name, group)| (name.clone(), group)),
         );
         let mut groups = self.group_rows(&readers, Some(&topic.name)).await?;
         groups.sort_by_cached_key(|row| (Reverse(row.lag), row.group.clone()));
+        groups.truncate(MAX_ROWS);
         Ok(Topic { summary: self.topic_row(&topic, &standings), queue_rows, groups })
     }
 

@@ -66,7 +66,7 @@ impl Site {
         self.host_names.iter().try_for_each(|names| guard::check_host(head, names))?;
         guard::check_site(head)?;
         let visitor = Visitor { address: peer, login: login(head) };
-        self.desk.admit(visitor.clone()).await?;
+        self.desk.admit(visitor.clone())?;
 
         let path = head.uri.path();
         let response = match path {
