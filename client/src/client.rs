@@ -46,7 +46,8 @@ impl Client {
 
     /// How long a server has to connect or to answer, each time that it is tried. The default is 3 s.
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.changing(|access| access.timeout = timeout)
+        // Deadlines are sums, which must not overflow.
+        self.changing(|access| access.timeout = timeout.min(Duration::from_hours(24 * 365)))
     }
 
     /// Signs every request, as Java's `AclClientRPCHook` does. RocketMQ calls them the access key and the secret key.

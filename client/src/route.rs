@@ -102,8 +102,8 @@ impl Route {
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
-        (&self.readable, &self.writable, &self.addresses)
-            == (&other.readable, &other.writable, &other.addresses)
+        (&self.readable, &self.writable, &self.addresses, self.is_borrowed)
+            == (&other.readable, &other.writable, &other.addresses, other.is_borrowed)
     }
 
     pub fn master(&self, broker: &str) -> Result<&str, Error> {

@@ -10,6 +10,8 @@ use crate::rig::{Calls, MAX_MESSAGE_BYTES, number, numbered, send_all, subscribe
 
 pub async fn pipelined_sends_keep_each_keys_order(client: Client) -> Result<()> {
     const COUNT: u32 = 5_000;
+    // No deadline may overflow.
+    let client = client.timeout(Duration::MAX);
     // A buffer so small that sends wait for it, and some bodies that are compressed and so go alone.
     let (topic, producer) = ("pipelined", client.producer().buffer_bytes(200_000).build());
     let mut pending = Vec::new();

@@ -151,6 +151,8 @@ impl Member {
         );
         if try_join_all(claims.iter().map(Claim::stored_offset)).await?.iter().all(Option::is_none)
         {
+            // If only some commits could land, the next try would take the other queues for new ones.
+            route.readable.iter().try_for_each(|queue| route.master(&queue.broker).map(drop))?;
             try_join_all(claims.iter().map(Claim::commit_the_end)).await?;
         }
         Ok(())
@@ -225,6 +227,8 @@ impl Member {
                 }
             }
             tasks.retain(|_, task| !task.is_finished());
+            // One that has panicked has left its claim, which would keep its queue from being taken again.
+            self.claims.lock().retain(|queue, _| tasks.contains_key(queue));
             if let Some(offsets) = &self.local_offsets
                 && let Err(error) = offsets.save().await
             {

@@ -42,6 +42,7 @@ impl QueueChoice {
         let any =
             |turn| Some((courier.sound_queue(route, turn).or(queues.first())?.clone(), false));
         let chosen = match (message.order_hash, self) {
+            _ if queues.is_empty() => None,
             (Some(hash), _) => pinned(hash.unsigned_abs() as usize),
             (None, Self::Custom(choose)) => pinned(choose(message, queues)),
             (None, Self::RoundRobin) => any(route.next_turn()),
