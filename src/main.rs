@@ -5,8 +5,10 @@ mod doctor;
 mod logs;
 mod serve;
 mod store;
+mod text_file;
 mod tools;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -114,8 +116,7 @@ fn main() -> ExitCode {
 fn start(role: Role, Start { source, print }: &Start) -> Result<()> {
     let config = Config::load(role, source.file.as_deref(), &source.settings)?;
     if *print {
-        print!("{config}");
-        return Ok(());
+        return Ok(std::io::stdout().write_all(config.to_string().as_bytes())?);
     }
     serve::run(&config)
 }

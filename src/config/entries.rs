@@ -9,7 +9,9 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow, bail};
 use java_properties::{LineContent, PropertiesIter};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+use crate::text_file::read_text;
+
+const MAX_FILE_MEBIBYTES: u64 = 1;
 
 struct Entry {
     value: String,
@@ -22,20 +24,15 @@ pub struct Entries(BTreeMap<String, Entry>);
 
 impl Entries {
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        let mut bytes = Vec::new();
-        let read = |file| {
-            std::io::Read::read_to_end(
-                &mut std::io::Read::take(file, MAX_FILE_BYTES + 1),
-                &mut bytes,
-            )
+        self.add_text(&path.display().to_string(), &read_text(path, MAX_FILE_MEBIBYTES)?)
+    }
+
+    /// For a key that is not honoured, and that it would be unsafe to pass over.
+    pub fn refuse_unless(&mut self, key: &str, harmless: &str, remedy: &str) -> Result<()> {
+        let check = |text: &str| {
+            text.eq_ignore_ascii_case(harmless).then_some(()).ok_or_else(|| remedy.to_owned())
         };
-        std::fs::File::open(path)
-            .and_then(read)
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            bail!("{} is over 1 MiB, so it is not a broker.conf", path.display());
-        }
-        self.add_text(&path.display().to_string(), &encoding_rs::UTF_8.decode(&bytes).0)
+        self.take(key, check).map(drop)
     }
 
     fn add_text(&mut self, name: &str, text: &str) -> Result<()> {

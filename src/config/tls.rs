@@ -110,11 +110,7 @@ fn versions(text: &str) -> Result<Versions, String> {
 
 /// To pass over one of these could leave a port more open than was meant.
 fn refuse_the_rest(entries: &mut Entries) -> Result<()> {
-    let mut refuse = |key, harmless: &str, remedy: &str| {
-        entries.take(key, |text| {
-            text.eq_ignore_ascii_case(harmless).then_some(()).ok_or_else(|| remedy.to_owned())
-        })
-    };
+    let mut refuse = |key, harmless, remedy: &str| entries.refuse_unless(key, harmless, remedy);
     refuse(
         "tls.test.mode.enable",
         "false",

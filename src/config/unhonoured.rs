@@ -58,12 +58,7 @@ const IGNORED_KEYS: &[(&[&str], &str)] = &[
 
 pub fn refuse_safety_keys(entries: &mut Entries) -> Result<()> {
     for &(key, harmless, problem) in SAFETY_KEYS {
-        entries.take(key, |value| {
-            value
-                .eq_ignore_ascii_case(harmless)
-                .then_some(())
-                .ok_or_else(|| format!("{problem}. Then set {key}={harmless}"))
-        })?;
+        entries.refuse_unless(key, harmless, &format!("{problem}. Then set {key}={harmless}"))?;
     }
     Ok(())
 }

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 use kerolox_client::{Client, Tls};
 
 const SECRET_VARIABLE: &str = "KEROLOX_SECRET";
-const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_FILE_MEBIBYTES: u64 = 4;
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -71,13 +71,6 @@ impl Connection {
     }
 }
 
-/// In UTF-8, unless a byte-order mark says otherwise.
 pub fn read_text(path: &Path) -> Result<String> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(length as u64 <= MAX_FILE_BYTES, "{} is over 4 MiB", path.display());
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    crate::text_file::read_text(path, MAX_FILE_MEBIBYTES)
 }

@@ -5,9 +5,9 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
 use clap::Args;
-use futures_util::{StreamExt, stream};
+use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{StreamExt, TryStreamExt};
 use kerolox_client::{Delivery, Filter, Position, Reader};
-use tokio::task::JoinSet;
 
 use super::connection::Connection;
 use super::printable;
@@ -41,15 +41,15 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let Arguments { topic, follow, group, from_end, tags, verbose, connection } = arguments;
     let client = connection.client()?;
     let start = if from_end { Position::End } else { Position::Beginning };
-    let mut queues = JoinSet::new();
     let open = |queue| client.reader(queue, group.as_deref(), Filter::tags(&tags), start);
-    let mut readers =
-        stream::iter(client.readable_queues(&topic).await?).map(open).buffered(OPENED_AT_ONCE);
-    while let Some(reader) = readers.next().await {
-        queues.spawn(print_queue(reader?, follow, verbose));
-    }
-    while let Some(finished) = queues.join_next().await {
-        match finished? {
+    let mut queues: FuturesUnordered<_> = stream::iter(client.readable_queues(&topic).await?)
+        .map(open)
+        .buffered(OPENED_AT_ONCE)
+        .map_ok(|reader| print_queue(reader, follow, verbose))
+        .try_collect()
+        .await?;
+    while let Some(finished) = queues.next().await {
+        match finished {
             // As when the output goes to `head`.
             Err(error)
                 if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>

@@ -1,7 +1,5 @@
 //! What a script can learn from the way that a command has failed.
 
-use std::fmt;
-
 use kerolox_client::{Error, SendError};
 use kerolox_wire::code::response;
 
@@ -9,25 +7,17 @@ pub const EXIT_CODES: &str = "Exit codes: 1 failed, 2 bad usage, 3 not found, 4 
     unavailable, 6 not confirmed, 7 the cluster has a problem";
 
 /// A failure that is the command's own.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Stop {
+    #[error("{0}")]
     NotFound(String),
+    #[error("{0}")]
     Unavailable(String),
+    #[error("{0}")]
     Unconfirmed(&'static str),
+    #[error("the cluster has a problem")]
     Unhealthy,
 }
-
-impl fmt::Display for Stop {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::NotFound(reason) | Self::Unavailable(reason) => reason,
-            Self::Unconfirmed(reason) => reason,
-            Self::Unhealthy => "the cluster has a problem",
-        })
-    }
-}
-
-impl std::error::Error for Stop {}
 
 pub fn is_not_found(error: &Error) -> bool {
     use response::{QUERY_NOT_FOUND, SUBSCRIPTION_GROUP_NOT_EXIST, TOPIC_NOT_EXIST};

@@ -61,18 +61,21 @@ impl<C: Subcommand> OnSite<C> {
 }
 
 pub fn run(command: Command) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        match command {
-            Command::Send(arguments) => send::run(arguments).await,
-            Command::Consume(arguments) => consume::run(arguments).await,
-            Command::Topic(command) => command.run(topic::run).await,
-            Command::Group(command) => command.run(group::run).await,
-            Command::Message(command) => command.run(message::run).await,
-            Command::Dlq(command) => command.run(dead_letters::run).await,
-            Command::Queue(command) => command.run(amqp::run_queue).await,
-            Command::Exchange(command) => command.run(amqp::run_exchange).await,
-            Command::User(command) => command.run(user::run).await,
-            Command::Cluster(command) => command.run(cluster::run).await,
-        }
-    })
+    // A command blocks on its input and output, and the client's connections must go on meanwhile.
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(
+        async {
+            match command {
+                Command::Send(arguments) => send::run(arguments).await,
+                Command::Consume(arguments) => consume::run(arguments).await,
+                Command::Topic(command) => command.run(topic::run).await,
+                Command::Group(command) => command.run(group::run).await,
+                Command::Message(command) => command.run(message::run).await,
+                Command::Dlq(command) => command.run(dead_letters::run).await,
+                Command::Queue(command) => command.run(amqp::run_queue).await,
+                Command::Exchange(command) => command.run(amqp::run_exchange).await,
+                Command::User(command) => command.run(user::run).await,
+                Command::Cluster(command) => command.run(cluster::run).await,
+            }
+        },
+    )
 }

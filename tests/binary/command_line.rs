@@ -1,13 +1,13 @@
 //! `kerolox send` and `kerolox consume`.
 
-use std::io::{Seek, Write};
-use std::process::Command;
+use std::io::{Read, Seek, Write};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
 use kerolox_harness::{Ports, Process, Server, complaint_with, run};
 
-use crate::{KEROLOX, assert_mentions, broker};
+use crate::{KEROLOX, assert_mentions, broker, connect};
 
 fn kerolox(server: &Server, arguments: &[&str]) -> Command {
     let mut command = Command::new(KEROLOX);
@@ -66,5 +66,31 @@ fn failures_say_what_is_wrong() -> Result<()> {
     for (arguments, code, reason) in cases {
         assert_mentions(&complaint_with(code, &mut kerolox(&server, arguments))?, &[reason]);
     }
+    Ok(())
+}
+
+#[test]
+fn consuming_outlasts_a_reader_that_pauses_for_longer_than_a_request_may_take() -> Result<()> {
+    let server = broker(&[])?;
+    let mut client = connect(&server)?;
+    for queue in (0..4).cycle().take(2_000) {
+        client.send("t", queue, "", &[b'x'; 999]);
+    }
+    (0..2_000).try_for_each(|_| client.reply()?.success().map(drop))?;
+    let mut consumer = kerolox(&server, &["consume", "t"]).stdout(Stdio::piped()).spawn()?;
+    let mut output = consumer.stdout.take().expect("it is piped");
+    // Into the second queue's first batch, when the first has asked for more.
+    output.read_exact(&mut [0; 300_000])?;
+    std::thread::sleep(Duration::from_secs(4));
+    assert_eq!(std::io::copy(&mut output, &mut std::io::sink())?, 1_700_000);
+    assert!(consumer.wait()?.success());
+    Ok(())
+}
+
+#[test]
+fn printing_settings_to_a_closed_pipe_is_no_crash() -> Result<()> {
+    let (_, closed) = std::io::pipe()?;
+    let status = Command::new(KEROLOX).args(["serve", "--print"]).stdout(closed).status()?;
+    assert!(status.code().is_some_and(|code| code < 2), "{status}");
     Ok(())
 }
