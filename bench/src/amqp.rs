@@ -18,10 +18,12 @@ const DURABLE: [Setup; 2] = {
 const BUFFERED: [Setup; 2] = [Setup { flush: Flush::Async, ..DURABLE[0] }, DURABLE[1]];
 const PIPELINED: Flow = Flow { body_bytes: BODY_BYTES, window: 256, prefetch: 256 };
 const LONE: Flow = Flow { window: 1, ..PIPELINED };
+const LARGE: Flow = Flow { body_bytes: 100 << 10, window: 16, prefetch: 16 };
 /// Ten million of 1 KiB would take over 10 GB of disk.
 const SMALL: Flow = Flow { body_bytes: 100, window: IN_FLIGHT as u16, ..PIPELINED };
 const FOR_A_DAY: QueueKind = QueueKind::Expiring(Duration::from_hours(24));
 const A_FIFTH: Goal = Goal::TimesBetter(5.0);
+const NO_SLOWER: Goal = Goal::TimesBetter(1.0);
 const MEMORY_GOAL: Goal = Goal::AtMost(200.0);
 
 pub const SCENARIOS: &[Scenario] = &[
@@ -44,6 +46,14 @@ pub const SCENARIOS: &[Scenario] = &[
         ("amqp-lone", &BUFFERED),
         &[rate("Publishing 1 KiB, one confirm at a time", Goal::None)],
         lone_publishes,
+    ),
+    scenario(
+        ("amqp-large", &BUFFERED),
+        &[rate("100 KiB confirmed and acknowledged, 16 at a time", NO_SLOWER)],
+        |it| {
+            let queue = declare(it, QueueKind::Classic, LARGE)?;
+            rounds(it, queue, it.effort.round_messages / 25, Queue::relay)
+        },
     ),
     scenario(
         ("amqp-memory", KEROLOX_ALONE),

@@ -17,6 +17,7 @@ const EQUAL: [Setup; 2] = [Setup { flush: Flush::Async, ..DURABLE[0] }, DURABLE[
 const LARGE: Batching = Batching { body_bytes: 1_024, records: 15 };
 const SMALL: Batching = Batching { body_bytes: 100, records: 149 };
 const SINGLE: Batching = Batching { body_bytes: 1_024, records: 1 };
+const HUGE: Batching = Batching { body_bytes: 500 << 10, records: 1 };
 const HALF: Goal = Goal::TimesBetter(2.0);
 const NO_MORE: Goal = Goal::TimesBetter(1.0);
 
@@ -31,6 +32,11 @@ pub const SCENARIOS: &[Scenario] = &[
         ("kafka-single", &EQUAL),
         &[rate("Producing one 1 KiB record a request", HALF)],
         |it| produces(it, SINGLE),
+    ),
+    scenario(
+        ("kafka-huge", &EQUAL),
+        &[rate("Producing one 500 KiB record a request", NO_MORE)],
+        |it| produces(it, HUGE),
     ),
     scenario(
         ("kafka-fetch", &EQUAL),
@@ -74,7 +80,8 @@ fn start(trial: &Trial) -> Result<Stream> {
 
 /// So many that a round takes a few tenths of a second of CPU.
 fn round_messages(trial: &Trial, batching: Batching) -> u64 {
-    trial.effort.round_messages * batching.records.div_ceil(2).min(40) as u64
+    let count = trial.effort.round_messages * batching.records.div_ceil(2).min(40) as u64;
+    count.min(trial.effort.round_messages * (10 << 10) / batching.body_bytes as u64)
 }
 
 fn produces(trial: &Trial, batching: Batching) -> Result<Vec<Figure>> {
