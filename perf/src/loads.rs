@@ -4,6 +4,8 @@
 use anyhow::{Result, ensure};
 use kerolox_harness::RawClient;
 
+use crate::costs::USUAL_TOLERANCE;
+
 const TOPIC: &str = "gate";
 const QUEUES: u32 = 8;
 const PROPERTIES: &str =
@@ -20,6 +22,7 @@ pub struct Load {
     pub prepare: fn(&mut RawClient) -> Result<()>,
     /// Returns how many messages it moved.
     pub run: fn(&mut RawClient) -> Result<u32>,
+    pub tolerance: f64,
 }
 
 pub const ALL: &[Load] = &[
@@ -27,10 +30,22 @@ pub const ALL: &[Load] = &[
         name: "pipelined sends",
         prepare: |_| Ok(()),
         run: |client| send(client, MESSAGES_PER_QUEUE * QUEUES / SENDS_PER_ROUND, SENDS_PER_ROUND),
+        tolerance: USUAL_TOLERANCE,
     },
-    Load { name: "tail reads", prepare: |_| Ok(()), run: read },
-    Load { name: "backlog reads", prepare: push_out_of_memory, run: read },
-    Load { name: "lone sends", prepare: |_| Ok(()), run: |client| send(client, 400, 1) },
+    Load { name: "tail reads", prepare: |_| Ok(()), run: read, tolerance: USUAL_TOLERANCE },
+    Load {
+        name: "backlog reads",
+        prepare: push_out_of_memory,
+        run: read,
+        tolerance: USUAL_TOLERANCE,
+    },
+    // Under callgrind each lasts about a tick, so what ticks cost matters far more here.
+    Load {
+        name: "lone sends",
+        prepare: |_| Ok(()),
+        run: |client| send(client, 400, 1),
+        tolerance: 0.25,
+    },
 ];
 
 /// Creates the topic and the group.

@@ -15,7 +15,7 @@ use clap::Parser;
 use kerolox_harness::{RawClient, build_tested_kerolox, repository};
 
 use callgrind::Profiled;
-use costs::Costs;
+use costs::{Costs, USUAL_TOLERANCE};
 use loads::Load;
 use passages::Passage;
 
@@ -36,7 +36,7 @@ fn main() -> Result<()> {
     let mut client = RawClient::connect(&broker.server.ports.broker_address())?;
     loads::warm_up(&mut client)?;
     let mut measured = BTreeMap::new();
-    for Load { name, prepare, run } in loads::ALL {
+    for Load { name, prepare, run, .. } in loads::ALL {
         prepare(&mut client)?;
         let (messages, counts) = broker.count(|| run(&mut client)).context(*name)?;
         measured.insert(*name, counts.per(messages));
@@ -58,7 +58,8 @@ fn main() -> Result<()> {
     let mut failures = 0;
     for (load, costs) in measured {
         let baseline = baselines.get(load).with_context(|| format!("{load} has no baseline"))?;
-        for comparison in costs.compare(baseline) {
+        let own = loads::ALL.iter().find(|it| it.name == load).map(|it| it.tolerance);
+        for comparison in costs.compare(baseline, own.unwrap_or(USUAL_TOLERANCE)) {
             println!("{load:<16} {comparison}");
             failures += usize::from(!comparison.holds());
         }
