@@ -108,12 +108,13 @@ final class Tour {
         mqadmin("exportMetadata -f export" + CLUSTER, "success");
         String exported = Files.readString(Path.of("export/metadata.json")).replaceAll("\\s", "");
         check(exported.contains("\"retention.ms\":\"7200000\"") && exported.contains("\"retryMaxTimes\":3"), exported);
+        // Before the topic is closed, or a poll for routes could leave the producer nowhere to send.
+        mqadmin("deleteUser -u shop" + at, "success");
+        checkRefused(producer, "orders");
         mqadmin("updateTopicPerm -t orders -p 4" + CLUSTER, "from 6 to 4");
         mqadmin("updateTopicPerm -t orders -p 6" + CLUSTER, "from 4 to 6");
         mqadmin("wipeWritePerm -b broker-a", "OK");
         mqadmin("topicRoute -t orders", "\"perm\":4");
-        mqadmin("deleteUser -u shop" + at, "success");
-        checkRefused(producer, "orders");
         mqadmin("deleteSubGroup -g billing" + CLUSTER, "success");
         mqadmin("deleteTopic -t orders" + CLUSTER, "from NameServer success");
         String left = mqadmin("topicList", "TBW102");
