@@ -19,7 +19,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use kerolox_admin::Desk;
 use kerolox_broker::{Directory, Formats, OpenError};
-use kerolox_cluster::{Mode, Node, Tenure, VOTER_FILE, Voter, forget_if_copied};
+use kerolox_cluster::{Mode, Node, Tenure, VOTER_FILE, Voter, forget_if_copied, renew_birth};
 use kerolox_messaging::RocketMqFormat;
 use kerolox_rocketmq::admit_to_name_server;
 use kerolox_runtime::{Running, Shard, TICK_MS, net, next_tick};
@@ -81,9 +81,11 @@ pub fn run(config: &Config) -> Result<()> {
         config.store.as_deref().map(|root| anyhow::Ok((root, lock_store(root)?))).transpose()?;
 
     let is_elected = |it: &BrokerConfig| matches!(it.replica.mode, Mode::Elected { .. });
-    if let Some((root, _)) =
-        store.as_ref().filter(|_| vote.is_some() || config.broker.iter().any(is_elected))
-    {
+    let identified = store
+        .as_ref()
+        .filter(|_| vote.is_some() || config.broker.iter().any(is_elected))
+        .map(|&(root, _)| root);
+    if let Some(root) = identified {
         forget_if_copied(root).with_context(|| format!("cannot use {}", root.display()))?;
     }
 
@@ -131,6 +133,8 @@ pub fn run(config: &Config) -> Result<()> {
     };
     stop_name_server.store(true, Relaxed);
     name_server.map(Running::join);
+    // So that a backup of this run is known for one too. Failing changes nothing.
+    let _ = identified.map(renew_birth);
     served
 }
 

@@ -152,7 +152,12 @@ impl Member {
         if try_join_all(claims.iter().map(Claim::stored_offset)).await?.iter().all(Option::is_none)
         {
             // If only some commits could land, the next try would take the other queues for new ones.
-            route.readable.iter().try_for_each(|queue| route.master(&queue.broker).map(drop))?;
+            if self.local_offsets.is_none() {
+                route
+                    .readable
+                    .iter()
+                    .try_for_each(|queue| route.master(&queue.broker).map(drop))?;
+            }
             try_join_all(claims.iter().map(Claim::commit_the_end)).await?;
         }
         Ok(())

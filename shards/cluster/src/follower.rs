@@ -60,7 +60,10 @@ async fn follow_master(replication: &Replication, log: LogId, master: &Master) -
         io::Result::Ok((channel.into_std()?, welcome, verdict))
     });
     // No log is mended before the others have their verdicts, since one may be a refusal.
-    let gives_up = || !is_wanted() && tenure.remedies.lock().is_empty();
+    let gives_up = || {
+        tenure.node.master().as_ref() != Some(master)
+            || !is_wanted() && tenure.remedies.lock().is_empty()
+    };
     let Some(answer) = unless(gives_up, &mut call).await else {
         call.abort();
         return Ok(());

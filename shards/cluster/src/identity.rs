@@ -40,7 +40,7 @@ pub fn forget_if_copied(store: &Path) -> io::Result<()> {
 }
 
 /// Each run has its own, since a backup that is copied over the store keeps the time of the file that it overwrites.
-fn renew_birth(store: &Path) -> io::Result<()> {
+pub fn renew_birth(store: &Path) -> io::Result<()> {
     let draft = store.join(BIRTH_FILE).with_extension("new");
     RealDisk.remove(&draft)?;
     let mut file = File::create(&draft)?;

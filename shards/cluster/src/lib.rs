@@ -21,7 +21,7 @@ mod remedy;
 mod stalls;
 mod tenure;
 
-pub use identity::{ID_FILE, VOTER_FILE, forget_if_copied};
+pub use identity::{ID_FILE, VOTER_FILE, forget_if_copied, renew_birth};
 pub use kerolox_controller::{MAX_MEMBERS, Secret, Voter, Voters};
 pub use node::{Mode, Node, Settings};
 pub use tenure::{Refusal, Replication, Tenure};

@@ -122,11 +122,6 @@ impl Node {
             stalls: Mutex::default(),
             is_adrift,
         });
-        if let Mode::Master { .. } = node.settings.mode {
-            // An operator has chosen it, so there is nobody to catch up with.
-            node.behind.clear();
-            node.behind.tidy();
-        }
         if let Mode::Elected { voters, .. } = &node.settings.mode {
             keep_sessions(voters, &node.heartbeat.subscribe(), &node.group);
             tokio::spawn(node.clone().keep_checking_for_stalls());

@@ -131,6 +131,11 @@ impl Tenure {
             || logs > 1 && cores.iter().all(BrokerPort::has_blocks) && !self.node.behind.is_set();
         if let Duty::Lead { epoch } = self.duty {
             self.node.handle_leading(epoch);
+            if !self.node.is_elected() {
+                // An operator has chosen it, so there is nobody to catch up with.
+                self.node.behind.clear();
+                self.node.behind.tidy();
+            }
         }
         self.node.set_fitness(if is_whole { Fitness::Whole } else { Fitness::Empty });
         self.running_cores.store(cores.len(), Relaxed);
