@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use kerolox_runtime::disk::SegmentWriter;
+use kerolox_runtime::disk::{SegmentWriter, note_messages_written};
 use kerolox_runtime::{Now, Signal, on_helper, spawn};
 
 use crate::{Action, Flush, Log, Write};
@@ -37,6 +37,9 @@ pub async fn drive(owner: impl LogOwner, wake: &Signal) {
                     })
                     .await;
                     owner.block_sealed();
+                    if write.has_messages {
+                        note_messages_written(write.length, Now::read());
+                    }
                     let end_position = write.end_position;
                     let written = async move {
                         writer?.write(write.route, write.offset, write.pages()).await

@@ -1,5 +1,5 @@
-//! Keeps heavy work from delaying the logs' writes. It shares their disk and their CPUs, so while any log
-//! is being written it goes in small pieces, and offers its CPU between them. Otherwise a thread that
+//! Keeps heavy work from delaying the logs' writes. It shares their disk and their CPUs, so while messages
+//! are being written it goes in small pieces, and offers its CPU between them. Otherwise a thread that
 //! wakes can wait for the scheduler's next tick. A lower priority would starve the work under full load.
 
 use std::cell::Cell;
@@ -23,7 +23,8 @@ thread_local! {
     pub(super) static HELPER_WRITES: Cell<u32> = const { Cell::new(0) };
 }
 
-pub(super) fn note_write(bytes: usize, now: Now) {
+/// Writes that have no messages do not count, or a backlog's reader would give way to its own offsets.
+pub fn note_messages_written(bytes: usize, now: Now) {
     WRITTEN_BYTES.fetch_add(bytes, Relaxed);
     // Reading first keeps the cores from fighting over its cache line.
     if WRITING_UNTIL_MS.load(Relaxed) < now.steady_ms + RECENT_MS / 2 {

@@ -16,7 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use courtesy::give_way_to_helpers;
-pub use courtesy::{PIECE_BYTES, give_way};
+pub use courtesy::{PIECE_BYTES, give_way, note_messages_written};
 pub use pages::{buffer_at_page, copy_to_pages};
 pub use real::RealDisk;
 pub use segment_writer::{Route, SegmentWriter};

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use super::courtesy;
 use super::ring::Ring;
-use crate::{Now, next_tick, on_helper};
+use crate::{next_tick, on_helper};
 
 /// How a write gets to the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,7 +80,6 @@ impl SegmentWriter {
     /// The pages start on a page boundary in memory too.
     pub async fn write(&self, route: Route, offset: u64, pages: Bytes) -> io::Result<()> {
         let length = pages.len();
-        courtesy::note_write(length, Now::read());
         match (route, &self.ring) {
             (Route::Ring, Some(ring)) => (ring.write(self.direct.as_fd(), pages, offset).await?
                 == length)

@@ -10,6 +10,7 @@ use zerocopy::FromBytes;
 
 use super::feeding::WINDOW_BYTES;
 use super::room::Roll;
+use super::tail_end::Contents;
 use super::writing::Flight;
 use super::{Action, Log, Write};
 use crate::batch::Demand;
@@ -166,7 +167,8 @@ impl<T> Log<T> {
             }
         }
         let keys = self.queues.keys.recent_count() - keys_before;
-        let write = self.end.append(bytes.clone(), tip, keys, self.room.allocated_to);
+        let contents = Contents { keys, has_messages: !grown.is_empty() };
+        let write = self.end.append(bytes.clone(), tip, contents, self.room.allocated_to);
         contents_end.inspect(|&end| self.durability.handle_copied(end));
         let flight = Flight {
             changes,

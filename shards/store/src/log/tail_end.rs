@@ -29,7 +29,8 @@ pub struct Write {
     pub offset: u64,
     pub length: usize,
     pub route: Route,
-
+    /// And not only notes, a snapshot or nothing.
+    pub has_messages: bool,
     /// Names the write to [`super::Log::handle_written`].
     pub end_position: u64,
     leading: Vec<u8>,
@@ -56,6 +57,11 @@ impl Write {
         self.in_place = start.map(|start| buffer.slice(start..)).filter(is_aligned);
         self
     }
+}
+
+pub(crate) struct Contents {
+    pub keys: usize,
+    pub has_messages: bool,
 }
 
 pub(crate) struct TailEnd {
@@ -133,9 +139,14 @@ impl TailEnd {
         buffer
     }
 
-    /// Adds sealed blocks that have `keys` keys and end at `tip`. The file has space up to the position
-    /// `allocated_to`.
-    pub fn append(&mut self, block: Bytes, tip: Tip, keys: usize, allocated_to: u64) -> Write {
+    /// Adds sealed blocks that end at `tip`. The file has space up to the position `allocated_to`.
+    pub fn append(
+        &mut self,
+        block: Bytes,
+        tip: Tip,
+        Contents { keys, has_messages }: Contents,
+        allocated_to: u64,
+    ) -> Write {
         let offset = self.length() - self.last_page.len() as u64;
         self.tip = tip;
         let leading = std::mem::take(&mut self.last_page);
@@ -163,6 +174,7 @@ impl TailEnd {
             offset,
             length: (end - offset) as usize,
             route,
+            has_messages,
             end_position: self.tip.position,
             leading,
             block,

@@ -8,6 +8,7 @@ use kerolox_runtime::Now;
 use super::following::StateChange;
 use super::job::Outcome;
 use super::room::Roll;
+use super::tail_end::Contents;
 use super::{Action, Committed, Job, Log, Write};
 use crate::batch::Demand;
 use crate::block::{BlockBuilder, LARGE_BLOCK_BYTES};
@@ -123,8 +124,9 @@ impl<T> Log<T> {
         let (mut tip, keys) = (self.end.tip, self.sealer.keys.len());
         let buffer = Bytes::from(block.seal(&mut tip, self.durability.durable, uptime_ms));
         let block = buffer.slice(start..);
+        let contents = Contents { keys, has_messages: !grown.is_empty() };
         let write =
-            self.end.append(block.clone(), tip, keys, self.room.allocated_to).built_in(&buffer);
+            self.end.append(block.clone(), tip, contents, self.room.allocated_to).built_in(&buffer);
 
         self.feeds.handle_sealed(position, &block);
         self.durability.handle_sealed(tip.position, count > 0, now.steady_ms);

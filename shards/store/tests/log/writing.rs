@@ -1,6 +1,6 @@
 //! When a batch is acknowledged, and what it costs.
 
-use kerolox_store::{Flush, LogOptions, QueueId, Retention};
+use kerolox_store::{Action, Flush, LogOptions, QueueId, Retention};
 
 use crate::rig::{ASYNC, QUEUE, Rig, options};
 
@@ -86,4 +86,23 @@ fn checkpoints_keep_up_with_snapshots_however_seldom_a_log_is_due_a_sync() {
     rig.fill(5, 10, 1_000);
     rig.machine.disk.tamper(&rig.segments()[0], |bytes| bytes[..40_000].fill(0xFF));
     rig.reopen().unwrap();
+}
+
+/// Or a backlog's reader would give way to the writes of its own offsets.
+#[test]
+fn only_a_write_of_messages_asks_other_work_to_give_way() {
+    let has_messages = |submit: fn(&mut Rig)| {
+        let mut rig = Rig::new(1, options(Flush::Sync));
+        rig.fill(1, 1, 100);
+        submit(&mut rig);
+        let Some(Action::Write(write)) = rig.log.poll_action(rig.machine.now) else {
+            panic!("nothing was written");
+        };
+        write.has_messages
+    };
+    assert!(!has_messages(|rig| rig.submit_note(1)));
+    assert!(has_messages(|rig| {
+        let record = rig.record(10, b'a');
+        rig.submit(vec![(QUEUE, record)]);
+    }));
 }
