@@ -43,7 +43,7 @@ pub use assembly::{
 };
 pub use atomic::{ConnectionNumber, Intent, Misstep, Phase, Transaction};
 pub use audit::Audit;
-pub use broker::{Broker, Notice, Parcels, Peer, Surveyed, Turn, Vitals};
+pub use broker::{Broker, Notice, Parcels, Peer, Permit, Surveyed, Turn, Vitals};
 pub use catalog::{
     Backoff, Catalog, Change, Deduplication, Group, GroupId, GroupSettings, Interest, Labels,
     MAX_QUEUES, Manner, Place, Sharing, Topic, TopicSettings,

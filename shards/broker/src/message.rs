@@ -126,6 +126,8 @@ pub(crate) enum QueueRequest {
     SetBookmark {
         group: GroupId,
         bookmark: Option<Bookmark>,
+        /// If it is a member's, when they asked whether they may.
+        begun_ms: Option<u64>,
         reply: Reply<()>,
     },
 }

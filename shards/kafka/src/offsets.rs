@@ -18,7 +18,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
-use kerolox_broker::{Actions, Bookmark, Error, GroupId, Kind, Topic};
+use kerolox_broker::{Actions, Bookmark, Error, GroupId, Kind, Permit, Topic};
 
 use crate::fault::{Code, Fault, Outcome, require, text};
 use crate::groups::seat;
@@ -62,10 +62,10 @@ impl Call<'_> {
             if seat.is_none() {
                 self.check_unshared(&request.group_id, Code::UnknownMemberId).await?;
             }
-            broker.check_may_commit(group, seat).await.map_err(Fault::of_coordinator)?;
-            Ok(group)
+            broker.check_may_commit(group, seat).await.map_err(Fault::of_coordinator)
         };
-        let group = checking.await;
+        let permit = checking.await;
+        let group = permit.clone().map(|it| it.group);
         let commit_topic = async |asked: &OffsetCommitRequestTopic| {
             let topic = self.topic_read_by(&group, &asked.name).await;
             let commit = async |it: &OffsetCommitRequestPartition| {
@@ -75,7 +75,7 @@ impl Call<'_> {
                         bookmark(it.committed_offset, &it.committed_metadata)?,
                     );
                     broker
-                        .set_bookmark(place, group.clone()?, bookmark)
+                        .set_bookmark(place, permit.clone()?, bookmark)
                         .await
                         .map_err(Fault::of_coordinator)
                 };
@@ -208,7 +208,7 @@ impl Call<'_> {
                     )?;
                     self.messaging
                         .broker
-                        .set_bookmark(place, group.id, None)
+                        .set_bookmark(place, Permit::for_operator(group.id), None)
                         .await
                         .map_err(Fault::of_coordinator)
                 };

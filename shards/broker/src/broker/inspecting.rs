@@ -194,12 +194,6 @@ impl Broker {
         self.inspect(CONTROL_CORE, |broker| look(broker.core.borrow_mut().control())).await
     }
 
-    /// Waits for the control core to handle what this one has sent it, and then for a turn of every core.
-    pub(super) async fn let_control_be_heard(&self) -> Result<(), Error> {
-        self.inspect_control(|_| ()).await?;
-        try_join_all((0..self.mesh.cores()).map(|core| self.inspect(core, |_| ()))).await.map(drop)
-    }
-
     async fn inspect<T: Send + Sync + 'static>(
         &self,
         core: usize,

@@ -22,6 +22,7 @@ use kerolox_store::{Handle, KeyQuery, LogId, Role};
 pub use inspecting::{Surveyed, Vitals};
 pub use posting::Parcels;
 pub use running::Broker;
+pub use streaming::Permit;
 
 use crate::appends::{Awaited, Storing};
 use crate::calls;
@@ -282,8 +283,8 @@ impl Broker {
     /// Moves the group, whatever its consumers say. Their next pull is told where to go on.
     pub async fn reset(&self, place: Place, group: GroupId, offset: u64) -> Result<(), Error> {
         self.dissolve(group);
-        // A commit that was allowed just before must reach the queue first, or it would undo this.
-        self.let_control_be_heard().await?;
+        // After this no old member is given a permit, and the queue refuses those that they have.
+        self.inspect_control(|_| ()).await?;
         self.ask_queue(place, |reply| QueueRequest::Reset { group, offset, reply }).await?;
         // Again, for a member that joined meanwhile.
         self.dissolve(group);

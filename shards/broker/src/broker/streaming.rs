@@ -5,6 +5,7 @@ use std::net::SocketAddrV4;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
+use kerolox_runtime::Now;
 use kerolox_store::{Producer, QueueId, QueueSpan};
 
 use crate::assembly::Motion;
@@ -15,6 +16,19 @@ use crate::{
     GroupId, Intent, Join, Joined, Labels, MAX_QUEUES, Minutes, Place, Seat, Share, Tally, Topic,
     TopicSettings, Want, Wish,
 };
+
+/// Leave to set a group's bookmarks. A member's lapses if the group is reset.
+#[derive(Debug, Clone, Copy)]
+pub struct Permit {
+    pub group: GroupId,
+    begun_ms: Option<u64>,
+}
+
+impl Permit {
+    pub fn for_operator(group: GroupId) -> Self {
+        Self { group, begun_ms: None }
+    }
+}
 
 /// Messages and topics.
 impl Broker {
@@ -105,10 +119,16 @@ impl Broker {
     pub async fn set_bookmark(
         &self,
         place: Place,
-        group: GroupId,
+        Permit { group, begun_ms }: Permit,
         bookmark: Option<Bookmark>,
     ) -> Result<(), Error> {
-        self.ask_queue(place, |reply| QueueRequest::SetBookmark { group, bookmark, reply }).await
+        self.ask_queue(place, |reply| QueueRequest::SetBookmark {
+            group,
+            bookmark,
+            begun_ms,
+            reply,
+        })
+        .await
     }
 
     /// The queues on which a transaction may yet move the group.
@@ -174,8 +194,14 @@ impl Broker {
     }
 
     /// Without a seat, only while the group has no members.
-    pub async fn check_may_commit(&self, group: GroupId, seat: Option<Seat>) -> Result<(), Error> {
-        self.submit(group, |reply| Motion::MayCommit(seat, reply)).await
+    pub async fn check_may_commit(
+        &self,
+        group: GroupId,
+        seat: Option<Seat>,
+    ) -> Result<Permit, Error> {
+        let begun_ms = seat.is_some().then(|| Now::read().steady_ms);
+        self.submit(group, |reply| Motion::MayCommit(seat, reply)).await?;
+        Ok(Permit { group, begun_ms })
     }
 
     /// Without `with_members`, each has only its first.

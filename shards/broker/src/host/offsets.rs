@@ -7,7 +7,7 @@ use kerolox_store::{IdMap, QueueId, QueueSpan};
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{Error, GroupId};
+use crate::{Discord, Error, GroupId};
 
 /// Pairs of queue and group. All are kept in memory, and written in every snapshot.
 pub(super) const MAX_OFFSETS: usize = 1_000_000;
@@ -47,6 +47,7 @@ pub(super) struct Offsets {
     remark_bytes: usize,
     unwritten: IdMap<(QueueId, GroupId), Position>,
     write_due_ms: u64,
+    last_reset_ms: IdMap<(QueueId, GroupId), u64>,
 }
 
 impl Offsets {
@@ -73,6 +74,18 @@ impl Offsets {
             limit: MAX_REMARK_BYTES,
         };
         if is_over { Err(refusal) } else { Ok(()) }
+    }
+
+    /// A reset dissolves the group, so a member's commit that was begun before it is stale.
+    pub fn admit_member(
+        &self,
+        key: (QueueId, GroupId),
+        begun_ms: Option<u64>,
+    ) -> Result<(), Error> {
+        match begun_ms.zip(self.last_reset_ms.get(&key)) {
+            Some((begun_ms, &reset_ms)) if begun_ms <= reset_ms => Err(Discord::Stranger.into()),
+            _ => Ok(()),
+        }
     }
 
     pub fn bookmark(&self, queue: QueueId, group: GroupId) -> Option<Bookmark> {
@@ -110,6 +123,7 @@ impl Offsets {
     }
 
     pub fn reset(&mut self, queue: QueueId, group: GroupId, offset: u64, now_ms: u64) {
+        self.last_reset_ms.insert((queue, group), now_ms);
         self.store((queue, group, Position { offset, reset: true, remark: None }), now_ms);
     }
 
@@ -142,6 +156,7 @@ impl Offsets {
     }
 
     pub fn forget_queue(&mut self, queue: QueueId) {
+        self.last_reset_ms.retain(|&(own, _), _| own != queue);
         self.by_queue
             .remove(&queue)
             .unwrap_or_default()
@@ -154,6 +169,7 @@ impl Offsets {
             groups.retain(|&group, _| keep(queue, group));
             !groups.is_empty()
         });
+        self.last_reset_ms.retain(|&(queue, group), _| keep(queue, group));
         self.count = self.by_queue.values().map(IdMap::len).sum();
         self.remark_bytes =
             self.by_queue.values().flat_map(IdMap::values).map(Position::remark_bytes).sum();

@@ -32,6 +32,11 @@ impl Host {
         {
             return request.refuse(error, out);
         }
+        if let QueueRequest::SetBookmark { group, begun_ms, .. } = request
+            && let Err(error) = offsets.admit_member((queue, group), begun_ms)
+        {
+            return request.refuse(error, out);
+        }
         match request {
             QueueRequest::Pull(pull, reply) => {
                 match offsets.take_reset(queue, pull.group, now.steady_ms) {
@@ -99,7 +104,7 @@ impl Host {
             QueueRequest::Bookmark(group, reply) => {
                 out.answer(reply, Ok(offsets.bookmark(queue, group)))
             }
-            QueueRequest::SetBookmark { group, bookmark: Some(bookmark), reply } => {
+            QueueRequest::SetBookmark { group, bookmark: Some(bookmark), reply, .. } => {
                 if let Err(error) = offsets.admit_remark(&bookmark) {
                     return out.answer(reply, Err(error));
                 }
@@ -107,7 +112,7 @@ impl Host {
                 offsets.mark(queue, group, bookmark, now.steady_ms);
                 self.answer_once_offsets_are_written(reply, now, out);
             }
-            QueueRequest::SetBookmark { group, bookmark: None, reply } => {
+            QueueRequest::SetBookmark { group, bookmark: None, reply, .. } => {
                 offsets.forget(queue, group);
                 self.log.submit(
                     Note::Forgotten(queue, group).into_batch(),

@@ -13,7 +13,7 @@ use kafka_protocol::messages::describe_share_group_offsets_response::{
     DescribeShareGroupOffsetsResponseTopic,
 };
 use kafka_protocol::messages::*;
-use kerolox_broker::Actions;
+use kerolox_broker::{Actions, Permit};
 use uuid::Uuid;
 
 use crate::fault::{Code, Fault, Outcome, require, text};
@@ -130,7 +130,7 @@ impl Call<'_> {
                 let forget = async |&place| {
                     // Which ends its leases.
                     broker.reset(place, group, 0).await?;
-                    broker.set_bookmark(place, group, None).await
+                    broker.set_bookmark(place, Permit::for_operator(group), None).await
                 };
                 try_join_all(topic.places.iter().map(forget))
                     .await

@@ -276,3 +276,22 @@ fn a_reset_overrules_the_consumers_commits_until_a_pull_has_been_told_of_it() {
     rig.commit(2, None);
     assert_eq!(rig.group_offset(), Some(2));
 }
+
+#[test]
+fn a_members_commit_that_was_begun_before_a_reset_does_not_undo_it() {
+    let mut rig = Rig::new();
+    let begun_ms = rig.machine.now.steady_ms;
+    rig.ask(QueueRequest::Reset { group: GROUP, offset: 1, reply: Reply::new(0, 0) });
+    rig.wait(0);
+    assert!(matches!(rig.answer::<()>(), Some(Ok(()))));
+    let mut commit = |offset, begun_ms| {
+        let (bookmark, reply) = (Some(Bookmark { offset, remark: None }), Reply::new(0, 0));
+        rig.ask(QueueRequest::SetBookmark { group: GROUP, bookmark, begun_ms, reply });
+        rig.wait(0);
+        (rig.answer::<()>().unwrap().is_ok(), rig.group_offset())
+    };
+    assert_eq!(commit(3, Some(begun_ms)), (false, Some(1)));
+    assert_eq!(commit(4, Some(begun_ms + 1)), (true, Some(4)));
+    assert_eq!(commit(3, Some(begun_ms)), (false, Some(4)));
+    assert_eq!(commit(5, None), (true, Some(5)));
+}
