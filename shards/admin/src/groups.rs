@@ -1,6 +1,7 @@
 //! Groups: how far behind each is, why it is stuck, and moving it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
@@ -67,6 +68,21 @@ impl Operator {
             .filter(|(name, _)| is_wanted(name))
             .map(|(name, group)| (name.clone(), group))
             .collect()
+    }
+
+    /// They are ranked first, since the age in a row takes a read of the log.
+    pub(crate) async fn furthest_behind(
+        &self,
+        readers: &[Named],
+        topic: &Arc<str>,
+    ) -> Result<Vec<GroupRow>, Error> {
+        let mut ranked = BTreeMap::new();
+        self.visit_lags(readers, Some(topic), |it| {
+            ranked.insert((Reverse(lag_of(&it.queues)), it.name), it.group);
+        })
+        .await?;
+        let first = ranked.into_iter().take(MAX_ROWS).map(|((_, name), group)| (name, group));
+        self.group_rows(&Vec::from_iter(first), Some(topic)).await
     }
 
     pub(crate) async fn group_rows(

@@ -1,6 +1,5 @@
 //! Topics and their queues.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
@@ -90,9 +89,7 @@ impl Operator {
                 .filter(|(group, _)| caller.may(READ | Actions::LIST, Kind::Group, group))
                 .map(|(name, group)| (name.clone(), group)),
         );
-        let mut groups = self.group_rows(&readers, Some(&topic.name)).await?;
-        groups.sort_by_cached_key(|row| (Reverse(row.lag), row.group.clone()));
-        groups.truncate(MAX_ROWS);
+        let groups = self.furthest_behind(&readers, &topic.name).await?;
         Ok(Topic { summary: self.topic_row(&topic, &standings), queue_rows, groups })
     }
 
