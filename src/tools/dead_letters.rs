@@ -12,6 +12,7 @@ use super::site::{ListOptions, Of, Site};
 #[derive(Subcommand)]
 pub enum Command {
     /// List the groups that have dead letters, or one group's oldest
+    #[command(mut_arg("limit", |it| it.requires("group")))]
     List {
         group: Option<String>,
         #[command(flatten)]

@@ -204,6 +204,7 @@ fn dead_letters_go_back_to_their_group_alone_and_once() -> Result<()> {
         "sent retried:billing deadLettered:billing waiting:shipping"
     );
     assert_eq!(tool.run("dlq list")?, "GROUP    DEAD\nbilling  3\n");
+    assert_mentions(&tool.exits(2, "dlq list --limit 1")?, &["<GROUP>"]);
     for command in
         ["dlq list billing", "dlq list billing --json", "message list orders", "message find id-0"]
     {
