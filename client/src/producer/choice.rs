@@ -37,17 +37,14 @@ impl QueueChoice {
         courier: &Courier,
     ) -> Result<(Queue, bool), Error> {
         let queues = &route.writable;
-        let pinned =
-            |index: usize| Some((queues.get(index.checked_rem(queues.len())?)?.clone(), true));
-        let any =
-            |turn| Some((courier.sound_queue(route, turn).or(queues.first())?.clone(), false));
-        let chosen = match (message.order_hash, self) {
-            _ if queues.is_empty() => None,
+        let first = queues.first().ok_or_else(|| route.no_queue())?;
+        let pinned = |index: usize| (queues[index % queues.len()].clone(), true);
+        let any = |turn| (courier.sound_queue(route, turn).unwrap_or(first).clone(), false);
+        Ok(match (message.order_hash, self) {
             (Some(hash), _) => pinned(hash.unsigned_abs() as usize),
             (None, Self::Custom(choose)) => pinned(choose(message, queues)),
             (None, Self::RoundRobin) => any(route.next_turn()),
             (None, Self::Random) => any(fastrand::usize(..)),
-        };
-        chosen.ok_or_else(|| route.no_queue())
+        })
     }
 }
