@@ -8,7 +8,7 @@ use kerolox_loadgen::amqp::{Flow, Queue, QueueKind};
 use crate::brokers::{Flush, Product, Setup, Shape};
 use crate::measure::{BODY_BYTES, IN_FLIGHT, peak_during};
 use crate::meter::per_cpu_second;
-use crate::scenarios::{Goal, KEROLOX_ALONE, Scenario, both, cost, rate, scenario};
+use crate::scenarios::{Goal, KEROLOX_ALONE, NO_SLOWER, Scenario, both, cost, rate, scenario};
 use crate::trial::{Figure, Trial};
 
 const DURABLE: [Setup; 2] = {
@@ -23,7 +23,6 @@ const LARGE: Flow = Flow { body_bytes: 100 << 10, window: 16, prefetch: 16 };
 const SMALL: Flow = Flow { body_bytes: 100, window: IN_FLIGHT as u16, ..PIPELINED };
 const FOR_A_DAY: QueueKind = QueueKind::Expiring(Duration::from_hours(24));
 const A_FIFTH: Goal = Goal::TimesBetter(5.0);
-const NO_SLOWER: Goal = Goal::TimesBetter(1.0);
 const MEMORY_GOAL: Goal = Goal::AtMost(200.0);
 
 pub const SCENARIOS: &[Scenario] = &[

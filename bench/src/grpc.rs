@@ -12,11 +12,10 @@ use tokio::runtime::{Builder, Runtime};
 use crate::brokers::Shape;
 use crate::measure::BODY_BYTES;
 use crate::meter::per_cpu_second;
-use crate::scenarios::{Goal, Scenario, both, rate};
+use crate::scenarios::{Goal, NO_SLOWER, Scenario, both, rate};
 use crate::trial::{Figure, Trial};
 
 const GOAL: Goal = Goal::TimesBetter(5.0);
-const NO_SLOWER: Goal = Goal::TimesBetter(1.0);
 const IN_FLIGHT: usize = 256;
 /// Each has up to 32 acknowledgements in flight.
 const RECEIVERS: usize = 8;

@@ -7,7 +7,7 @@ use kerolox_loadgen::kafka::{Batching, Stream};
 
 use crate::brokers::{Flush, Setup, Shape};
 use crate::meter::per_cpu_second;
-use crate::scenarios::{Goal, Scenario, both, rate, scenario};
+use crate::scenarios::{Goal, NO_SLOWER, Scenario, both, rate, scenario};
 use crate::store_files;
 use crate::trial::{Figure, Trial};
 
@@ -19,7 +19,6 @@ const SMALL: Batching = Batching { body_bytes: 100, records: 149 };
 const SINGLE: Batching = Batching { body_bytes: 1_024, records: 1 };
 const HUGE: Batching = Batching { body_bytes: 500 << 10, records: 1 };
 const HALF: Goal = Goal::TimesBetter(2.0);
-const NO_MORE: Goal = Goal::TimesBetter(1.0);
 
 pub const SCENARIOS: &[Scenario] = &[
     scenario(("kafka-1k", &EQUAL), &[rate("Producing 1 KiB records in batches", HALF)], |it| {
@@ -35,17 +34,17 @@ pub const SCENARIOS: &[Scenario] = &[
     ),
     scenario(
         ("kafka-huge", &EQUAL),
-        &[rate("Producing one 500 KiB record a request", NO_MORE)],
+        &[rate("Producing one 500 KiB record a request", NO_SLOWER)],
         |it| produces(it, HUGE),
     ),
     scenario(
         ("kafka-fetch", &EQUAL),
-        &[rate("Fetching a 1 KiB backlog from the page cache", NO_MORE)],
+        &[rate("Fetching a 1 KiB backlog from the page cache", NO_SLOWER)],
         warm_fetches,
     ),
     scenario(
         ("kafka-fetch-cold", &EQUAL),
-        &[rate("Fetching it from the disk", NO_MORE)],
+        &[rate("Fetching it from the disk", NO_SLOWER)],
         cold_fetches,
     ),
     scenario(

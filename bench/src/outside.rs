@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use kerolox_harness::{Process, temporary_directory};
 
 use crate::measure::BODY_BYTES;
-use crate::scenarios::{DEFAULTS, Goal, Scenario, rate, scenario};
+use crate::scenarios::{DEFAULTS, NO_SLOWER, Scenario, rate, scenario};
 use crate::trial::{Figure, Trial};
 
 /// The last to be published to Maven Central.
@@ -16,7 +16,6 @@ pub const NAMES: [&str; 2] = ["outside-send", "outside-consume"];
 /// Each of its reports is of so much time.
 const WINDOW: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(120);
-const NO_SLOWER: Goal = Goal::TimesBetter(1.0);
 
 pub const SCENARIOS: &[Scenario] = &[
     scenario(

@@ -1,5 +1,7 @@
-//! Runs scenarios with one broker at work at a time, and as few JVM warm-ups as will do.
+//! Runs scenarios with one broker at work at a time, and as few JVM warm-ups as will do. The machine's speed
+//! drifts more in a few minutes than some margins are wide, so Kerolox's turn comes straight after the peer's.
 
+use std::cmp::Reverse;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -25,14 +27,14 @@ pub struct Runner {
     cpus: Cpus,
     interruption: Interruption,
     started: Instant,
-    running: Option<Running>,
+    peer: Option<Running>,
 }
 
 impl Runner {
     pub fn new(toolkit: Toolkit, effort: Effort) -> Result<Self> {
         let interruption = Interruption::catch_signals()?;
         let cpus = Cpus::pin_load()?;
-        Ok(Self { toolkit, effort, cpus, interruption, started: Instant::now(), running: None })
+        Ok(Self { toolkit, effort, cpus, interruption, started: Instant::now(), peer: None })
     }
 
     pub fn run(
@@ -56,7 +58,11 @@ impl Runner {
             jobs.extend(sides.map(|(side, setup)| (setup, index, side)));
         }
         jobs.retain(|(setup, ..)| only.is_none_or(|product| product == setup.product));
-        jobs.sort_by_key(|&(setup, index, _)| (setup, !scenarios[index].from_start_up));
+        jobs.sort_by_key(|&(setup, index, side)| {
+            let Scenario { setups, from_start_up, .. } = scenarios[index];
+            let kept = setups.get(1).filter(|_| setup.shape.can_pause()).unwrap_or(&setup);
+            (*kept, !from_start_up, index, Reverse(side))
+        });
 
         for (setup, index, side) in jobs {
             let figures = self.measure(scenarios[index], setup)?;
@@ -74,16 +80,14 @@ impl Runner {
         Ok(pairs.into_iter().chain(outcomes.into_iter().flatten()).collect())
     }
 
-    /// The machine's speed drifts more in a few minutes than some margins are wide. So the products take turns,
-    /// with the JVM idle in between. The scenario has one row, of which more is better.
+    /// Several short turns each. The scenario has one row, of which more is better.
     fn median_pair(&mut self, scenario: &'static Scenario) -> Result<Outcome> {
         let (whole, mut pairs) = (self.effort, Vec::new());
         self.effort.runs = 1;
         for _ in 0..2 * whole.runs - 1 {
             let theirs = self.measure(scenario, scenario.setups[1])?[0];
-            let jvm = self.running.take();
             let ours = self.measure(scenario, scenario.setups[0])?[0];
-            (self.running, self.effort.jvm_feature_warm_up) = (jvm, whole.native_warm_up);
+            self.effort.jvm_feature_warm_up = whole.native_warm_up;
             let seconds = self.started.elapsed().as_secs();
             eprintln!(
                 "{seconds:>4} s  {}: {:.0} against {:.0}",
@@ -97,15 +101,29 @@ impl Runner {
     }
 
     fn measure(&mut self, scenario: &Scenario, setup: Setup) -> Result<Vec<Figure>> {
-        let reusable = setup.product.runs_on_vm() && !scenario.from_start_up;
-        let mut running = match self.running.take().filter(|it| reusable && it.setup == setup) {
-            Some(running) => running,
-            None => {
-                usage::sync_stores()?;
-                let broker = setup.start(&self.toolkit, &self.cpus, &self.effort)?;
-                Running { setup, broker, needs_first_warm_up: setup.product.runs_on_vm() }
-            }
-        };
+        if setup.product.runs_on_vm() {
+            let kept = self.peer.take().filter(|it| it.setup == setup && !scenario.from_start_up);
+            let mut peer = kept.map_or_else(|| self.start(setup), Ok)?;
+            let figures = self.measure_on(&mut peer, scenario);
+            self.peer = Some(peer);
+            return figures;
+        }
+        self.peer.take_if(|peer| !peer.setup.shape.can_pause() || !setup.shape.can_pause());
+        let set_paused =
+            |is_paused| self.peer.iter().try_for_each(|it| it.broker.set_paused(is_paused));
+        set_paused(true)?;
+        let figures = self.measure_on(&mut self.start(setup)?, scenario)?;
+        set_paused(false).map(|()| figures)
+    }
+
+    fn start(&self, setup: Setup) -> Result<Running> {
+        usage::sync_stores()?;
+        let broker = setup.start(&self.toolkit, &self.cpus, &self.effort)?;
+        Ok(Running { setup, broker, needs_first_warm_up: setup.product.runs_on_vm() })
+    }
+
+    fn measure_on(&self, running: &mut Running, scenario: &Scenario) -> Result<Vec<Figure>> {
+        let setup = running.setup;
         let trial = Trial {
             name: scenario.name,
             product: setup.product,
@@ -127,8 +145,6 @@ impl Runner {
             warm_up(&trial).with_context(failure)?;
             running.needs_first_warm_up = false;
         }
-        let figures = (scenario.measure)(&trial).with_context(failure)?;
-        self.running = Some(running);
-        Ok(figures)
+        (scenario.measure)(&trial).with_context(failure)
     }
 }

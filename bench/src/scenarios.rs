@@ -77,6 +77,7 @@ pub const fn both(shape: Shape) -> [Setup; 2] {
     [Setup { shape, ..DEFAULTS[0] }, Setup { shape, ..DEFAULTS[1] }]
 }
 
+pub const NO_SLOWER: Goal = Goal::TimesBetter(1.0);
 const FEATURE_GOAL: Goal = Goal::TimesBetter(3.0);
 
 pub const JAVA_CLIENT: &str = "java-client";

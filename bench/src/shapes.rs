@@ -8,7 +8,7 @@ use kerolox_loadgen::{Limit, Load, Pace, Target, read_back, send};
 
 use crate::brokers::{Flush, Setup};
 use crate::measure::{self, BODY_BYTES, IN_FLIGHT, PER_PULL, fastest, sends};
-use crate::scenarios::{Goal, Scenario, against_apache, cost, rate, scenario};
+use crate::scenarios::{Goal, NO_SLOWER, Scenario, against_apache, cost, rate, scenario};
 use crate::trial::{Figure, Trial};
 use crate::{store_files, usage};
 
@@ -17,7 +17,6 @@ const SMALL: Goal = Goal::TimesBetter(8.0);
 const MEDIUM: Goal = Goal::TimesBetter(5.0);
 const LARGE: Goal = Goal::TimesBetter(3.0);
 const BLOCKING: Goal = Goal::TimesBetter(2.0);
-const NO_SLOWER: Goal = Goal::TimesBetter(1.0);
 const GROUPS: usize = 100;
 /// Up to 1 KiB each, and fewer of larger ones. It is several times what Kerolox keeps in memory.
 const COLD_MESSAGES: u64 = 500_000;

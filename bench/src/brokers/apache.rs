@@ -29,7 +29,7 @@ pub struct Apache {
     broker: Process,
     _slave: Option<(Process, Ports, TempDir)>,
     _slave_disk: Option<SmallDisk>,
-    _name_server: Process,
+    name_server: Process,
     ports: Ports,
     home: TempDir,
     guard: Guard,
@@ -89,7 +89,7 @@ impl Apache {
             broker,
             _slave,
             _slave_disk,
-            _name_server: name_server,
+            name_server,
             ports,
             home,
             guard,
@@ -143,6 +143,11 @@ impl Broker for Apache {
 
     fn start_up_time(&self) -> Duration {
         self.start_up_time
+    }
+
+    fn set_paused(&self, is_paused: bool) -> Result<()> {
+        self.broker.set_frozen(is_paused)?;
+        self.name_server.set_frozen(is_paused)
     }
 
     fn guard(&self) -> &Guard {

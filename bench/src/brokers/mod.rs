@@ -81,6 +81,11 @@ impl Shape {
         matches!(self, Self::WithProxy | Self::ForKafka | Self::ForAmqp)
     }
 
+    /// Replicas would take each other for dead if they were paused.
+    pub fn can_pause(self) -> bool {
+        !self.has_slave() && self != Self::Trio
+    }
+
     fn has_slave(self) -> bool {
         matches!(self, Self::WithSlave | Self::WithRemoteSlave)
     }
@@ -132,6 +137,10 @@ pub trait Broker {
     /// Like [`Broker::kill_and_restart`], with something to do while the broker is down.
     fn restart_after(&self, _meanwhile: &dyn Fn() -> Result<()>) -> Result<Duration> {
         bail!("the benchmark cannot restart this broker")
+    }
+    /// Keeps it off the CPUs during the other's turn. A broker that is quiet when idle need not.
+    fn set_paused(&self, _is_paused: bool) -> Result<()> {
+        Ok(())
     }
     fn guard(&self) -> &Guard {
         &Guard::None
