@@ -1,13 +1,13 @@
 //! `kerolox doctor`, with each thing that it looks for really wrong.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpListener;
 use std::process::Command;
 
 use anyhow::Result;
-use kerolox_harness::{FaultyDisk, Lasting, Operation, RawClient, Server, temporary_directory};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use kerolox_harness::{
+    FaultyDisk, Lasting, Operation, RawClient, Server, refusing, temporary_directory,
+};
 
 use crate::KEROLOX;
 use crate::namespace::{self, Root};
@@ -129,13 +129,7 @@ fn an_old_kernel_fails() -> Result<()> {
 /// The sysctl is the whole machine's, so here a filter refuses and the sysctl only appears to be set.
 #[test]
 fn the_sysctl_is_told_from_a_seccomp_filter() -> Result<()> {
-    let denied = BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]);
-    let (allow, refuse) = (SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32));
-    let filter = SeccompFilter::new(denied, allow, refuse, std::env::consts::ARCH.try_into()?)?;
-    let filter = BpfProgram::try_from(filter)?;
-    // A filter binds one thread and what it starts.
-    let filtered = std::thread::spawn(move || {
-        seccompiler::apply_filter(&filter)?;
+    refusing(libc::SYS_io_uring_setup, None, || {
         for (value, cause) in [(0, "seccomp.json"), (1, "io_uring_group"), (2, "turns it off")] {
             let setup = format!(
                 "mount -n -t tmpfs none /proc/sys/kernel
@@ -147,8 +141,7 @@ fn the_sysctl_is_told_from_a_seccomp_filter() -> Result<()> {
                 .has("warning direct I/O", &["not tried"]);
         }
         Ok(())
-    });
-    filtered.join().unwrap()
+    })
 }
 
 #[test]

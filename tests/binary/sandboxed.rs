@@ -1,41 +1,14 @@
 //! A broker to which the kernel refuses a call.
 
-use std::collections::BTreeMap;
 use std::process::Command;
 
 use anyhow::Result;
-use kerolox_harness::Server;
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
+use kerolox_harness::{Server, refusing};
 
 use crate::{KEROLOX, assert_mentions, complaint, connect, read_queue};
 
 /// What tells a log's ring from an executor's.
 const LOG_RING_ENTRIES: u64 = 8;
-
-/// Refuses the call to the processes that `start` starts: always, or if it has this first argument.
-fn refusing<T: Send>(
-    call: i64,
-    first: Option<u64>,
-    start: impl FnOnce() -> Result<T> + Send,
-) -> Result<T> {
-    let rule = |first| {
-        let is_it = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, first)?;
-        SeccompRule::new(vec![is_it])
-    };
-    let refused = BTreeMap::from([(call, Vec::from_iter(first.map(rule).transpose()?))]);
-    let (allow, refuse) = (SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32));
-    let filter = SeccompFilter::new(refused, allow, refuse, std::env::consts::ARCH.try_into()?)?;
-    let filter = BpfProgram::try_from(filter)?;
-    // A filter binds one thread and what it starts.
-    let filtered = || {
-        seccompiler::apply_filter(&filter)?;
-        start()
-    };
-    std::thread::scope(|scope| scope.spawn(filtered).join().unwrap())
-}
 
 /// Large blocks are written, and after a restart are read as many short ranges.
 fn store_and_read_a_backlog() -> Result<Server> {

@@ -82,11 +82,7 @@ impl Profile {
 
     /// Binds the processes that `start` starts.
     pub fn around<T: Send>(&self, start: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let filtered = || {
-            self.0.iter().try_for_each(|filter| seccompiler::apply_filter(filter))?;
-            start()
-        };
-        std::thread::scope(|scope| scope.spawn(filtered).join().unwrap())
+        kerolox_harness::filtered(&self.0, start)
     }
 }
 

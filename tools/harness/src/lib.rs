@@ -14,6 +14,7 @@ mod network;
 mod ports;
 mod process;
 mod raw;
+mod sandbox;
 mod server;
 mod trio;
 
@@ -31,6 +32,7 @@ pub use ports::Ports;
 pub use process::{Process, run, tethered};
 pub use raw::{RawClient, Reply};
 pub use rustix::process::Signal;
+pub use sandbox::{filtered, refusing};
 pub use server::{Server, kerolox};
 pub use trio::Trio;
 
