@@ -3,10 +3,11 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use kerolox_harness::{Process, Server, eventually, temporary_directory};
+use kerolox_harness::{Process, Server, assert_mentions, eventually, run, temporary_directory};
 use kerolox_loadgen::kafka::{Batch, Connection, Fields, Sequence, TRANSACTIONAL};
+use serde_json::Value;
 
-use crate::rig::{KEROLOX, bootstrap, connected, java, started};
+use crate::rig::{KEROLOX, bootstrap, connected, java, kerolox, started};
 
 const PATIENCE: Duration = Duration::from_secs(150);
 
@@ -118,5 +119,28 @@ fn a_late_request_to_end_a_transaction_does_not_end_the_next() -> Result<()> {
     assert_eq!(end(&mut abandoned, true)?, 16);
     assert!(abandoned.reply().is_err());
     assert_eq!(end(&mut current, false)?, 0);
+    Ok(())
+}
+
+#[test]
+fn a_group_is_not_reset_while_a_transaction_could_undo_that() -> Result<()> {
+    let (server, mut connection) = connected(&[])?;
+    connection.produce("t", &Batch::of([&b"m"[..]; 3]).encode())?;
+    let Sequence { producer_id, epoch, .. } =
+        connection.start_producer(Some(("id", 60_000)))?.context("no id")?;
+    connection.call(Fields::of(25, 1).text("id").i64(producer_id).i16(epoch).text("g"))?;
+    let commit = Fields::of(28, 1).text("id").text("g").i64(producer_id).i16(epoch);
+    connection.call(commit.i32(1).text("t").i32(1).i32(0).i64(2).text(""))?;
+
+    let reset = || run(&mut kerolox(&server, "group reset g t --to earliest --yes"));
+    let lag = || {
+        let shown = run(&mut kerolox(&server, "group show g --json"))?;
+        anyhow::Ok(serde_json::from_str::<Value>(&shown)?[0]["lag"].take())
+    };
+    assert_mentions(&reset().err().context("it was reset")?.to_string(), &["open transaction"]);
+    connection.call(Fields::of(26, 1).text("id").i64(producer_id).i16(epoch).raw(&[1]))?;
+    assert_eq!(lag()?, 1);
+    reset()?;
+    assert_eq!(lag()?, 3);
     Ok(())
 }

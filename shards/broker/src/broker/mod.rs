@@ -282,9 +282,7 @@ impl Broker {
 
     /// Moves the group, whatever its consumers say. Their next pull is told where to go on.
     pub async fn reset(&self, place: Place, group: GroupId, offset: u64) -> Result<(), Error> {
-        self.dissolve(group);
-        // After this no old member is given a permit, and the queue refuses those that they have.
-        self.inspect_control(|_| ()).await?;
+        self.silence(group, place.queue).await?;
         self.ask_queue(place, |reply| QueueRequest::Reset { group, offset, reply }).await?;
         // Again, for a member that joined meanwhile.
         self.dissolve(group);

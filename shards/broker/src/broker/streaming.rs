@@ -5,7 +5,7 @@ use std::net::SocketAddrV4;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use kerolox_runtime::Now;
+use kerolox_runtime::{Now, next_tick};
 use kerolox_store::{Producer, QueueId, QueueSpan};
 
 use crate::assembly::Motion;
@@ -16,6 +16,9 @@ use crate::{
     GroupId, Intent, Join, Joined, Labels, MAX_QUEUES, Minutes, Place, Seat, Share, Tally, Topic,
     TopicSettings, Want, Wish,
 };
+
+/// It is less than clients wait for an answer.
+const TRANSACTION_PATIENCE_MS: u64 = 2_000;
 
 /// Leave to set a group's bookmarks. A member's lapses if the group is reset.
 #[derive(Debug, Clone, Copy)]
@@ -214,6 +217,21 @@ impl Broker {
             groups.iter().map(|&group| it.assemblies.minutes(group, with_members)).collect()
         })
         .await
+    }
+
+    /// Returns once nothing can move the group on the queue but new members. The queue refuses old ones' permits.
+    pub(super) async fn silence(&self, group: GroupId, queue: QueueId) -> Result<(), Error> {
+        let deadline_ms = Now::read().steady_ms + TRANSACTION_PATIENCE_MS;
+        while Now::read().steady_ms < deadline_ms {
+            self.dissolve(group);
+            if !self.pending_offsets(group).await?.contains(&queue) {
+                return Ok(());
+            }
+            next_tick().await;
+        }
+        Err(Error::Invalid(
+            "an open transaction has offsets for the group; try again once it has ended".into(),
+        ))
     }
 
     /// Its members join again, and so go on from the group's offsets.
