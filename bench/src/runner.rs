@@ -1,5 +1,6 @@
 //! Runs scenarios with one broker at work at a time, and as few JVM warm-ups as will do. The machine's speed
-//! drifts more in a few minutes than some margins are wide, so Kerolox's turn comes straight after the peer's.
+//! drifts more in a few minutes than some margins are wide, so Kerolox's turn comes straight after the peer's,
+//! unless they have replicas.
 
 use std::cmp::Reverse;
 use std::time::Instant;
@@ -108,7 +109,9 @@ impl Runner {
             self.peer = Some(peer);
             return figures;
         }
-        self.peer.take_if(|peer| !peer.setup.shape.can_pause() || !setup.shape.can_pause());
+        self.peer.take_if(|peer| {
+            scenario.setups.get(1) != Some(&peer.setup) || !setup.shape.can_pause()
+        });
         let set_paused =
             |is_paused| self.peer.iter().try_for_each(|it| it.broker.set_paused(is_paused));
         set_paused(true)?;
