@@ -113,6 +113,8 @@ fn warm_fetches(trial: &Trial) -> Result<Vec<Figure>> {
 fn cold_fetches(trial: &Trial) -> Result<Vec<Figure>> {
     per_cpu_second(trial, |meter| {
         let mut stream = backlog(trial)?;
+        // So that both read into memory that has just been freed, which Kafka's own writes see to.
+        store_files::bring_into_page_cache(&trial.broker.store())?;
         store_files::drop_from_page_cache(&trial.broker.store())?;
         let count = meter.time(|| stream.read_all())?;
         meter.count_messages(count);

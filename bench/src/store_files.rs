@@ -36,6 +36,14 @@ fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+pub fn bring_into_page_cache(store: &Path) -> Result<()> {
+    for path in list(store)?.keys() {
+        let Some(mut file) = unless_gone(File::open(path))? else { continue };
+        io::copy(&mut file, &mut io::sink())?;
+    }
+    Ok(())
+}
+
 /// Pages that a process has mapped stay.
 pub fn drop_from_page_cache(store: &Path) -> Result<()> {
     for path in list(store)?.keys() {
